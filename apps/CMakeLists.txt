@@ -1,0 +1,1 @@
+# The command is built on the public API alone.

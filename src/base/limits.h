@@ -1,0 +1,16 @@
+// The limits on input, set well above real use. docs/limits.md lists them for users.
+#ifndef TRV_BASE_LIMITS_H
+#define TRV_BASE_LIMITS_H
+
+#include <stdint.h>
+
+#define TRV_LIMIT_THREADS 1024
+
+// Levels of nesting in anything parsed or built: JSON, templates, schemas, regions. Code that
+// recurses over input stops here, well within a small thread's stack.
+#define TRV_LIMIT_NESTING 128
+
+// The product of a tensor's non-zero dimensions. Byte sizes and strides therefore never overflow.
+#define TRV_LIMIT_ELEMENTS (INT64_C(1) << 48)
+
+#endif

@@ -1,0 +1,15 @@
+// Kernels that move elements of 1, 2, 4 or 8 bytes without looking at them.
+#ifndef TRV_KERNELS_COPY_H
+#define TRV_KERNELS_COPY_H
+
+#include "base/cpu.h"
+
+// out[row * out_pitch + column] = in[row * row_stride + column * column_stride], all counted in
+// elements. A stride may be 0 or negative. There are fast paths for a column stride of 1 (rows are
+// copied), one of 0 (rows are filled) and a row stride of 1 (blocks are transposed).
+typedef void trv_copy_kernel(void *out, ptrdiff_t out_pitch, const void *in, ptrdiff_t row_stride,
+                             ptrdiff_t column_stride, size_t rows, size_t columns);
+
+trv_copy_kernel *trv_find_copy_kernel(trv_isa isa, size_t element_size);
+
+#endif

@@ -1,0 +1,53 @@
+// The inside of a tensor.
+#ifndef TRV_TENSOR_TENSOR_H
+#define TRV_TENSOR_TENSOR_H
+
+#include <trivet/tensor.h>
+
+#include "base/arena.h"
+#include "base/file.h"
+#include "base/runtime.h"
+#include "tensor/type.h"
+
+struct trv_tensor {
+    trv_refcount references;
+    trv_runtime *runtime;
+    trv_type type;
+
+    // The elements if the storage is dense. Otherwise, what that storage defines.
+    void *data;
+    size_t size;
+    bool is_read_only;
+
+    // What keeps `data` valid. A tensor that owns its elements holds them behind this struct.
+    void (*release)(void *owner);
+    void *owner;
+};
+
+// A dense tensor whose elements are aligned to TRV_ALIGNMENT and not initialized.
+TRV_MUST_USE trv_status trv_tensor_allocate(trv_runtime *runtime, const trv_type *type,
+                                            trv_tensor **out_tensor);
+
+// As trv_tensor_borrow, for any storage and with no checks.
+TRV_MUST_USE trv_status trv_tensor_wrap(trv_runtime *runtime, const trv_type *type, void *data,
+                                        size_t size, void (*release)(void *owner), void *owner,
+                                        trv_tensor **out_tensor);
+
+// A read-only tensor at `offset` in a file, checked to lie inside it. Elements that are not aligned
+// there are copied.
+TRV_MUST_USE trv_status trv_tensor_from_file(trv_runtime *runtime, const trv_type *type,
+                                             trv_file *file, uint64_t offset,
+                                             trv_tensor **out_tensor);
+
+// A dense tensor that shares the memory of `source`, from `offset` bytes on.
+TRV_MUST_USE trv_status trv_tensor_alias(trv_tensor *source, const trv_type *type, size_t offset,
+                                         trv_tensor **out_tensor);
+
+// If the tensor lies in a mapped file, lets these bytes of it leave memory until they are next
+// read.
+void trv_tensor_evict(const trv_tensor *tensor, size_t offset, size_t size);
+
+// Keeps a reference to the tensor until the arena is cleared.
+TRV_MUST_USE trv_status trv_tensor_keep(trv_tensor *tensor, trv_arena *arena);
+
+#endif

@@ -1,0 +1,21 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_support PUBLIC trivet PkgConfig::CMOCKA)
+
+# FOLDER/NAME_test.c is a cmocka program. FOLDER/NAME_driver.c is a program that a comparison with
+# a Python oracle starts. Both are built as tests/FOLDER_NAME_test or _driver.
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     *_test.c *_driver.c)
+foreach(source ${programs})
+  string(REGEX REPLACE "\\.c$" "" name ${source})
+  string(REPLACE "/" "_" name ${name})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  if(name MATCHES "_test$")
+    add_test(NAME ${name} COMMAND ${name})
+  endif()
+endforeach()
