@@ -5,6 +5,7 @@
 #include <trivet/runtime.h>
 #include <trivet/status.h>
 #include <trivet/tensor.h>
+#include <trivet/tokenizer.h>
 #include <trivet/type.h>
 
 #endif
