@@ -7,8 +7,7 @@
 
 #include <time.h>
 
-#include "base/string.h"
-#include "text/span.h"
+#include "text/tokenizer.h"
 
 struct trv_json;
 
@@ -44,25 +43,18 @@ typedef struct trv_template_input {
     const struct tm *now;
 } trv_template_input;
 
-typedef struct trv_rendered_text {
-    trv_string text; // Followed by a NUL.
-
-    // The bytes that came from messages, tools or documents, where no control token may match.
-    // Ascending, not empty, and never touching.
-    trv_span *spans;
-    size_t span_count;
-} trv_rendered_text;
-
 // Copies what it needs of `source`. The allocator must outlive the template.
 TRV_MUST_USE trv_status trv_template_parse(const trv_allocator *allocator, trv_string source,
                                            trv_template **out_template);
 void trv_template_free(trv_template *template);
 
-// The template's raise_exception gives TRV_CHECK_FAILED, and its other faults TRV_INVALID_DATA.
+// The text is followed by a NUL, and its spans are the bytes that came from messages, tools or
+// documents. The template's raise_exception gives TRV_CHECK_FAILED, and its other faults
+// TRV_INVALID_DATA.
 TRV_MUST_USE trv_status trv_template_render(const trv_template *template,
                                             const trv_template_input *input,
                                             const trv_allocator *allocator,
-                                            trv_rendered_text *out_rendered);
-void trv_rendered_text_free(const trv_allocator *allocator, trv_rendered_text *rendered);
+                                            trv_marked_text *out_rendered);
+void trv_rendered_text_free(const trv_allocator *allocator, trv_marked_text *rendered);
 
 #endif
