@@ -13,4 +13,7 @@
 // The product of a tensor's non-zero dimensions. Byte sizes and strides therefore never overflow.
 #define TRV_LIMIT_ELEMENTS (INT64_C(1) << 48)
 
+// The text of one JSON document, whose strings and lists are counted in 32 bits.
+#define TRV_LIMIT_JSON_BYTES UINT32_MAX
+
 #endif

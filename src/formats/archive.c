@@ -1,0 +1,70 @@
+#include "formats/archive.h"
+
+#include "base/arithmetic.h"
+#include "base/hash.h"
+
+// What a tensor gives to the identity: its first, middle and last bytes.
+enum {
+    SAMPLE_SIZE = 256
+};
+
+void trv_archive_init(trv_archive *archive, trv_arena *arena) {
+    *archive = (trv_archive){arena, .places = {&arena->allocator}};
+}
+
+trv_status trv_archive_open_file(trv_archive *archive, const char *path, trv_file **out_file) {
+    TRV_TRY(trv_file_open(archive->arena->parent, path, out_file));
+    return trv_arena_adopt(archive->arena, trv_file_release, *out_file);
+}
+
+void trv_archive_note_header(trv_archive *archive, const trv_file *file, size_t header_size) {
+    uint64_t facts[] = {file->bytes.size, file->modified};
+    uint64_t hash = trv_hash(archive->fingerprint, facts, sizeof facts);
+    archive->fingerprint = trv_hash(hash, file->bytes.data, header_size);
+}
+
+trv_status trv_archive_add(trv_archive *archive, trv_archive_entry entry) {
+    TRV_REQUIRE(trv_type_is_static(&entry.type), TRV_INVALID_DATA, "a dimension is negative");
+    TRV_TRY(trv_type_check(&entry.type));
+    TRV_REQUIRE(!trv_archive_find(archive, entry.name), TRV_INVALID_DATA, "it is listed twice");
+
+    size_t size = trv_type_bytes(&entry.type);
+    size_t file_size = entry.file->bytes.size;
+    TRV_REQUIRE(entry.offset <= file_size && size <= file_size - entry.offset, TRV_INVALID_DATA,
+                "the file is cut off: expected %zu bytes at offset %llu, and the file has %zu",
+                size, (unsigned long long)entry.offset, file_size);
+
+    TRV_TRY(TRV_ARRAY_PUSH(&archive->arena->allocator, &archive->entries, entry));
+    return trv_map_put(&archive->places, entry.name, archive->entries.count - 1);
+}
+
+const trv_archive_entry *trv_archive_find(const trv_archive *archive, trv_string name) {
+    uintptr_t place = 0;
+    return trv_map_get(&archive->places, name, &place) ? &archive->entries.items[place] : NULL;
+}
+
+static uint64_t identify(const trv_archive_entry *entry) {
+    const trv_type *type = &entry->type;
+    uint64_t hash = trv_hash(type->dtype, entry->name.data, entry->name.size);
+    hash = trv_hash(hash, type->dims, type->rank * sizeof *type->dims);
+
+    const char *bytes = entry->file->bytes.data + entry->offset;
+    size_t size = trv_type_bytes(type);
+    size_t sample = TRV_MIN(size, SAMPLE_SIZE);
+    for (size_t half = 0; half <= 2; half++) {
+        hash = trv_hash(hash, bytes + (size - sample) * half / 2, sample);
+    }
+
+    // The system maps many pages around each one that is touched.
+    trv_file_evict(entry->file, bytes, size);
+    return hash;
+}
+
+uint64_t trv_archive_identity(const trv_archive *archive) {
+    // A sum, so that the order of the tensors and the way they are split into files do not matter.
+    uint64_t identity = 0;
+    for (size_t i = 0; i < archive->entries.count; i++) {
+        identity += identify(&archive->entries.items[i]);
+    }
+    return identity;
+}
