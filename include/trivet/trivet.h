@@ -2,7 +2,12 @@
 #ifndef TRIVET_TRIVET_H
 #define TRIVET_TRIVET_H
 
+#include <trivet/chat.h>
+#include <trivet/context.h>
+#include <trivet/generation.h>
+#include <trivet/model.h>
 #include <trivet/runtime.h>
+#include <trivet/sampling.h>
 #include <trivet/status.h>
 #include <trivet/tensor.h>
 #include <trivet/tokenizer.h>
