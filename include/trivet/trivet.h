@@ -6,6 +6,7 @@
 #include <trivet/context.h>
 #include <trivet/generation.h>
 #include <trivet/model.h>
+#include <trivet/npy.h>
 #include <trivet/runtime.h>
 #include <trivet/sampling.h>
 #include <trivet/status.h>
