@@ -4,11 +4,19 @@
 
 #include <trivet/chat.h>
 #include <trivet/context.h>
+#include <trivet/control.h>
+#include <trivet/custom.h>
+#include <trivet/elementwise.h>
 #include <trivet/generation.h>
+#include <trivet/graph.h>
+#include <trivet/indexing.h>
+#include <trivet/layers.h>
 #include <trivet/model.h>
 #include <trivet/npy.h>
+#include <trivet/ops.h>
 #include <trivet/runtime.h>
 #include <trivet/sampling.h>
+#include <trivet/session.h>
 #include <trivet/status.h>
 #include <trivet/tensor.h>
 #include <trivet/tokenizer.h>

@@ -72,6 +72,9 @@ typedef struct trv_ints {
 TRV_API const char *trv_dtype_name(trv_dtype dtype);
 TRV_API trv_dtype trv_dtype_from_name(const char *name);
 
+// A dimension that a shape rule cannot know yet. The builder gives it a symbol of its own.
+#define TRV_DIM_UNKNOWN INT64_MIN
+
 // Symbols are far below any number that could be meant as a size, an offset or a padding.
 static inline bool trv_dim_is_symbol(int64_t dim) {
     return dim < INT64_MIN / 2;

@@ -107,6 +107,18 @@ trv_status trv_tensor_from_file(trv_runtime *runtime, const trv_type *type, trv_
     return TRV_OK;
 }
 
+trv_status trv_tensor_from_writer(trv_runtime *runtime, trv_writer *writer,
+                                  trv_tensor **out_tensor) {
+    trv_string bytes = trv_writer_string(writer);
+    trv_status status = trv_writer_status(writer);
+    if (!status) {
+        status = trv_tensor_create(runtime, TRV_TYPE(TRV_U8, (int64_t)bytes.size), bytes.data,
+                                   bytes.size, out_tensor);
+    }
+    trv_writer_free(writer);
+    return status;
+}
+
 static void release_tensor(void *tensor) {
     trv_tensor_release(tensor);
 }

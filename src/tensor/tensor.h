@@ -7,6 +7,7 @@
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/runtime.h"
+#include "base/writer.h"
 #include "tensor/type.h"
 
 struct trv_tensor {
@@ -46,6 +47,10 @@ TRV_MUST_USE trv_status trv_tensor_alias(trv_tensor *source, const trv_type *typ
 // If the tensor lies in a mapped file, lets these bytes of it leave memory until they are next
 // read.
 void trv_tensor_evict(const trv_tensor *tensor, size_t offset, size_t size);
+
+// How public functions give text or bytes: as a tensor of u8. Frees the writer.
+TRV_MUST_USE trv_status trv_tensor_from_writer(trv_runtime *runtime, trv_writer *writer,
+                                               trv_tensor **out_tensor);
 
 // Keeps a reference to the tensor until the arena is cleared.
 TRV_MUST_USE trv_status trv_tensor_keep(trv_tensor *tensor, trv_arena *arena);

@@ -5,9 +5,6 @@
 #include "base/status.h"
 #include "tensor/dtype.h"
 
-// A dimension that a shape rule cannot know yet. The builder gives it a symbol of its own.
-#define TRV_DIM_UNKNOWN INT64_MIN
-
 static inline int64_t trv_symbol_dim(size_t index) {
     return INT64_MIN + 1 + (int64_t)index;
 }

@@ -1,0 +1,92 @@
+// A session compiles modules for one device, and an executable runs them.
+//
+// Both may be used from several threads at once.
+#ifndef TRIVET_SESSION_H
+#define TRIVET_SESSION_H
+
+#include <trivet/graph.h>
+
+TRV_BEGIN_DECLARATIONS
+
+typedef struct trv_session trv_session;
+typedef struct trv_executable trv_executable;
+
+// `device` is "cpu", for which NULL also stands.
+TRV_API TRV_MUST_USE trv_status trv_session_open(trv_runtime *runtime, const char *device,
+                                                 trv_session **out_session);
+TRV_API trv_session *trv_session_retain(trv_session *session);
+TRV_API void trv_session_release(trv_session *session);
+
+// Borrows the session's runtime.
+TRV_API trv_runtime *trv_session_runtime(const trv_session *session);
+
+typedef struct trv_compile_options {
+    size_t size;
+
+    // Stands for the module's weights in the runtime's cache: equal keys must mean equal modules.
+    // With 0, nothing is cached.
+    uint64_t cache_key;
+
+    // Both are on by default. They change the speed, and never a result.
+    bool fold_constants;
+    bool fuse;
+} trv_compile_options;
+
+TRV_API void trv_compile_options_init(trv_compile_options *options);
+
+// Does the work that does not depend on shapes. The rest is done by the first run with each set of
+// shapes, and kept for later ones.
+TRV_API TRV_MUST_USE trv_status trv_session_compile(trv_session *session, const trv_module *module,
+                                                    const trv_compile_options *options,
+                                                    trv_executable **out_executable);
+TRV_API trv_executable *trv_executable_retain(trv_executable *executable);
+TRV_API void trv_executable_release(trv_executable *executable);
+
+// Borrows the module as compiled. Its functions have the names and ports of the source's.
+TRV_API const trv_module *trv_executable_module(const trv_executable *executable);
+
+// One kernel of a run. Times are seconds on a monotonic clock; the counts are estimates.
+typedef struct trv_kernel_report {
+    const char *kernel;
+    const char *label; // Of its node, or "".
+    double start;
+    double end;
+    uint64_t bytes;
+    uint64_t operations;
+} trv_kernel_report;
+
+typedef struct trv_run_options {
+    size_t size;
+
+    // As trv_module_find takes it.
+    const char *function;
+
+    // One for each input, or NULL if all are TRV_READ_ONLY. An input that is TRV_READ_WRITE is
+    // donated: the run may overwrite it. Bind it as an output too, to update it in place.
+    const trv_use *uses;
+
+    // Called after each kernel, on the thread of the run. May be NULL.
+    void (*kernel_ran)(void *user, const trv_kernel_report *report);
+    void *user;
+} trv_run_options;
+
+TRV_API void trv_run_options_init(trv_run_options *options);
+
+// An output that is NULL on entry is made for the caller. Any other is bound: it must have the
+// result's type, and is filled. With every output bound and shapes seen before, a run on the CPU
+// allocates nothing. After a failure, donated inputs and bound outputs hold unspecified elements.
+TRV_API TRV_MUST_USE trv_status trv_executable_run(trv_executable *executable,
+                                                   trv_tensor *const *inputs, size_t input_count,
+                                                   trv_tensor **outputs, size_t output_count,
+                                                   const trv_run_options *options);
+
+// Lists the kernels and the memory of a run with inputs of these types, as trv_module_print does.
+TRV_API TRV_MUST_USE trv_status trv_executable_print_plan(trv_executable *executable,
+                                                          const trv_type *input_types,
+                                                          size_t input_count,
+                                                          const trv_run_options *options,
+                                                          trv_tensor **out_text);
+
+TRV_END_DECLARATIONS
+
+#endif

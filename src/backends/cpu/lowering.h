@@ -1,0 +1,30 @@
+// The ops that the CPU back end runs directly: a row X(ID, name) declares trv_lower_name. A
+// composite without a row is decomposed. Elementwise ops go through program.h instead.
+#ifndef TRV_BACKENDS_CPU_LOWERING_H
+#define TRV_BACKENDS_CPU_LOWERING_H
+
+#include "backends/cpu/planner.h"
+
+#define TRV_CPU_LOWERINGS(X)                      \
+    X(CONSTANT, constant)                         \
+    X(IOTA, iota)                                 \
+    X(BITCAST, bitcast)                           \
+    X(RESHAPE, reshape)                           \
+    X(BROADCAST, broadcast)                       \
+    X(TRANSPOSE, transpose)                       \
+    X(REVERSE, reverse)                           \
+    X(SLICE, slice)                               \
+    X(DYNAMIC_SLICE, dynamic_slice)               \
+    X(DYNAMIC_UPDATE_SLICE, dynamic_update_slice) \
+    X(CONCAT, concat)                             \
+    X(PAD, pad)                                   \
+    X(REDUCE, reduce)                             \
+    X(WHILE, while)                               \
+    X(CASE, case)                                 \
+    X(CUSTOM, custom)
+
+#define X(id, name) trv_lowering trv_lower_##name;
+TRV_CPU_LOWERINGS(X)
+#undef X
+
+#endif

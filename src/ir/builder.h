@@ -1,0 +1,78 @@
+// Adding nodes, for those who write op functions, importers and passes.
+//
+// Like the op functions, everything here accepts NULL for a builder or an operand that an earlier
+// failure left behind.
+#ifndef TRV_IR_BUILDER_H
+#define TRV_IR_BUILDER_H
+
+#include "base/map.h"
+#include "ir/function.h"
+
+// A node to be.
+struct trv_operation {
+    trv_op op;
+    const void *attributes;
+    trv_value *const *inputs;
+    size_t input_count;
+    trv_builder *const *regions;
+    size_t region_count;
+};
+
+typedef TRV_ARRAY(trv_value *) trv_value_list;
+
+struct trv_builder {
+    trv_runtime *runtime;
+    trv_function *function; // Its arena holds the nodes and values.
+    trv_builder *root;
+    trv_builder *parent; // NULL but for a region.
+    int depth;
+    bool is_finished;
+    const char *label;
+
+    TRV_ARRAY(trv_node *) nodes;
+    TRV_ARRAY(trv_port) input_ports;
+    TRV_ARRAY(trv_port) output_ports;
+    trv_value_list inputs;
+    trv_value_list outputs;
+
+    // A region's captures: the parent's values, the inputs that stand for them, and the one by the
+    // address of the other.
+    trv_value_list captured;
+    trv_value_list stand_ins;
+    trv_map stand_in_of;
+
+    // The root's alone. `scratch` holds all these lists, and the regions' builders.
+    trv_arena scratch;
+    trv_status error;
+    trv_value_list witnesses; // For each symbol, a value whose type has it.
+};
+
+// Checks the operation by its op's row and shape rule, and adds it.
+void trv_emit_operation(trv_builder *builder, const trv_operation *operation,
+                        trv_value **out_outputs, size_t output_count);
+
+// The same for one output and no regions: TRV_EMIT(builder, TRV_OP_PAD, &attributes, x, fill).
+trv_value *trv_emit(trv_builder *builder, trv_op op, const void *attributes,
+                    trv_value *const *inputs, size_t input_count);
+
+#define TRV_EMIT(builder, op, attributes, ...)                           \
+    trv_emit(builder, op, attributes, (trv_value *const[]){__VA_ARGS__}, \
+             sizeof((trv_value *const[]){__VA_ARGS__}) / sizeof(trv_value *))
+
+static inline bool trv_builder_failed(const trv_builder *builder) {
+    return !builder || builder->root->error;
+}
+
+// Consumes `status`, keeping it if it is the builder's first error. True if the builder has failed.
+bool trv_builder_check(trv_builder *builder, trv_status status);
+
+// Records an error of TRV_INVALID_ARGUMENT, and gives NULL for an op function to return.
+TRV_FORMAT(2, 3) trv_value *trv_builder_fail(trv_builder *builder, const char *format, ...);
+
+// `count` zeroed objects that last as long as the builder, or NULL with the error recorded.
+void *trv_builder_allocate(trv_builder *builder, size_t count, size_t size);
+
+// A scalar with the dtype of `like`.
+trv_value *trv_scalar_like(trv_builder *builder, const trv_value *like, double value);
+
+#endif

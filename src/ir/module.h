@@ -1,0 +1,26 @@
+// The inside of a module.
+#ifndef TRV_IR_MODULE_H
+#define TRV_IR_MODULE_H
+
+#include "ir/function.h"
+
+typedef struct trv_module_entry {
+    const char *name;
+    trv_function *function;
+} trv_module_entry;
+
+struct trv_module {
+    trv_refcount references;
+    trv_runtime *runtime;
+    TRV_ARRAY(trv_module_entry) entries;
+};
+
+// A step from one function to another, such as a pass.
+typedef trv_status trv_transform(const trv_function *function, void *context,
+                                 trv_function **out_function);
+
+// A module with the same names, in which each distinct function has been through `transform` once.
+TRV_MUST_USE trv_status trv_module_transform(const trv_module *module, trv_transform *transform,
+                                             void *context, trv_module **out_module);
+
+#endif

@@ -1,0 +1,46 @@
+// Every op but the elementwise ones of tensor/elementwise.h, a row each.
+//
+// A row NAME brings the declaration of its shape rule, trv_infer_NAME, and for a composite that of
+// its decomposition, trv_decompose_NAME. Its attributes column A names trv_A_schema, which
+// describes the struct trv_A_attributes. All three are defined under ops/, beside the op's
+// function.
+#ifndef TRV_IR_OP_TABLE_H
+#define TRV_IR_OP_TABLE_H
+
+// clang-format off
+#define TRV_PRIMITIVE_OPS(X) \
+    /* id                   name                  inputs  outputs attributes  traits */ \
+    X(CONSTANT,             constant,             0, 0,   1,      constant,   0) \
+    X(IOTA,                 iota,                 0, 0,   1,      iota,       0) \
+    X(DIM_TO_VALUE,         dim_to_value,         0, 0,   1,      dim,        0) \
+    X(VALUE_TO_DIM,         value_to_dim,         1, 1,   1,      none,       0) \
+    X(CONVERT,              convert,              1, 1,   1,      dtype,      TRV_TAKES_WEIGHTS) \
+    X(BITCAST,              bitcast,              1, 1,   1,      dtype,      0) \
+    X(RESHAPE,              reshape,              1, 1,   1,      reshape,    0) \
+    X(BROADCAST,            broadcast,            1, 1,   1,      broadcast,  0) \
+    X(TRANSPOSE,            transpose,            1, 1,   1,      axes,       0) \
+    X(REVERSE,              reverse,              1, 1,   1,      axes,       0) \
+    X(SLICE,                slice,                1, 1,   1,      slice,      TRV_TAKES_WEIGHTS) \
+    X(DYNAMIC_SLICE,        dynamic_slice,        1, ANY, 1,      reshape,    0) \
+    X(DYNAMIC_UPDATE_SLICE, dynamic_update_slice, 2, ANY, 1,      none,       0) \
+    X(CONCAT,               concat,               1, ANY, 1,      axis,       0) \
+    X(PAD,                  pad,                  2, 2,   1,      pad,        0) \
+    X(GATHER,               gather,               2, 2,   1,      gather,     0) \
+    X(REDUCE,               reduce,               1, 1,   1,      reduce,     0) \
+    X(DOT,                  dot,                  2, 2,   1,      dot,        TRV_HAS_EPILOGUE) \
+    X(WHILE,                while,                0, ANY, ANY,    none,       TRV_HAS_REGIONS) \
+    X(CASE,                 case,                 1, 1,   ANY,    none,       TRV_HAS_REGIONS) \
+    X(CUSTOM,               custom,               0, ANY, ANY,    custom,     TRV_HAS_EFFECT)
+
+#define TRV_COMPOSITE_OPS(X) \
+    X(LINEAR,               linear,               2, 2,   1,      none,       TRV_TAKES_WEIGHTS | TRV_HAS_EPILOGUE) \
+    X(EMBEDDING,            embedding,            2, 2,   1,      none,       TRV_TAKES_WEIGHTS) \
+    X(RMS_NORM,             rms_norm,             1, 2,   1,      norm,       0) \
+    X(LAYER_NORM,           layer_norm,           3, 3,   1,      norm,       0) \
+    X(SOFTMAX,              softmax,              1, 1,   1,      none,       0) \
+    X(SILU,                 silu,                 1, 1,   1,      none,       TRV_MAPS_ELEMENTS) \
+    X(GELU,                 gelu,                 1, 1,   1,      none,       TRV_MAPS_ELEMENTS) \
+    X(GELU_TANH,            gelu_tanh,            1, 1,   1,      none,       TRV_MAPS_ELEMENTS)
+// clang-format on
+
+#endif

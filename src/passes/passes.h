@@ -1,0 +1,43 @@
+// The passes from one function to another. Each is a file, and fits trv_module_transform.
+#ifndef TRV_PASSES_PASSES_H
+#define TRV_PASSES_PASSES_H
+
+#include "ir/module.h"
+
+// Runs a function that has no inputs. Passes get the CPU back end in this form.
+typedef struct trv_evaluator {
+    trv_status (*evaluate)(const trv_function *function, trv_tensor **out_outputs);
+} trv_evaluator;
+
+// Says which nodes a back end runs as they are.
+typedef struct trv_capabilities {
+    bool (*takes)(const void *context, const trv_node *node);
+    const void *context;
+} trv_capabilities;
+
+// Replaces the composites that a back end does not take. The context is its trv_capabilities.
+trv_transform trv_decompose;
+
+// Rewrites by identities that keep every bit. No context.
+trv_transform trv_simplify;
+
+// Computes equal nodes once. No context.
+trv_transform trv_merge_common;
+
+// Computes what depends on constants alone. The context is a trv_evaluator.
+trv_transform trv_fold_constants;
+
+// The function for inputs of these types, with no symbol left in it.
+TRV_MUST_USE trv_status trv_specialize(const trv_function *function, const trv_type *input_types,
+                                       const trv_evaluator *evaluator, trv_function **out_function);
+
+typedef struct trv_pass {
+    trv_transform *transform; // NULL skips the pass.
+    const void *context;
+} trv_pass;
+
+// Takes every function of the module through the passes, in order.
+TRV_MUST_USE trv_status trv_run_passes(const trv_module *module, const trv_pass *passes,
+                                       size_t count, trv_module **out_module);
+
+#endif
