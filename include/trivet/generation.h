@@ -35,6 +35,9 @@ typedef struct trv_generation_options {
     size_t stop_token_count;
     bool ignore_model_stop_tokens;
 
+    // Control tokens, such as `<|im_start|>`, add no text unless this is set.
+    bool show_control_tokens;
+
     // Allows only JSON that fits this JSON Schema. "{}" allows any JSON.
     const char *json_schema;
 
@@ -65,8 +68,6 @@ typedef enum trv_finish_reason {
 
 // "stop", "length" or "cancelled", and "" for none.
 TRV_API const char *trv_finish_reason_name(trv_finish_reason reason);
-
-#define TRV_NO_TOKEN (-1)
 
 // Log-probabilities are the model's own, before the mask, the penalties and the temperature.
 typedef struct trv_scored_token {

@@ -5,14 +5,10 @@
 #define TRIVET_MODEL_H
 
 #include <trivet/sampling.h>
-#include <trivet/tensor.h>
+#include <trivet/session.h>
+#include <trivet/tokenizer.h>
 
 TRV_BEGIN_DECLARATIONS
-
-typedef struct trv_session trv_session;
-typedef struct trv_module trv_module;
-typedef struct trv_executable trv_executable;
-typedef struct trv_tokenizer trv_tokenizer;
 
 typedef struct trv_model trv_model;
 
@@ -71,17 +67,11 @@ typedef struct trv_model_definition {
     uint64_t parameter_count;
     uint64_t weight_bytes;
 
-    // Differs between models that compute different things. A saved context is restored only under
-    // the same one. Without it, the module's weights are hashed when a context is first saved.
-    const char *identity;
-
-    // Names the packed weights in the runtime's cache folder. Without it they are not cached.
-    const char *cache_key;
+    // As in trv_compile_options.
+    uint64_t cache_key;
 
     trv_tokenizer *tokenizer;
     const char *chat_template;
-    const char *bos_text; // The template's `bos_token` and `eos_token`.
-    const char *eos_text;
 
     const int32_t *stop_tokens;
     size_t stop_token_count;
@@ -121,7 +111,6 @@ typedef struct trv_model_info {
     size_t stop_token_count;
     const trv_sampling *sampling; // What a new context starts with.
 
-    trv_module *module;
     trv_executable *executable;
 } trv_model_info;
 

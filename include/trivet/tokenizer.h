@@ -10,6 +10,8 @@ TRV_BEGIN_DECLARATIONS
 
 typedef struct trv_tokenizer trv_tokenizer;
 
+#define TRV_NO_TOKEN (-1)
+
 // Flags of encoding and decoding, joined with `|`.
 enum {
     // Encoding adds the tokens that the model puts around a text by default, such as `<s>`.

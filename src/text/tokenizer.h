@@ -7,8 +7,6 @@
 #include "base/array.h"
 #include "base/string.h"
 
-#define TRV_NO_TOKEN (-1)
-
 typedef TRV_ARRAY(int32_t) trv_token_array;
 
 // The bytes of a text from `start` up to `end`.

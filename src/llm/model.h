@@ -1,0 +1,63 @@
+// The inside of a language model.
+#ifndef TRV_LLM_MODEL_H
+#define TRV_LLM_MODEL_H
+
+#include <pthread.h>
+
+#include <trivet/model.h>
+
+#include "llm/kv_pool.h"
+#include "llm/signature.h"
+
+// One way to run the graph: a function, with the sizes that its inputs are padded to.
+typedef struct trv_entry_point {
+    const trv_signature *signature; // NULL if the model has no such way.
+    size_t token_count;             // Or TRV_ANY_SIZE, as for the next.
+    size_t row_count;
+} trv_entry_point;
+
+struct trv_model {
+    trv_refcount references;
+    trv_runtime *runtime;
+    trv_arena arena;
+    trv_model_info info;
+
+    trv_interface interface;
+    TRV_ARRAY(trv_entry_point) prefills; // The shortest first. None in a drafter head.
+    trv_entry_point decode;
+    trv_entry_point verify;
+
+    // A run is shown either the whole pool and a page table, or the one page of its one sequence.
+    trv_kv_pool *pool;
+    bool binds_one_page;
+
+    // Guards the rest, which is all that changes once the model is made.
+    pthread_mutex_t lock;
+    struct trv_workspace *idle_workspaces;
+    uint64_t fingerprint; // 0 until it is first needed.
+};
+
+// What a graph builder needs to know first. Checks the options, and settles `shapes` and
+// `context_length` for a model that was trained on `trained_length` tokens.
+TRV_MUST_USE trv_status trv_model_options_resolve(const trv_session *session,
+                                                  const trv_model_options *given,
+                                                  size_t trained_length,
+                                                  trv_model_options *out_options,
+                                                  size_t *out_page_size);
+
+static inline bool trv_model_is_head(const trv_model *model) {
+    return model->prefills.count == 0;
+}
+
+// The width of the page table.
+static inline size_t trv_model_pages_per_context(const trv_model *model) {
+    return trv_divide_up(model->info.context_length, model->info.page_size);
+}
+
+TRV_MUST_USE trv_status trv_model_check_tokens(const trv_model *model, const int32_t *tokens,
+                                               size_t count);
+
+// A hash of the compiled graph and all of its weights. The first call reads them.
+TRV_MUST_USE trv_status trv_model_fingerprint(trv_model *model, uint64_t *out_fingerprint);
+
+#endif
