@@ -11,12 +11,15 @@
 #include <trivet/graph.h>
 #include <trivet/indexing.h>
 #include <trivet/layers.h>
+#include <trivet/linear_algebra.h>
 #include <trivet/model.h>
 #include <trivet/npy.h>
 #include <trivet/ops.h>
+#include <trivet/reduction.h>
 #include <trivet/runtime.h>
 #include <trivet/sampling.h>
 #include <trivet/session.h>
+#include <trivet/sorting.h>
 #include <trivet/status.h>
 #include <trivet/tensor.h>
 #include <trivet/tokenizer.h>

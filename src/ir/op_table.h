@@ -26,6 +26,15 @@
     X(CONCAT,               concat,               1, ANY, 1,      axis,       0) \
     X(PAD,                  pad,                  2, 2,   1,      pad,        0) \
     X(GATHER,               gather,               2, 2,   1,      gather,     0) \
+    X(SCATTER,              scatter,              3, 3,   1,      scatter,    0) \
+    X(SCATTER_WITH,         scatter_with,         3, ANY, ANY,    scatter,    TRV_HAS_REGIONS) \
+    X(REDUCE_WITH,          reduce_with,          2, ANY, ANY,    axes,       TRV_HAS_REGIONS) \
+    X(REDUCE_WINDOW,        reduce_window,        2, 2,   1,      window,     0) \
+    X(REDUCE_WINDOW_WITH,   reduce_window_with,   2, ANY, ANY,    window,     TRV_HAS_REGIONS) \
+    X(SORT_WITH,            sort_with,            1, ANY, ANY,    axis,       TRV_HAS_REGIONS) \
+    X(CHOLESKY,             cholesky,             1, 1,   1,      none,       0) \
+    X(TRIANGULAR_SOLVE,     triangular_solve,     2, 2,   1,      triangle,   0) \
+    X(LU,                   lu,                   1, 1,   2,      none,       0) \
     X(REDUCE,               reduce,               1, 1,   1,      reduce,     0) \
     X(DOT,                  dot,                  2, 2,   1,      dot,        TRV_HAS_EPILOGUE) \
     X(WHILE,                while,                0, ANY, ANY,    none,       TRV_HAS_REGIONS) \
@@ -38,6 +47,9 @@
     X(RMS_NORM,             rms_norm,             1, 2,   1,      norm,       0) \
     X(LAYER_NORM,           layer_norm,           3, 3,   1,      norm,       0) \
     X(SOFTMAX,              softmax,              1, 1,   1,      none,       0) \
+    X(SORT,                 sort,                 1, ANY, ANY,    sort,       0) \
+    X(TOP_K,                top_k,                1, 1,   2,      dim,        0) \
+    X(ARGMAX,               argmax,               1, 1,   1,      argmax,     0) \
     X(SILU,                 silu,                 1, 1,   1,      none,       TRV_MAPS_ELEMENTS) \
     X(GELU,                 gelu,                 1, 1,   1,      none,       TRV_MAPS_ELEMENTS) \
     X(GELU_TANH,            gelu_tanh,            1, 1,   1,      none,       TRV_MAPS_ELEMENTS)

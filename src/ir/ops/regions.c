@@ -1,0 +1,113 @@
+// What the ops with regions over scalars share.
+#include "ir/ops/regions.h"
+
+#include "ir/shape.h"
+
+trv_op trv_combiner_of_reduction(trv_builder *builder, trv_reduction reduction) {
+    static const trv_op combiners[] = {
+        [TRV_REDUCE_SUM] = TRV_OP_ADD, [TRV_REDUCE_PRODUCT] = TRV_OP_MUL,
+        [TRV_REDUCE_MAX] = TRV_OP_MAX, [TRV_REDUCE_MIN] = TRV_OP_MIN,
+        [TRV_REDUCE_AND] = TRV_OP_AND, [TRV_REDUCE_OR] = TRV_OP_OR,
+        [TRV_REDUCE_XOR] = TRV_OP_XOR,
+    };
+    if ((unsigned)reduction > TRV_REDUCE_XOR) {
+        trv_builder_fail(builder, "%d is not a reduction", (int)reduction);
+        return TRV_OP_ADD;
+    }
+    return combiners[reduction];
+}
+
+// The kinds of elements that a combiner takes, or none for another op.
+static trv_kind combiner_kinds(trv_op op) {
+    switch (op) {
+    case TRV_OP_ADD:
+    case TRV_OP_MUL:
+    case TRV_OP_MAX:
+    case TRV_OP_MIN:
+    case TRV_COMBINER_REPLACE:
+        return TRV_KIND_PLAIN;
+    case TRV_OP_SUB:
+        return TRV_KIND_NUMBER;
+    case TRV_OP_AND:
+    case TRV_OP_OR:
+    case TRV_OP_XOR:
+        return TRV_KIND_BITS;
+    default:
+        return 0;
+    }
+}
+
+static bool is_scalar_of(const trv_value *value, trv_dtype dtype) {
+    return value->type.rank == 0 && value->type.dtype == dtype;
+}
+
+bool trv_region_is_combiner(const trv_builder *region, trv_dtype dtype, trv_op *out_combiner) {
+    if (trv_builder_failed(region) || region->inputs.count != 2 || region->outputs.count != 1) {
+        return false;
+    }
+    const trv_value *running = region->inputs.items[0];
+    const trv_value *next = region->inputs.items[1];
+    const trv_value *result = region->outputs.items[0];
+    if (!is_scalar_of(running, dtype) || !is_scalar_of(next, dtype)) {
+        return false;
+    }
+    if (result == next && region->nodes.count == 0) {
+        *out_combiner = TRV_COMBINER_REPLACE;
+        return true;
+    }
+
+    const trv_node *node = result->node;
+    if (!node || region->nodes.count != 1 || node->input_count != 2 || !combiner_kinds(node->op)) {
+        return false;
+    }
+    *out_combiner = node->op;
+    return (node->inputs[0] == running && node->inputs[1] == next) ||
+           (node->inputs[0] == next && node->inputs[1] == running && node->op != TRV_OP_SUB);
+}
+
+trv_status trv_expect_combiner(trv_op combiner, const trv_type *type) {
+    TRV_EXPECT(combiner_kinds(combiner), "this op cannot combine elements");
+    return trv_expect_kind(type, combiner_kinds(combiner), "the input");
+}
+
+trv_status trv_expect_same_dims(trv_value *const *operands, size_t count, trv_type *out_shape) {
+    *out_shape = operands[0]->type;
+    for (size_t i = 1; i < count; i++) {
+        TRV_EXPECT(trv_type_merge_dims(out_shape, &operands[i]->type),
+                   "expected equal dimensions, found %s and %s", TRV_SHOW_TYPE(&operands[0]->type),
+                   TRV_SHOW_TYPE(&operands[i]->type));
+    }
+    return TRV_OK;
+}
+
+trv_status trv_expect_combining_region(const trv_node *node) {
+    size_t count = node->output_count;
+    TRV_EXPECT(node->region_count == 1, "expected 1 region, found %zu", node->region_count);
+    TRV_TRY(trv_expect_region(&node->regions[0], 2 * count, count, "the region"));
+
+    const trv_function *body = node->regions[0].function;
+    TRV_EXPECT(!body->has_effect, "the region must have no effect");
+    for (size_t i = 0; i < count; i++) {
+        trv_type scalar = TRV_SCALAR(trv_input_type(node, i)->dtype);
+        TRV_TRY(trv_expect_type(&body->inputs[i]->type, &scalar, "the region's argument"));
+        TRV_TRY(trv_expect_type(&body->inputs[count + i]->type, &scalar, "the region's argument"));
+        TRV_TRY(trv_expect_type(&body->outputs[i]->type, &scalar, "the region's result"));
+    }
+    return TRV_OK;
+}
+
+trv_value **trv_join_operands(trv_builder *builder, trv_value *const *first, trv_value *middle,
+                              trv_value *const *second, size_t count) {
+    if (count == 0 || !first || !second) {
+        trv_builder_fail(builder, "expected at least one input");
+        return NULL;
+    }
+    trv_value **operands = trv_builder_allocate(builder, count + 1, 2 * sizeof *operands);
+    if (!operands) {
+        return NULL;
+    }
+    operands[count] = middle;
+    memcpy(operands, first, count * sizeof *operands);
+    memcpy(operands + count + (middle != NULL), second, count * sizeof *operands);
+    return operands;
+}

@@ -1,0 +1,71 @@
+// The ops that combine or compare scalars: scatter, reductions over windows, and sorts.
+//
+// Each has a form with a region, whose name ends in `with`, and one that names a single op or an
+// order. Their operands come in this order:
+//
+//     scatter          inputs..., indices, updates...
+//     reduce, window   inputs..., initial values...
+#ifndef TRV_IR_OPS_REGIONS_H
+#define TRV_IR_OPS_REGIONS_H
+
+#include <trivet/reduction.h>
+
+#include "ir/builder.h"
+#include "ir/ops/attributes.h"
+
+// A `combiner` is an elementwise op on the running result and the next element, or this.
+#define TRV_COMBINER_REPLACE TRV_OP_SELECT
+
+typedef struct trv_scatter_attributes {
+    trv_op combiner; // Unused with a region.
+    trv_scatter_axes axes;
+} trv_scatter_attributes;
+
+// Every list is complete.
+typedef struct trv_window_attributes {
+    trv_op combiner; // Unused with a region.
+    trv_window window;
+} trv_window_attributes;
+
+typedef struct trv_sort_attributes {
+    int64_t axis;
+    int64_t key_count;
+    bool descending;
+} trv_sort_attributes;
+
+typedef struct trv_argmax_attributes {
+    int64_t axis;
+    bool least;
+    trv_dtype dtype;
+} trv_argmax_attributes;
+
+// The nodes of linear algebra take f32 and f64 alone: their op functions convert the other floats.
+typedef struct trv_triangle_attributes {
+    bool lower;
+    bool unit_diagonal;
+} trv_triangle_attributes;
+
+// Records an error, and gives TRV_OP_ADD, for a number that is no trv_reduction.
+trv_op trv_combiner_of_reduction(trv_builder *builder, trv_reduction reduction);
+
+// True if an unfinished region on two scalars of `dtype` is just a combiner.
+bool trv_region_is_combiner(const trv_builder *region, trv_dtype dtype, trv_op *out_combiner);
+
+TRV_MUST_USE trv_status trv_expect_combiner(trv_op combiner, const trv_type *type);
+
+// That the first `count` operands have dimensions that agree, which it merges into `out_shape`.
+TRV_MUST_USE trv_status trv_expect_same_dims(trv_value *const *operands, size_t count,
+                                             trv_type *out_shape);
+
+// That the node's region maps two scalars for each of its outputs' operands to one.
+TRV_MUST_USE trv_status trv_expect_combining_region(const trv_node *node);
+
+// The first `count` values of one list and then of the other, with `middle` between them unless it
+// is NULL. The result lasts as long as the builder.
+trv_value **trv_join_operands(trv_builder *builder, trv_value *const *first, trv_value *middle,
+                              trv_value *const *second, size_t count);
+
+// For a float, a signed integer whose order is the float's total order. Others stay as they are.
+trv_value *trv_total_order_key(trv_builder *builder, trv_value *x);
+
+#endif
