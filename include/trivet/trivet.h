@@ -15,6 +15,7 @@
 #include <trivet/model.h>
 #include <trivet/npy.h>
 #include <trivet/ops.h>
+#include <trivet/parallel.h>
 #include <trivet/reduction.h>
 #include <trivet/runtime.h>
 #include <trivet/sampling.h>
