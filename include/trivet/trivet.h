@@ -2,9 +2,11 @@
 #ifndef TRIVET_TRIVET_H
 #define TRIVET_TRIVET_H
 
+#include <trivet/attention.h>
 #include <trivet/chat.h>
 #include <trivet/context.h>
 #include <trivet/control.h>
+#include <trivet/convolution.h>
 #include <trivet/custom.h>
 #include <trivet/elementwise.h>
 #include <trivet/generation.h>
