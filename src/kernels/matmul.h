@@ -1,0 +1,107 @@
+// Kernels that multiply rows of activations ("tokens") by packed weights:
+//
+//   out[token, row] = sum over k of x[token, k] * w[row, k]
+//
+// The order of each sum is fixed by the weights' type. It depends neither on the tier, nor on the
+// number of tokens, nor on how the output is divided into blocks.
+//
+// Float weights meet f32 activations, with one fused multiply-add for each k, in ascending order.
+//
+// Quantized weights meet activations that are rounded to int8 in parts of 32:
+//
+//   x[k] ~ row scale * multiplier[part] * code[k]
+//
+// The multiplier is an integer of 15 bits, so that the instruction which widens a sum applies it
+// for free. Codes are multiplied and summed exactly, a span of the weights at a time. Then, for
+// each span in ascending order,
+//
+//   sum = fma(f32(multiplier * sum of code * level), the span's scale, sum)
+//   sum = fma(f32(multiplier * sum of code), -(the span's minimum), sum)     if there is a minimum
+//
+// and at the end the sum is multiplied by the row scale.
+#ifndef TRV_KERNELS_MATMUL_H
+#define TRV_KERNELS_MATMUL_H
+
+#include "base/cpu.h"
+#include "kernels/packed.h"
+
+// Weights and activations are multiplied in parts of this many columns.
+#define TRV_PART_DEPTH 32
+
+// The most tokens that a kernel takes at once, and the scratch memory that it may use.
+#define TRV_MATMUL_MAX_TOKENS 128
+#define TRV_MATMUL_SCRATCH_SIZE (32 * 1024)
+
+// How activations are laid out for a kernel. Products that want the same form can share them.
+typedef enum trv_activation_form {
+    TRV_FORM_F32,   // As they are.
+    TRV_FORM_BYTES, // Each row is a trv_quantized_row.
+    TRV_FORM_COUNT,
+} trv_activation_form;
+
+// A word of four codes makes two 16-bit sums, one of its bytes 0 and 1 and one of its bytes 2
+// and 3, so every integer here is such a pair. Index 0 is of the whole part, and 1 and 2 are of its
+// halves.
+typedef struct trv_quantized_part {
+    int8_t codes[TRV_PART_DEPTH];
+    int16_t multiplier[2];
+    int16_t biases[3][2]; // What centres unsigned weights: -16, -32 and -32 times the codes' sums.
+    float float_multiplier;
+    float sums[3]; // Of multiplier * code.
+} trv_quantized_part;
+
+typedef struct trv_quantized_row {
+    float scale; // NaN if the row holds a value that is not finite.
+    _Alignas(64) trv_quantized_part parts[];
+} trv_quantized_row;
+
+static inline size_t trv_form_row_size(trv_activation_form form, size_t depth) {
+    if (form == TRV_FORM_F32) {
+        return depth * sizeof(float);
+    }
+    return sizeof(trv_quantized_row) + depth / TRV_PART_DEPTH * sizeof(trv_quantized_part);
+}
+
+typedef void trv_form_kernel(void *row, const float *in, size_t depth);
+
+// A block of the output. No count is 0, except that the depth may be.
+typedef struct trv_matmul_block {
+    trv_dtype dtype;
+    size_t depth;
+
+    const void *weights; // The first row's group.
+    size_t row_count;
+
+    const void *tokens;
+    size_t token_pitch; // In bytes.
+    size_t token_count;
+
+    float *out;
+    size_t out_pitch; // In elements.
+
+    void *scratch; // Aligned to 64 bytes. Only quantized types use it.
+} trv_matmul_block;
+
+typedef void trv_matmul_kernel(const trv_matmul_block *block);
+
+typedef struct trv_matmul_kernels {
+    trv_matmul_kernel *floats;
+    trv_matmul_kernel *quantized;
+    trv_form_kernel *to_form[TRV_FORM_COUNT];
+} trv_matmul_kernels;
+
+// What one product runs: `to_form` on each token, unless it is NULL, and `multiply` on each block.
+typedef struct trv_matmul_method {
+    trv_activation_form form;
+    trv_form_kernel *to_form;
+    trv_matmul_kernel *multiply;
+} trv_matmul_method;
+
+// `dtype` is packable.
+trv_matmul_method trv_find_matmul_method(trv_isa isa, trv_dtype dtype, size_t token_count);
+
+// Each tier fills in the kernels that it has.
+void trv_matmul_kernels_portable(trv_matmul_kernels *kernels);
+void trv_matmul_kernels_avx2(trv_matmul_kernels *kernels);
+
+#endif

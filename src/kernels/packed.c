@@ -1,0 +1,127 @@
+#include "kernels/packed.h"
+
+#include <string.h>
+
+// How a block divides into the units that are interleaved.
+typedef struct block_shape {
+    size_t size;
+    size_t first_word;
+    size_t word_count;
+    size_t half;       // The offset of the two bytes that are left over, or SIZE_MAX.
+    size_t fifth_bits; // The offset of the word that is reordered, or SIZE_MAX.
+} block_shape;
+
+static block_shape shape_of(trv_dtype dtype) {
+    const trv_quant_traits *traits = &trv_quant_types[dtype];
+    size_t size = trv_dtype_size(dtype);
+    return (block_shape){
+        .size = size,
+        .first_word = trv_packed_first_word(size, traits),
+        .word_count = size / 4,
+        .half = size % 4 ? traits->scale_offset : SIZE_MAX,
+        .fifth_bits = traits->codes.high.run == 1 ? traits->codes.high.offset : SIZE_MAX,
+    };
+}
+
+// Exchanges the bits under `mask` with those `distance` above them.
+static uint32_t exchange_bits(uint32_t bits, uint32_t mask, unsigned distance) {
+    uint32_t differences = (bits ^ bits >> distance) & mask;
+    return bits ^ differences ^ differences << distance;
+}
+
+// Bit 4 * j + k goes to 8 * k + j, which rotates its five-bit number. Each exchange swaps two of
+// that number's bits, so the same exchanges in the opposite order undo it.
+static void reorder_fifth_bits(uint8_t *word, bool is_undoing) {
+    static const uint32_t masks[] = {0x22222222, 0x0A0A0A0A, 0x00CC00CC, 0x0000F0F0};
+    static const unsigned distances[] = {1, 3, 6, 12};
+
+    uint32_t bits = 0;
+    memcpy(&bits, word, sizeof bits);
+    for (size_t i = 0; i < TRV_COUNT_OF(masks); i++) {
+        size_t step = is_undoing ? TRV_COUNT_OF(masks) - 1 - i : i;
+        bits = exchange_bits(bits, masks[step], distances[step]);
+    }
+    memcpy(word, &bits, sizeof bits);
+}
+
+static void pack_block(const block_shape *shape, uint8_t *packed, const uint8_t *block,
+                       size_t lane) {
+    for (size_t i = 0, at = shape->first_word; i < shape->word_count; i++, at += 4) {
+        memcpy(packed + TRV_GROUP_ROWS * at + 4 * lane, block + at, 4);
+    }
+    if (shape->half != SIZE_MAX) {
+        memcpy(packed + TRV_GROUP_ROWS * shape->half + 2 * lane, block + shape->half, 2);
+    }
+    if (shape->fifth_bits != SIZE_MAX) {
+        reorder_fifth_bits(packed + TRV_GROUP_ROWS * shape->fifth_bits + 4 * lane, false);
+    }
+}
+
+static void unpack_block(const block_shape *shape, uint8_t *block, const uint8_t *packed,
+                         size_t lane) {
+    for (size_t i = 0, at = shape->first_word; i < shape->word_count; i++, at += 4) {
+        memcpy(block + at, packed + TRV_GROUP_ROWS * at + 4 * lane, 4);
+    }
+    if (shape->half != SIZE_MAX) {
+        memcpy(block + shape->half, packed + TRV_GROUP_ROWS * shape->half + 2 * lane, 2);
+    }
+    if (shape->fifth_bits != SIZE_MAX) {
+        reorder_fifth_bits(block + shape->fifth_bits, true);
+    }
+}
+
+static inline void interleave(uint8_t *group, const uint8_t *rows, size_t row_count, size_t depth,
+                              size_t size) {
+    for (size_t k = 0; k < depth; k++) {
+        for (size_t row = 0; row < row_count; row++) {
+            memcpy(group + (k * TRV_GROUP_ROWS + row) * size, rows + (row * depth + k) * size, size);
+        }
+    }
+}
+
+void trv_pack_group(trv_dtype dtype, void *group, const void *rows, size_t row_count,
+                    size_t depth) {
+    if (row_count < TRV_GROUP_ROWS) {
+        memset(group, 0, trv_packed_group_size(dtype, depth));
+    }
+    if (dtype == TRV_F32) {
+        interleave(group, rows, row_count, depth, 4);
+        return;
+    }
+    if (trv_dtype_is(dtype, TRV_KIND_FLOAT)) {
+        interleave(group, rows, row_count, depth, 2);
+        return;
+    }
+
+    block_shape shape = shape_of(dtype);
+    size_t row_size = trv_dtype_bytes(dtype, depth);
+    for (size_t at = 0; at < row_size; at += shape.size) {
+        for (size_t row = 0; row < row_count; row++) {
+            pack_block(&shape, (uint8_t *)group + TRV_GROUP_ROWS * at,
+                       (const uint8_t *)rows + row * row_size + at, row);
+        }
+    }
+}
+
+void trv_unpack_row(trv_dtype dtype, void *out, const void *packed, size_t depth, size_t row,
+                    size_t start, size_t count) {
+    size_t lane = row % TRV_GROUP_ROWS;
+    const uint8_t *from = (const uint8_t *)packed +
+                          row / TRV_GROUP_ROWS * trv_packed_group_size(dtype, depth) +
+                          trv_packed_group_size(dtype, start);
+
+    if (dtype == TRV_F32) {
+        for (size_t k = 0; k < count; k++) {
+            ((uint32_t *)out)[k] = ((const uint32_t *)from)[k * TRV_GROUP_ROWS + lane];
+        }
+    } else if (trv_dtype_is(dtype, TRV_KIND_FLOAT)) {
+        for (size_t k = 0; k < count; k++) {
+            ((uint16_t *)out)[k] = ((const uint16_t *)from)[k * TRV_GROUP_ROWS + lane];
+        }
+    } else {
+        block_shape shape = shape_of(dtype);
+        for (size_t at = 0; at < trv_dtype_bytes(dtype, count); at += shape.size) {
+            unpack_block(&shape, (uint8_t *)out + at, from + TRV_GROUP_ROWS * at, lane);
+        }
+    }
+}
