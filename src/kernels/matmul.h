@@ -22,8 +22,8 @@
 #ifndef TRV_KERNELS_MATMUL_H
 #define TRV_KERNELS_MATMUL_H
 
-#include "base/cpu.h"
 #include "kernels/packed.h"
+#include "kernels/tier.h"
 
 // Weights and activations are multiplied in parts of this many columns.
 #define TRV_PART_DEPTH 32
@@ -90,6 +90,8 @@ typedef struct trv_matmul_kernels {
     trv_form_kernel *to_form[TRV_FORM_COUNT];
 } trv_matmul_kernels;
 
+TRV_DECLARE_TIERS(trv_matmul_kernels)
+
 // What one product runs: `to_form` on each token, unless it is NULL, and `multiply` on each block.
 typedef struct trv_matmul_method {
     trv_activation_form form;
@@ -99,9 +101,5 @@ typedef struct trv_matmul_method {
 
 // `dtype` is packable.
 trv_matmul_method trv_find_matmul_method(trv_isa isa, trv_dtype dtype, size_t token_count);
-
-// Each tier fills in the kernels that it has.
-void trv_matmul_kernels_portable(trv_matmul_kernels *kernels);
-void trv_matmul_kernels_avx2(trv_matmul_kernels *kernels);
 
 #endif

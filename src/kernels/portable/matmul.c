@@ -47,8 +47,8 @@ static void round_to_bytes(void *out, const float *in, size_t depth) {
     }
 }
 
-void trv_matmul_kernels_portable(trv_matmul_kernels *kernels) {
-    kernels->floats = multiply_floats;
-    kernels->quantized = multiply_quantized;
-    kernels->to_form[TRV_FORM_BYTES] = round_to_bytes;
-}
+const trv_matmul_kernels TRV_TIER(trv_matmul_kernels) = {
+    .floats = multiply_floats,
+    .quantized = multiply_quantized,
+    .to_form = {[TRV_FORM_BYTES] = round_to_bytes},
+};

@@ -2,76 +2,80 @@
 #ifndef TRV_KERNELS_PORTABLE_STRIP_H
 #define TRV_KERNELS_PORTABLE_STRIP_H
 
-#include "tensor/half.h"
+#include "kernels/portable/simd.h"
 
-#define STRIP_ROWS 4
 #include "kernels/templates/strip.h"
 
-#if defined(__aarch64__)
-#define KEEP_IN_REGISTER(vector) __asm__ volatile("" : "+w"(vector))
-#else
+#define UNROLLED_IF_TUNED NOT_UNROLLED
+
+#if defined(__x86_64__)
 #define KEEP_IN_REGISTER(vector) __asm__ volatile("" : "+x"(vector))
+#else
+#define KEEP_IN_REGISTER(vector) (void)(vector)
 #endif
 
-// Without the instruction, this is four calls, which are better made from one place.
-#if defined(__FP_FAST_FMAF) || defined(__aarch64__)
-SPECIALIZED
-#else
-static __attribute__((noinline))
-#endif
-floats fused(floats a, floats b, floats c) {
-    return (floats){fmaf(a[0], b[0], c[0]), fmaf(a[1], b[1], c[1]), fmaf(a[2], b[2], c[2]),
+SIMD_INLINE vf32 fused_lanes(vf32 a, vf32 b, vf32 c) {
+    return (vf32){fmaf(a[0], b[0], c[0]), fmaf(a[1], b[1], c[1]), fmaf(a[2], b[2], c[2]),
                     fmaf(a[3], b[3], c[3])};
 }
 
-SPECIALIZED words load_halves(const void *from) {
-    uint16_t __attribute__((vector_size(2 * STRIP_ROWS))) halves;
-    memcpy(&halves, from, sizeof halves);
-    return __builtin_convertvector(halves, words);
+#if defined(__x86_64__)
+// SSE2 has no fused instruction, and fmaf is a slow call. In f64 the product is exact, and rounding
+// the sum twice goes wrong only if the first lands halfway between two floats, or below the normal
+// ones.
+static __attribute__((noinline)) vf32 fused_through_f64(vf32 a, vf32 b, vf32 c) {
+    typedef double vf64 __attribute__((vector_size(8 * LANES)));
+    typedef uint64_t vu64 __attribute__((vector_size(8 * LANES)));
+
+    vf64 sum = __builtin_convertvector(a, vf64) * __builtin_convertvector(b, vf64) +
+               __builtin_convertvector(c, vf64);
+    vf32 rounded = __builtin_convertvector(sum, vf32);
+
+    vi32 is_halfway = (__builtin_convertvector((vu64)sum, vu32) & 0x1FFFFFFF) == 0x10000000;
+    vi32 is_tiny = (simd_abs(rounded) <= 0x1p-126F) & (rounded != 0);
+    bool is_doubtful = __builtin_ia32_movmskps((vf32)(is_halfway | is_tiny));
+    return is_doubtful ? fused_lanes(a, b, c) : rounded;
+}
+#endif
+
+SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c) {
+#if defined(__x86_64__)
+    return fused_through_f64(a, b, c);
+#else
+    return fused_lanes(a, b, c);
+#endif
 }
 
-SPECIALIZED floats low_f16(words pairs) {
-    ints magnitude = (ints)(pairs & 0x7FFF);
-    ints is_subnormal = magnitude < 0x400;
-    ints rebias = (ints){0} + ((127 - 15) << 23);
-
-    ints normal = (magnitude << 13) + rebias + ((magnitude >= 0x7C00) & rebias);
-    ints subnormal = (ints)(to_floats(magnitude) * 0x1p-24F);
-    words bits = (words)((subnormal & is_subnormal) | (normal & ~is_subnormal));
-    return (floats)(bits | (pairs & 0x8000) << 16);
+SIMD_INLINE vf32 low_f16(vu32 pairs) {
+    return simd_load_f16((const uint16_t[]){pairs[0], pairs[1], pairs[2], pairs[3]});
 }
 
-SPECIALIZED floats load_f16(const void *from) {
-    return low_f16(load_halves(from));
+SIMD_INLINE vf32 load_bf16(const uint16_t *from) {
+    return (vf32)((vu32){from[0], from[1], from[2], from[3]} << 16);
 }
 
-SPECIALIZED floats load_bf16(const void *from) {
-    return (floats)(load_halves(from) << 16);
+SIMD_INLINE vu16 even_bytes(vu32 bytes) {
+    return (vu16)((vi16)((vu16)bytes << 8) >> 8);
 }
 
-SPECIALIZED shorts even_bytes(words bytes) {
-    return (shorts)((signed_shorts)((shorts)bytes << 8) >> 8);
+SIMD_INLINE vu16 odd_bytes(vu32 bytes) {
+    return (vu16)((vi16)bytes >> 8);
 }
 
-SPECIALIZED shorts odd_bytes(words bytes) {
-    return (shorts)((signed_shorts)bytes >> 8);
-}
-
-SPECIALIZED shorts signed_pairs(words weights, words codes) {
+SIMD_INLINE vu16 signed_pairs(vu32 weights, vu32 codes) {
     return even_bytes(weights) * even_bytes(codes) + odd_bytes(weights) * odd_bytes(codes);
 }
 
-SPECIALIZED shorts unsigned_pairs(words weights, words codes) {
-    shorts pairs = (shorts)weights;
+SIMD_INLINE vu16 unsigned_pairs(vu32 weights, vu32 codes) {
+    vu16 pairs = (vu16)weights;
     return (pairs & 0xFF) * even_bytes(codes) + (pairs >> 8) * odd_bytes(codes);
 }
 
-// Both halves of a lane of `b` are the same wherever this is used.
-SPECIALIZED ints widen_pairs(shorts a, shorts b) {
-    return (((ints)((words)a << 16) >> 16) + ((ints)a >> 16)) * ((ints)b >> 16);
+SIMD_INLINE vi32 widen_pairs(vu16 pairs, vu16 factor) {
+    return (((vi32)((vu32)pairs << 16) >> 16) + ((vi32)pairs >> 16)) * ((vi32)factor >> 16);
 }
 
-static inline words look_up_levels(words indices) {
+SIMD_INLINE vu32 look_up_levels(vu32 indices) {
     int8_t bytes[sizeof indices];
     memcpy(bytes, &indices, sizeof bytes);
     for (size_t i = 0; i < sizeof bytes; i++) {

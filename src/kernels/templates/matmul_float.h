@@ -9,16 +9,16 @@ enum {
     FLOAT_PREFETCH_DISTANCE = 1024,
 };
 
-SPECIALIZED size_t weight_size(trv_dtype dtype) {
+SIMD_INLINE size_t weight_size(trv_dtype dtype) {
     return dtype == TRV_F32 ? 4 : 2;
 }
 
-SPECIALIZED floats load_weights(trv_dtype dtype, const uint8_t *group, size_t k, size_t strip) {
-    const uint8_t *from = group + (k * TRV_GROUP_ROWS + strip * STRIP_ROWS) * weight_size(dtype);
+SIMD_INLINE vf32 load_weights(trv_dtype dtype, const uint8_t *group, size_t k, size_t strip) {
+    const void *from = group + (k * TRV_GROUP_ROWS + strip * LANES) * weight_size(dtype);
     if (dtype == TRV_F32) {
-        return load_floats(from);
+        return simd_load(from);
     }
-    return dtype == TRV_F16 ? load_f16(from) : load_bf16(from);
+    return dtype == TRV_F16 ? simd_load_f16(from) : load_bf16(from);
 }
 
 // A group times a few tokens. On the way it prefetches `ahead_step` bytes for each k.
@@ -32,14 +32,14 @@ typedef struct float_tile {
     size_t ahead_step;
 } float_tile;
 
-SPECIALIZED void multiply_float_tile(trv_dtype dtype, size_t token_count, const float_tile *tile) {
+SIMD_INLINE void multiply_float_tile(trv_dtype dtype, size_t token_count, const float_tile *tile) {
     const trv_matmul_block *block = tile->block;
     const float *tokens[FLOAT_TILE_TOKENS];
-    floats sums[FLOAT_TILE_TOKENS][GROUP_STRIPS];
+    vf32 sums[FLOAT_TILE_TOKENS][GROUP_STRIPS];
     UNROLLED for (size_t token = 0; token < token_count; token++) {
         tokens[token] = (const float *)(tile->tokens + token * block->token_pitch);
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
-            sums[token][strip] = (floats){0};
+            sums[token][strip] = (vf32){0};
         }
     }
 
@@ -47,16 +47,16 @@ SPECIALIZED void multiply_float_tile(trv_dtype dtype, size_t token_count, const 
     for (size_t k = 0; k < block->depth; k++, ahead += tile->ahead_step) {
         prefetch(ahead, 1);
         UNROLLED for (size_t token = 0; token < token_count; token++) {
-            floats x = (floats)broadcast(tokens[token] + k);
+            vf32 x = (vf32)broadcast(tokens[token] + k);
             UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
-                floats weights = load_weights(dtype, tile->weights, k, strip);
+                vf32 weights = load_weights(dtype, tile->weights, k, strip);
                 sums[token][strip] = fused(weights, x, sums[token][strip]);
             }
         }
     }
 
     UNROLLED for (size_t token = 0; token < token_count; token++) {
-        floats group[GROUP_STRIPS];
+        vf32 group[GROUP_STRIPS];
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
             group[strip] = sums[token][strip];
         }
@@ -64,7 +64,7 @@ SPECIALIZED void multiply_float_tile(trv_dtype dtype, size_t token_count, const 
     }
 }
 
-SPECIALIZED void choose_float_tile(trv_dtype dtype, size_t token_count, const float_tile *tile) {
+SIMD_INLINE void choose_float_tile(trv_dtype dtype, size_t token_count, const float_tile *tile) {
     switch (token_count) {
     case 2:
         multiply_float_tile(dtype, 2, tile);
@@ -84,7 +84,7 @@ SPECIALIZED void choose_float_tile(trv_dtype dtype, size_t token_count, const fl
 }
 
 // While the tiles pass over one group, they fetch the next between them.
-SPECIALIZED void multiply_float_tiles(trv_dtype dtype, const trv_matmul_block *block) {
+SIMD_INLINE void multiply_float_tiles(trv_dtype dtype, const trv_matmul_block *block) {
     size_t group_size = TRV_GROUP_ROWS * block->depth * weight_size(dtype);
     size_t tile_count = trv_divide_up(block->token_count, FLOAT_TILE_TOKENS);
     float_tile tile = {block, block->weights};
@@ -107,32 +107,32 @@ SPECIALIZED void multiply_float_tiles(trv_dtype dtype, const trv_matmul_block *b
     }
 }
 
-SPECIALIZED void multiply_float_streams(trv_dtype dtype, const trv_matmul_block *block,
+SIMD_INLINE void multiply_float_streams(trv_dtype dtype, const trv_matmul_block *block,
                                         const size_t rows[FLOAT_STREAMS]) {
     const uint8_t *groups[FLOAT_STREAMS];
-    floats sums[FLOAT_STREAMS][GROUP_STRIPS];
+    vf32 sums[FLOAT_STREAMS][GROUP_STRIPS];
     UNROLLED for (size_t stream = 0; stream < FLOAT_STREAMS; stream++) {
         groups[stream] =
             (const uint8_t *)block->weights + rows[stream] * block->depth * weight_size(dtype);
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
-            sums[stream][strip] = (floats){0};
+            sums[stream][strip] = (vf32){0};
         }
     }
 
     for (size_t k = 0; k < block->depth; k++) {
-        floats x = (floats)broadcast((const float *)block->tokens + k);
+        vf32 x = (vf32)broadcast((const float *)block->tokens + k);
         size_t ahead = k * TRV_GROUP_ROWS * weight_size(dtype) + FLOAT_PREFETCH_DISTANCE;
         UNROLLED for (size_t stream = 0; stream < FLOAT_STREAMS; stream++) {
             prefetch((uintptr_t)groups[stream] + ahead, 1);
             UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
-                floats weights = load_weights(dtype, groups[stream], k, strip);
+                vf32 weights = load_weights(dtype, groups[stream], k, strip);
                 sums[stream][strip] = fused(weights, x, sums[stream][strip]);
             }
         }
     }
 
     UNROLLED for (size_t stream = 0; stream < FLOAT_STREAMS; stream++) {
-        floats group[GROUP_STRIPS];
+        vf32 group[GROUP_STRIPS];
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
             group[strip] = sums[stream][strip];
         }
@@ -141,7 +141,7 @@ SPECIALIZED void multiply_float_streams(trv_dtype dtype, const trv_matmul_block 
 }
 
 // Each stream takes a run of groups. One that has run out repeats the first stream's group.
-SPECIALIZED void multiply_float_vector(trv_dtype dtype, const trv_matmul_block *block) {
+SIMD_INLINE void multiply_float_vector(trv_dtype dtype, const trv_matmul_block *block) {
     size_t run = trv_round_up(trv_divide_up(block->row_count, FLOAT_STREAMS), TRV_GROUP_ROWS);
     for (size_t first = 0; first < run; first += TRV_GROUP_ROWS) {
         size_t rows[FLOAT_STREAMS];

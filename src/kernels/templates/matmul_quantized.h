@@ -28,48 +28,48 @@ enum {
     PREFETCH_DISTANCE = PD,
 };
 
-SPECIALIZED size_t parts_per_block(trv_dtype dtype) {
+SIMD_INLINE size_t parts_per_block(trv_dtype dtype) {
     return trv_quant_types[dtype].sub_scales == TRV_SUB_SCALES_NONE ? 1 : 8;
 }
 
 // The index of a span's bias and sum in a trv_quantized_part.
-SPECIALIZED size_t span_slot(layout kind, size_t span) {
+SIMD_INLINE size_t span_slot(layout kind, size_t span) {
     return spans_per_part(kind) == 1 ? 0 : 1 + span;
 }
 
 // A span's integer sums are 32 bits wide for signed codes, and otherwise pairs of 16 bits, which
 // may wrap on their way to a total that fits. They start at what centres codes around `centre`.
-SPECIALIZED words start_span(layout kind, unsigned centre, const trv_quantized_part *part,
+SIMD_INLINE vu32 start_span(layout kind, unsigned centre, const trv_quantized_part *part,
                              size_t span) {
     if (centre_of(kind) == 0) {
-        return (words){0};
+        return (vu32){0};
     }
-    signed_shorts bias = (signed_shorts)broadcast(part->biases[span_slot(kind, span)]);
-    return (words)(bias >> __builtin_ctz(centre_of(kind) / centre));
+    vi16 bias = (vi16)broadcast(part->biases[span_slot(kind, span)]);
+    return (vu32)(bias >> __builtin_ctz(centre_of(kind) / centre));
 }
 
-SPECIALIZED words add_products(layout kind, words sum, words weights, words codes) {
+SIMD_INLINE vu32 add_products(layout kind, vu32 sum, vu32 weights, vu32 codes) {
     if (kind == SIGNED_32) {
-        return sum + (words)widen_pairs(signed_pairs(weights, codes), (shorts){0} + 1);
+        return sum + (vu32)widen_pairs(signed_pairs(weights, codes), (vu16){0} + 1);
     }
-    return (words)((shorts)sum + unsigned_pairs(weights, codes));
+    return (vu32)((vu16)sum + unsigned_pairs(weights, codes));
 }
 
-SPECIALIZED floats finish_span(layout kind, floats total, words sum, block_scales scales,
+SIMD_INLINE vf32 finish_span(layout kind, vf32 total, vu32 sum, block_scales scales,
                                const trv_quantized_part *part, size_t span) {
-    floats product =
+    vf32 product =
         kind == SIGNED_32
-            ? to_floats((ints)sum) * (floats)broadcast(&part->float_multiplier)
-            : to_floats(widen_pairs((shorts)sum, (shorts)broadcast(part->multiplier)));
+            ? to_floats((vi32)sum) * (vf32)broadcast(&part->float_multiplier)
+            : to_floats(widen_pairs((vu16)sum, (vu16)broadcast(part->multiplier)));
     total = fused(product, scales.scale, total);
     if (is_affine(kind)) {
-        total = fused((floats)broadcast(&part->sums[span_slot(kind, span)]), scales.offset, total);
+        total = fused((vf32)broadcast(&part->sums[span_slot(kind, span)]), scales.offset, total);
     }
     return total;
 }
 
-static void store_totals(float *out, floats totals[GROUP_STRIPS], float scale, size_t count) {
-    floats scaled[GROUP_STRIPS];
+static void store_totals(float *out, vf32 totals[GROUP_STRIPS], float scale, size_t count) {
+    vf32 scaled[GROUP_STRIPS];
     UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
         scaled[strip] = totals[strip] * scale;
     }
@@ -78,21 +78,21 @@ static void store_totals(float *out, floats totals[GROUP_STRIPS], float scale, s
 
 // ---- One token ----
 
-SPECIALIZED floats multiply_strip(packed_strip strip, const trv_quantized_part *parts, floats total,
+SIMD_INLINE vf32 multiply_strip(packed_strip strip, const trv_quantized_part *parts, vf32 total,
                                   uintptr_t ahead, size_t ahead_size) {
     layout kind = layout_of(strip.dtype);
     size_t span_words = PART_WORDS / spans_per_part(kind);
     size_t part_count = parts_per_block(strip.dtype);
     block_scales scales = read_block_scales(strip);
 
-    UNROLLED for (size_t part = 0; part < part_count; part++) {
+    UNROLLED_IF_TUNED for (size_t part = 0; part < part_count; part++) {
         prefetch(ahead + part * ahead_size / part_count, ahead_size / part_count);
-        UNROLLED for (size_t span = 0; span < spans_per_part(kind); span++) {
+        UNROLLED_IF_TUNED for (size_t span = 0; span < spans_per_part(kind); span++) {
             size_t first = part * TRV_PART_DEPTH + span * span_words * 4;
-            words sum =
+            vu32 sum =
                 start_span(kind, trv_quant_types[strip.dtype].codes.centre, &parts[part], span);
             UNROLLED for (size_t index = first; index < first + span_words * 4; index += 4) {
-                words codes = broadcast(parts[part].codes + index % TRV_PART_DEPTH);
+                vu32 codes = broadcast(parts[part].codes + index % TRV_PART_DEPTH);
                 sum = add_products(kind, sum, read_codes(strip, index), codes);
                 KEEP_IN_REGISTER(sum);
             }
@@ -105,14 +105,14 @@ SPECIALIZED floats multiply_strip(packed_strip strip, const trv_quantized_part *
 }
 
 // Each stream takes a run of groups, and the streams take turns a block at a time.
-SPECIALIZED void multiply_vector(trv_dtype dtype, size_t block_size, const trv_matmul_block *block) {
+SIMD_INLINE void multiply_vector(trv_dtype dtype, size_t block_size, const trv_matmul_block *block) {
     const trv_quantized_row *token = block->tokens;
     const trv_quantized_part *end = token->parts + block->depth / TRV_PART_DEPTH;
     size_t row_size = trv_dtype_bytes(dtype, block->depth);
     size_t run = trv_round_up(trv_divide_up(block->row_count, STREAMS), TRV_GROUP_ROWS);
 
     for (size_t first = 0; first < run; first += TRV_GROUP_ROWS) {
-        floats totals[STREAMS][GROUP_STRIPS] = {0};
+        vf32 totals[STREAMS][GROUP_STRIPS] = {0};
         size_t stream_count = trv_divide_up(block->row_count - first, run);
         const uint8_t *weights = (const uint8_t *)block->weights + first * row_size;
 
@@ -122,10 +122,10 @@ SPECIALIZED void multiply_vector(trv_dtype dtype, size_t block_size, const trv_m
                 const uint8_t *packed = weights + stream * run * row_size;
                 uintptr_t ahead =
                     (uintptr_t)packed + TRV_MAX(PREFETCH_DISTANCE, TRV_GROUP_ROWS * block_size);
-                _Pragma("GCC unroll 1") for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
+                NOT_UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
                     totals[stream][strip] = multiply_strip(
                         (packed_strip){dtype, packed, strip}, parts, totals[stream][strip],
-                        ahead + strip * STRIP_ROWS * block_size, STRIP_ROWS * block_size);
+                        ahead + strip * LANES * block_size, LANES * block_size);
                 }
             }
         }
@@ -141,34 +141,34 @@ SPECIALIZED void multiply_vector(trv_dtype dtype, size_t block_size, const trv_m
 
 // 32 columns of a group, unpacked.
 typedef struct panel_part {
-    words codes[PART_WORDS][GROUP_STRIPS];
+    vu32 codes[PART_WORDS][GROUP_STRIPS];
     struct {
-        floats scales[GROUP_STRIPS];
-        floats offsets[GROUP_STRIPS];
+        vf32 scales[GROUP_STRIPS];
+        vf32 offsets[GROUP_STRIPS];
     } spans[2];
 } panel_part;
 
 typedef struct panel {
     panel_part parts[PANEL_PARTS];
-    floats totals[TRV_MATMUL_MAX_TOKENS][GROUP_STRIPS];
+    vf32 totals[TRV_MATMUL_MAX_TOKENS][GROUP_STRIPS];
 } panel;
 
 _Static_assert(sizeof(panel) <= TRV_MATMUL_SCRATCH_SIZE, "the panel must fit the scratch memory");
 
-SPECIALIZED void unpack_strip(packed_strip strip, panel_part *parts) {
+SIMD_INLINE void unpack_strip(packed_strip strip, panel_part *parts) {
     layout kind = layout_of(strip.dtype);
     unsigned recentring = (centre_of(kind) - trv_quant_types[strip.dtype].codes.centre) * 0x01010101U;
     block_scales scales = read_block_scales(strip);
 
-    UNROLLED for (size_t part = 0; part < parts_per_block(strip.dtype); part++) {
-        words codes[PART_WORDS];
+    UNROLLED_IF_TUNED for (size_t part = 0; part < parts_per_block(strip.dtype); part++) {
+        vu32 codes[PART_WORDS];
         UNROLLED for (size_t word = 0; word < PART_WORDS; word++) {
             codes[word] = read_codes(strip, part * TRV_PART_DEPTH + 4 * word) + recentring;
         }
         UNROLLED for (size_t word = 0; word < PART_WORDS; word++) {
             parts[part].codes[word][strip.index] = codes[word];
         }
-        UNROLLED for (size_t span = 0; span < spans_per_part(kind); span++) {
+        UNROLLED_IF_TUNED for (size_t span = 0; span < spans_per_part(kind); span++) {
             block_scales line = read_span_scales(strip, scales, part * TRV_PART_DEPTH + 16 * span);
             parts[part].spans[span].scales[strip.index] = line.scale;
             if (is_affine(kind)) {
@@ -178,10 +178,10 @@ SPECIALIZED void unpack_strip(packed_strip strip, panel_part *parts) {
     }
 }
 
-SPECIALIZED void unpack_panel(trv_dtype dtype, size_t block_size, panel_part *parts,
+SIMD_INLINE void unpack_panel(trv_dtype dtype, size_t block_size, panel_part *parts,
                               const uint8_t *packed, size_t part_count) {
     for (size_t part = 0; part < part_count; part += parts_per_block(dtype)) {
-        _Pragma("GCC unroll 1") for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
+        NOT_UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
             unpack_strip((packed_strip){dtype, packed, strip}, parts + part);
         }
         packed += TRV_GROUP_ROWS * block_size;
@@ -194,25 +194,29 @@ typedef struct tile {
     size_t part_count;
     const uint8_t *tokens; // The first token's first part.
     size_t token_pitch;
-    floats (*totals)[GROUP_STRIPS];
+    vf32 (*totals)[GROUP_STRIPS];
     uintptr_t ahead;
     size_t ahead_step;
 } tile;
 
-SPECIALIZED void multiply_span(layout kind, size_t token_count, const panel_part *weights,
+SIMD_INLINE void multiply_span(layout kind, size_t token_count, const panel_part *weights,
                                const trv_quantized_part *const parts[], size_t span,
-                               size_t first_strip, floats (*totals)[GROUP_STRIPS]) {
-    words sums[TILE_TOKENS][TILE_STRIPS];
+                               size_t first_strip, vf32 (*totals)[GROUP_STRIPS]) {
+    vu32 sums[TILE_TOKENS][TILE_STRIPS];
     size_t span_words = PART_WORDS / spans_per_part(kind);
 
-    UNROLLED for (size_t step = 0; step < span_words; step++) {
+    UNROLLED for (size_t token = 0; token < token_count; token++) {
+        UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
+            sums[token][strip] = start_span(kind, centre_of(kind), parts[token], span);
+        }
+    }
+
+    UNROLLED_IF_TUNED for (size_t step = 0; step < span_words; step++) {
         size_t word = span * span_words + step;
         UNROLLED for (size_t token = 0; token < token_count; token++) {
-            words codes = broadcast(parts[token]->codes + 4 * word);
+            vu32 codes = broadcast(parts[token]->codes + 4 * word);
             UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
-                words sum = step > 0 ? sums[token][strip]
-                                     : start_span(kind, centre_of(kind), parts[token], span);
-                sum = add_products(kind, sum, weights->codes[word][first_strip + strip], codes);
+                vu32 sum = add_products(kind, sums[token][strip], weights->codes[word][first_strip + strip], codes);
                 KEEP_IN_REGISTER(sum);
                 sums[token][strip] = sum;
             }
@@ -223,11 +227,11 @@ SPECIALIZED void multiply_span(layout kind, size_t token_count, const panel_part
     UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
         scales[strip].scale = weights->spans[span].scales[first_strip + strip];
         scales[strip].offset =
-            is_affine(kind) ? weights->spans[span].offsets[first_strip + strip] : (floats){0};
+            is_affine(kind) ? weights->spans[span].offsets[first_strip + strip] : (vf32){0};
     }
     UNROLLED for (size_t token = 0; token < token_count; token++) {
-        floats *total = &totals[token][first_strip];
-        floats finished[TILE_STRIPS];
+        vf32 *total = &totals[token][first_strip];
+        vf32 finished[TILE_STRIPS];
         UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
             finished[strip] = finish_span(kind, total[strip], sums[token][strip], scales[strip],
                                           parts[token], span);
@@ -238,7 +242,7 @@ SPECIALIZED void multiply_span(layout kind, size_t token_count, const panel_part
     }
 }
 
-SPECIALIZED void multiply_tile(layout kind, size_t token_count, tile at) {
+SIMD_INLINE void multiply_tile(layout kind, size_t token_count, tile at) {
     for (size_t part = 0; part < at.part_count; part++, at.ahead += at.ahead_step) {
         prefetch(at.ahead, at.ahead_step);
         const trv_quantized_part *parts[TILE_TOKENS];
@@ -246,8 +250,8 @@ SPECIALIZED void multiply_tile(layout kind, size_t token_count, tile at) {
             parts[token] = (const trv_quantized_part *)(at.tokens + token * at.token_pitch) + part;
         }
 
-        _Pragma("GCC unroll 1") for (size_t strip = 0; strip < GROUP_STRIPS; strip += TILE_STRIPS) {
-            UNROLLED for (size_t span = 0; span < spans_per_part(kind); span++) {
+        NOT_UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip += TILE_STRIPS) {
+            UNROLLED_IF_TUNED for (size_t span = 0; span < spans_per_part(kind); span++) {
                 multiply_span(kind, token_count, &at.parts[part], parts, span, strip, at.totals);
 
                 // The integer sums fill the registers, so the totals are best left in memory.
@@ -257,7 +261,7 @@ SPECIALIZED void multiply_tile(layout kind, size_t token_count, tile at) {
     }
 }
 
-SPECIALIZED void choose_tile(layout kind, size_t token_count, const tile *at) {
+SIMD_INLINE void choose_tile(layout kind, size_t token_count, const tile *at) {
     switch (token_count) {
     case 2:
         multiply_tile(kind, 2, *at);

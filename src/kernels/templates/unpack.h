@@ -12,7 +12,7 @@ typedef enum layout {
     LAYOUT_COUNT,
 } layout;
 
-SPECIALIZED layout layout_of(trv_dtype dtype) {
+SIMD_INLINE layout layout_of(trv_dtype dtype) {
     const trv_quant_traits *traits = &trv_quant_types[dtype];
     int bits = traits->codes.low.bits + traits->codes.high.bits;
     if (traits->has_levels || bits == 8) {
@@ -24,15 +24,15 @@ SPECIALIZED layout layout_of(trv_dtype dtype) {
     return traits->span == 32 && bits <= 5 ? CENTRED_32 : CENTRED_16;
 }
 
-SPECIALIZED size_t spans_per_part(layout kind) {
+SIMD_INLINE size_t spans_per_part(layout kind) {
     return kind == CENTRED_16 || kind == AFFINE_16 ? 2 : 1;
 }
 
-SPECIALIZED bool is_affine(layout kind) {
+SIMD_INLINE bool is_affine(layout kind) {
     return kind == AFFINE_32 || kind == AFFINE_16;
 }
 
-SPECIALIZED unsigned centre_of(layout kind) {
+SIMD_INLINE unsigned centre_of(layout kind) {
     return kind == CENTRED_32 ? 16 : kind == CENTRED_16 ? 32 : 0;
 }
 
@@ -43,24 +43,24 @@ typedef struct packed_strip {
     size_t index;
 } packed_strip;
 
-SPECIALIZED words read_word(packed_strip strip, size_t offset) {
-    return load_words(strip.block + TRV_GROUP_ROWS * offset + strip.index * sizeof(words));
+SIMD_INLINE vu32 read_word(packed_strip strip, size_t offset) {
+    return load_words(strip.block + TRV_GROUP_ROWS * offset + strip.index * sizeof(vu32));
 }
 
 // Four fields from `index` on, a byte each, moved up by `position` bits.
-SPECIALIZED words read_plane(packed_strip strip, trv_bit_plane plane, size_t index,
+SIMD_INLINE vu32 read_plane(packed_strip strip, trv_bit_plane plane, size_t index,
                              unsigned position) {
     plane.run = TRV_MAX(plane.run, 4);
-    words word = read_word(strip, trv_bit_plane_byte(plane, index));
+    vu32 word = read_word(strip, trv_bit_plane_byte(plane, index));
     unsigned shift = trv_bit_plane_shift(plane, index);
     word = shift >= position ? word >> (shift - position) : word << (position - shift);
     return word & (((1U << plane.bits) - 1) << position) * 0x01010101U;
 }
 
 // The codes of weights `index` to `index` + 3, before they are centred.
-SPECIALIZED words read_codes(packed_strip strip, size_t index) {
+SIMD_INLINE vu32 read_codes(packed_strip strip, size_t index) {
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
-    words codes = read_plane(strip, traits->codes.low, index, 0);
+    vu32 codes = read_plane(strip, traits->codes.low, index, 0);
     if (traits->codes.high.bits > 0) {
         codes |= read_plane(strip, traits->codes.high, index, traits->codes.low.bits);
     }
@@ -68,19 +68,19 @@ SPECIALIZED words read_codes(packed_strip strip, size_t index) {
 }
 
 // Some bits of one byte of the block. All eight of them are signed.
-SPECIALIZED ints read_bits(packed_strip strip, size_t byte, unsigned shift, unsigned bits) {
-    words word = read_word(strip, byte / 4 * 4);
+SIMD_INLINE vi32 read_bits(packed_strip strip, size_t byte, unsigned shift, unsigned bits) {
+    vu32 word = read_word(strip, byte / 4 * 4);
     shift += byte % 4 * 8;
-    return bits == 8 ? (ints)(word << (24 - shift)) >> 24 : (ints)(word >> shift & ((1U << bits) - 1));
+    return bits == 8 ? (vi32)(word << (24 - shift)) >> 24 : (vi32)(word >> shift & ((1U << bits) - 1));
 }
 
-SPECIALIZED ints read_field(packed_strip strip, trv_bit_plane plane, size_t index) {
+SIMD_INLINE vi32 read_field(packed_strip strip, trv_bit_plane plane, size_t index) {
     return read_bits(strip, trv_bit_plane_byte(plane, index), trv_bit_plane_shift(plane, index),
                      plane.bits);
 }
 
 // The sub-scale of a span if `which` is 0, and its sub-minimum if it is 1.
-SPECIALIZED ints read_sub_scale(packed_strip strip, size_t span, unsigned which) {
+SIMD_INLINE vi32 read_sub_scale(packed_strip strip, size_t span, unsigned which) {
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
     trv_bit_field field = traits->sub_field;
     size_t byte = field.low.offset + span;
@@ -94,7 +94,7 @@ SPECIALIZED ints read_sub_scale(packed_strip strip, size_t span, unsigned which)
                               read_bits(strip, byte + 4, 4 * which, 4);
     }
 
-    ints value = read_field(strip, field.low, span);
+    vi32 value = read_field(strip, field.low, span);
     if (field.high.bits > 0) {
         value |= read_field(strip, field.high, span) << field.low.bits;
     }
@@ -102,33 +102,33 @@ SPECIALIZED ints read_sub_scale(packed_strip strip, size_t span, unsigned which)
 }
 
 // The block's scale if `which` is 0, and its minimum if it is 1.
-SPECIALIZED floats read_half(packed_strip strip, unsigned which) {
+SIMD_INLINE vf32 read_half(packed_strip strip, unsigned which) {
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
     if (traits->has_minimum || strip.dtype == TRV_IQ4_XS) {
         return low_f16(read_word(strip, traits->scale_offset) >> 16 * which);
     }
-    return load_f16(strip.block + TRV_GROUP_ROWS * traits->scale_offset +
-                    strip.index * STRIP_ROWS * sizeof(uint16_t));
+    const uint16_t *halves = (const uint16_t *)(strip.block + TRV_GROUP_ROWS * traits->scale_offset);
+    return simd_load_f16(halves + strip.index * LANES);
 }
 
 // What is shared by a whole block, and so read once.
 typedef struct block_scales {
-    floats scale;
-    floats offset;
+    vf32 scale;
+    vf32 offset;
 } block_scales;
 
-SPECIALIZED block_scales read_block_scales(packed_strip strip) {
+SIMD_INLINE block_scales read_block_scales(packed_strip strip) {
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
     block_scales scales = {read_half(strip, 0)};
     if (traits->has_minimum) {
-        floats minimum = read_half(strip, 1);
+        vf32 minimum = read_half(strip, 1);
         scales.offset = traits->sub_scales == TRV_SUB_SCALES_NONE ? minimum : -minimum;
     }
     return scales;
 }
 
 // The scale and the offset of weight `index`. Both products are exact.
-SPECIALIZED block_scales read_span_scales(packed_strip strip, block_scales scales, size_t index) {
+SIMD_INLINE block_scales read_span_scales(packed_strip strip, block_scales scales, size_t index) {
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
     if (traits->sub_scales != TRV_SUB_SCALES_NONE) {
         scales.scale *= to_floats(read_sub_scale(strip, index / traits->span, 0));

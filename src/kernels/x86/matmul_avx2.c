@@ -6,7 +6,7 @@
 #include "kernels/templates/rounding.h"
 
 // As integers, the bits of magnitudes are in order, with NaN above infinity.
-SPECIALIZED __m256i part_magnitudes(const float *in) {
+SIMD_INLINE __m256i part_magnitudes(const float *in) {
     __m256i largest = (__m256i)(load_words(in) & 0x7FFFFFFF);
     UNROLLED for (size_t i = 8; i < TRV_PART_DEPTH; i += 8) {
         largest = _mm256_max_epi32(largest, (__m256i)(load_words(in + i) & 0x7FFFFFFF));
@@ -14,17 +14,17 @@ SPECIALIZED __m256i part_magnitudes(const float *in) {
     return largest;
 }
 
-SPECIALIZED uint32_t largest_lane(__m256i lanes) {
+SIMD_INLINE uint32_t largest_lane(__m256i lanes) {
     __m128i half = _mm_max_epi32(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1));
     half = _mm_max_epi32(half, _mm_shuffle_epi32(half, _MM_SHUFFLE(1, 0, 3, 2)));
     half = _mm_max_epi32(half, _mm_shuffle_epi32(half, _MM_SHUFFLE(2, 3, 0, 1)));
     return (uint32_t)_mm_cvtsi128_si32(half);
 }
 
-SPECIALIZED __m256i round_part(const float *in, float factor) {
+SIMD_INLINE __m256i round_part(const float *in, float factor) {
     __m256i codes[4];
     UNROLLED for (size_t i = 0; i < 4; i++) {
-        codes[i] = _mm256_cvtps_epi32(load_floats(in + 8 * i) * factor);
+        codes[i] = _mm256_cvtps_epi32(simd_load(in + 8 * i) * factor);
     }
 
     // Packing works within each half of a vector, and leaves the words out of order.
@@ -33,7 +33,7 @@ SPECIALIZED __m256i round_part(const float *in, float factor) {
     return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
-SPECIALIZED void store_codes(trv_quantized_part *part, __m256i codes) {
+SIMD_INLINE void store_codes(trv_quantized_part *part, __m256i codes) {
     __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi8(1), codes);
     pairs = _mm256_add_epi16(pairs, _mm256_shuffle_epi32(pairs, _MM_SHUFFLE(1, 0, 3, 2)));
     pairs = _mm256_add_epi16(pairs, _mm256_shuffle_epi32(pairs, _MM_SHUFFLE(2, 3, 0, 1)));
@@ -66,8 +66,8 @@ static void round_to_bytes(void *out, const float *in, size_t depth) {
     }
 }
 
-void trv_matmul_kernels_avx2(trv_matmul_kernels *kernels) {
-    kernels->floats = multiply_floats;
-    kernels->quantized = multiply_quantized;
-    kernels->to_form[TRV_FORM_BYTES] = round_to_bytes;
-}
+const trv_matmul_kernels TRV_TIER(trv_matmul_kernels) = {
+    .floats = multiply_floats,
+    .quantized = multiply_quantized,
+    .to_form = {[TRV_FORM_BYTES] = round_to_bytes},
+};
