@@ -6,5 +6,6 @@ trv_matmul_method trv_find_matmul_method(trv_isa isa, trv_dtype dtype, size_t to
     if (trv_dtype_is(dtype, TRV_KIND_FLOAT)) {
         return (trv_matmul_method){TRV_FORM_F32, NULL, kernels->floats};
     }
-    return (trv_matmul_method){TRV_FORM_BYTES, kernels->to_form[TRV_FORM_BYTES], kernels->quantized};
+    return (trv_matmul_method){TRV_FORM_BYTES, kernels->to_form[TRV_FORM_BYTES],
+                               kernels->quantized};
 }

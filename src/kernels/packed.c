@@ -74,7 +74,8 @@ static inline void interleave(uint8_t *group, const uint8_t *rows, size_t row_co
                               size_t size) {
     for (size_t k = 0; k < depth; k++) {
         for (size_t row = 0; row < row_count; row++) {
-            memcpy(group + (k * TRV_GROUP_ROWS + row) * size, rows + (row * depth + k) * size, size);
+            memcpy(group + (k * TRV_GROUP_ROWS + row) * size, rows + (row * depth + k) * size,
+                   size);
         }
     }
 }

@@ -6,7 +6,7 @@
 #include "support/kernel_check.h"
 #include "tensor/half.h"
 
-#define FOR_EACH_WEIGHT_TYPE(dtype)                                      \
+#define FOR_EACH_WEIGHT_TYPE(dtype)                                   \
     for (trv_dtype dtype = TRV_F16; dtype < TRV_DTYPE_COUNT; dtype++) \
         if (trv_dtype_is_packable(dtype))
 
@@ -65,7 +65,8 @@ static product random_product(kernel_trial *trial, trv_dtype dtype, size_t most_
 static float *multiply(kernel_trial *trial, const product *p, size_t step) {
     trv_matmul_method method = trv_find_matmul_method(trial->isa, p->dtype, step);
     size_t pitch = trv_form_row_size(method.form, p->depth);
-    uint8_t *tokens = method.to_form ? trial_bytes(trial, p->token_count * pitch) : (void *)p->tokens;
+    uint8_t *tokens =
+        method.to_form ? trial_bytes(trial, p->token_count * pitch) : (void *)p->tokens;
     for (size_t token = 0; method.to_form && token < p->token_count; token++) {
         method.to_form(tokens + token * pitch, p->tokens + token * p->depth, p->depth);
     }
@@ -148,7 +149,8 @@ static void trial_of_unpacking(kernel_trial *trial, const void *context) {
     void *found = trial_bytes(trial, size);
     for (size_t row = 0; row < p.rows; row++) {
         trv_unpack_row(p.dtype, found, p.packed, p.depth, row, start, p.depth - start);
-        assert_memory_equal(found, p.weights + trv_dtype_bytes(p.dtype, row * p.depth + start), size);
+        assert_memory_equal(found, p.weights + trv_dtype_bytes(p.dtype, row * p.depth + start),
+                            size);
     }
 }
 

@@ -16,7 +16,7 @@
 
 SIMD_INLINE vf32 fused_lanes(vf32 a, vf32 b, vf32 c) {
     return (vf32){fmaf(a[0], b[0], c[0]), fmaf(a[1], b[1], c[1]), fmaf(a[2], b[2], c[2]),
-                    fmaf(a[3], b[3], c[3])};
+                  fmaf(a[3], b[3], c[3])};
 }
 
 #if defined(__x86_64__)

@@ -23,16 +23,15 @@ SIMD_INLINE vf32 load_weights(trv_dtype dtype, const uint8_t *group, size_t k, s
 
 // A group times a few tokens. On the way it prefetches `ahead_step` bytes for each k.
 typedef struct float_tile {
+    vf32 sums[FLOAT_TILE_TOKENS][GROUP_STRIPS];
     const trv_matmul_block *block;
     const uint8_t *weights;
-    size_t row_count;
     const uint8_t *tokens;
-    float *out;
     uintptr_t ahead;
     size_t ahead_step;
 } float_tile;
 
-SIMD_INLINE void multiply_float_tile(trv_dtype dtype, size_t token_count, const float_tile *tile) {
+SIMD_INLINE void multiply_float_tile(trv_dtype dtype, size_t token_count, float_tile *tile) {
     const trv_matmul_block *block = tile->block;
     const float *tokens[FLOAT_TILE_TOKENS];
     vf32 sums[FLOAT_TILE_TOKENS][GROUP_STRIPS];
@@ -56,15 +55,13 @@ SIMD_INLINE void multiply_float_tile(trv_dtype dtype, size_t token_count, const 
     }
 
     UNROLLED for (size_t token = 0; token < token_count; token++) {
-        vf32 group[GROUP_STRIPS];
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
-            group[strip] = sums[token][strip];
+            tile->sums[token][strip] = sums[token][strip];
         }
-        store_group(tile->out + token * block->out_pitch, group, tile->row_count);
     }
 }
 
-SIMD_INLINE void choose_float_tile(trv_dtype dtype, size_t token_count, const float_tile *tile) {
+SIMD_INLINE void choose_float_tile(trv_dtype dtype, size_t token_count, float_tile *tile) {
     switch (token_count) {
     case 2:
         multiply_float_tile(dtype, 2, tile);
@@ -83,37 +80,12 @@ SIMD_INLINE void choose_float_tile(trv_dtype dtype, size_t token_count, const fl
     }
 }
 
-// While the tiles pass over one group, they fetch the next between them.
-SIMD_INLINE void multiply_float_tiles(trv_dtype dtype, const trv_matmul_block *block) {
-    size_t group_size = TRV_GROUP_ROWS * block->depth * weight_size(dtype);
-    size_t tile_count = trv_divide_up(block->token_count, FLOAT_TILE_TOKENS);
-    float_tile tile = {block, block->weights};
-    tile.ahead_step = trv_divide_up(TRV_GROUP_ROWS * weight_size(dtype), tile_count);
-
-    for (size_t row = 0; row < block->row_count; row += TRV_GROUP_ROWS) {
-        tile.row_count = block->row_count - row;
-        tile.ahead =
-            (uintptr_t)tile.weights + (tile_count > 1 ? group_size : FLOAT_PREFETCH_DISTANCE);
-
-        for (size_t token = 0, left = tile_count; left > 0; left--) {
-            size_t count = next_tile_size(block->token_count - token, left);
-            tile.tokens = (const uint8_t *)block->tokens + token * block->token_pitch;
-            tile.out = block->out + token * block->out_pitch + row;
-            choose_float_tile(dtype, count, &tile);
-            tile.ahead += tile.ahead_step * block->depth;
-            token += count;
-        }
-        tile.weights += group_size;
-    }
-}
-
+// One group from each stream, times one token.
 SIMD_INLINE void multiply_float_streams(trv_dtype dtype, const trv_matmul_block *block,
-                                        const size_t rows[FLOAT_STREAMS]) {
-    const uint8_t *groups[FLOAT_STREAMS];
+                                        const uint8_t *const groups[FLOAT_STREAMS],
+                                        vf32 out[FLOAT_STREAMS][GROUP_STRIPS]) {
     vf32 sums[FLOAT_STREAMS][GROUP_STRIPS];
     UNROLLED for (size_t stream = 0; stream < FLOAT_STREAMS; stream++) {
-        groups[stream] =
-            (const uint8_t *)block->weights + rows[stream] * block->depth * weight_size(dtype);
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
             sums[stream][strip] = (vf32){0};
         }
@@ -132,46 +104,90 @@ SIMD_INLINE void multiply_float_streams(trv_dtype dtype, const trv_matmul_block 
     }
 
     UNROLLED for (size_t stream = 0; stream < FLOAT_STREAMS; stream++) {
-        vf32 group[GROUP_STRIPS];
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
-            group[strip] = sums[stream][strip];
+            out[stream][strip] = sums[stream][strip];
         }
-        store_group(block->out + rows[stream], group, block->row_count - rows[stream]);
+    }
+}
+
+typedef struct float_kernels {
+    void (*tile)(size_t token_count, float_tile *tile);
+    void (*streams)(const trv_matmul_block *block, const uint8_t *const groups[],
+                    vf32 (*out)[GROUP_STRIPS]);
+} float_kernels;
+
+#define FLOAT_KERNELS(name, dtype)                                                           \
+    static void tile_##name(size_t token_count, float_tile *tile) {                          \
+        choose_float_tile(dtype, token_count, tile);                                         \
+    }                                                                                        \
+    static void streams_##name(const trv_matmul_block *block, const uint8_t *const groups[], \
+                               vf32(*out)[GROUP_STRIPS]) {                                   \
+        multiply_float_streams(dtype, block, groups, out);                                   \
+    }
+
+FLOAT_KERNELS(f16, TRV_F16)
+FLOAT_KERNELS(bf16, TRV_BF16)
+FLOAT_KERNELS(f32, TRV_F32)
+
+static const float_kernels float_types[TRV_F32 + 1] = {
+    [TRV_F16] = {tile_f16, streams_f16},
+    [TRV_BF16] = {tile_bf16, streams_bf16},
+    [TRV_F32] = {tile_f32, streams_f32},
+};
+
+// While the tiles pass over one group, they fetch the next between them.
+static void multiply_float_tiles(const trv_matmul_block *block) {
+    size_t column_size = TRV_GROUP_ROWS * weight_size(block->dtype);
+    size_t group_size = column_size * block->depth;
+    size_t tile_count = trv_divide_up(block->token_count, FLOAT_TILE_TOKENS);
+    size_t distance = tile_count > 1 ? group_size : FLOAT_PREFETCH_DISTANCE;
+
+    float_tile tile;
+    tile.block = block;
+    tile.weights = block->weights;
+    tile.ahead_step = trv_divide_up(column_size, tile_count);
+
+    for (size_t row = 0; row < block->row_count; row += TRV_GROUP_ROWS) {
+        tile.ahead = (uintptr_t)tile.weights + distance;
+        for (size_t token = 0, left = tile_count; left > 0; left--) {
+            size_t count = next_tile_size(block->token_count - token, left);
+            tile.tokens = (const uint8_t *)block->tokens + token * block->token_pitch;
+            float_types[block->dtype].tile(count, &tile);
+            tile.ahead += tile.ahead_step * block->depth;
+
+            for (size_t i = 0; i < count; i++, token++) {
+                store_group(block->out + token * block->out_pitch + row, tile.sums[i],
+                            block->row_count - row);
+            }
+        }
+        tile.weights += group_size;
     }
 }
 
 // Each stream takes a run of groups. One that has run out repeats the first stream's group.
-SIMD_INLINE void multiply_float_vector(trv_dtype dtype, const trv_matmul_block *block) {
+static void multiply_float_vector(const trv_matmul_block *block) {
+    size_t row_size = block->depth * weight_size(block->dtype);
     size_t run = trv_round_up(trv_divide_up(block->row_count, FLOAT_STREAMS), TRV_GROUP_ROWS);
+
     for (size_t first = 0; first < run; first += TRV_GROUP_ROWS) {
-        size_t rows[FLOAT_STREAMS];
-        for (size_t stream = 0; stream < FLOAT_STREAMS; stream++) {
-            size_t row = first + stream * run;
-            rows[stream] = row < block->row_count ? row : first;
+        const uint8_t *groups[FLOAT_STREAMS];
+        for (size_t stream = 0, row = first; stream < FLOAT_STREAMS; stream++, row += run) {
+            groups[stream] =
+                (const uint8_t *)block->weights + (row < block->row_count ? row : first) * row_size;
         }
-        multiply_float_streams(dtype, block, rows);
+
+        vf32 sums[FLOAT_STREAMS][GROUP_STRIPS];
+        float_types[block->dtype].streams(block, groups, sums);
+        for (size_t stream = 0, row = first; row < block->row_count; stream++, row += run) {
+            store_group(block->out + row, sums[stream], block->row_count - row);
+        }
     }
 }
 
-#define FLOAT_KERNEL(name, dtype)                                              \
-    static __attribute__((noinline)) void name(const trv_matmul_block *block) { \
-        if (block->token_count == 1) {                                         \
-            multiply_float_vector(dtype, block);                               \
-        } else {                                                               \
-            multiply_float_tiles(dtype, block);                                \
-        }                                                                      \
-    }
-
-FLOAT_KERNEL(multiply_f32, TRV_F32)
-FLOAT_KERNEL(multiply_f16, TRV_F16)
-FLOAT_KERNEL(multiply_bf16, TRV_BF16)
-
 static void multiply_floats(const trv_matmul_block *block) {
-    if (block->dtype == TRV_F32) {
-        multiply_f32(block);
-    } else if (block->dtype == TRV_F16) {
-        multiply_f16(block);
+    if (block->token_count == 1) {
+        multiply_float_vector(block);
     } else {
-        multiply_bf16(block);
+        multiply_float_tiles(block);
     }
 }

@@ -14,6 +14,12 @@
 #ifndef PD
 #define PD 1024
 #endif
+#ifndef KD
+#define KD 4
+#endif
+#ifndef SU
+#define SU NOT_UNROLLED
+#endif
 #ifndef NS
 #define NS 4
 #endif
@@ -40,7 +46,7 @@ SIMD_INLINE size_t span_slot(layout kind, size_t span) {
 // A span's integer sums are 32 bits wide for signed codes, and otherwise pairs of 16 bits, which
 // may wrap on their way to a total that fits. They start at what centres codes around `centre`.
 SIMD_INLINE vu32 start_span(layout kind, unsigned centre, const trv_quantized_part *part,
-                             size_t span) {
+                            size_t span) {
     if (centre_of(kind) == 0) {
         return (vu32){0};
     }
@@ -56,11 +62,10 @@ SIMD_INLINE vu32 add_products(layout kind, vu32 sum, vu32 weights, vu32 codes) {
 }
 
 SIMD_INLINE vf32 finish_span(layout kind, vf32 total, vu32 sum, block_scales scales,
-                               const trv_quantized_part *part, size_t span) {
-    vf32 product =
-        kind == SIGNED_32
-            ? to_floats((vi32)sum) * (vf32)broadcast(&part->float_multiplier)
-            : to_floats(widen_pairs((vu16)sum, (vu16)broadcast(part->multiplier)));
+                             const trv_quantized_part *part, size_t span) {
+    vf32 product = kind == SIGNED_32
+                       ? to_floats((vi32)sum) * (vf32)broadcast(&part->float_multiplier)
+                       : to_floats(widen_pairs((vu16)sum, (vu16)broadcast(part->multiplier)));
     total = fused(product, scales.scale, total);
     if (is_affine(kind)) {
         total = fused((vf32)broadcast(&part->sums[span_slot(kind, span)]), scales.offset, total);
@@ -78,34 +83,57 @@ static void store_totals(float *out, vf32 totals[GROUP_STRIPS], float scale, siz
 
 // ---- One token ----
 
-SIMD_INLINE vf32 multiply_strip(packed_strip strip, const trv_quantized_part *parts, vf32 total,
-                                  uintptr_t ahead, size_t ahead_size) {
+SIMD_INLINE vf32 multiply_part(packed_strip strip, block_scales scales, size_t start,
+                               const trv_quantized_part *part, vf32 total) {
     layout kind = layout_of(strip.dtype);
-    size_t span_words = PART_WORDS / spans_per_part(kind);
-    size_t part_count = parts_per_block(strip.dtype);
-    block_scales scales = read_block_scales(strip);
+    size_t span_depth = TRV_PART_DEPTH / spans_per_part(kind);
 
-    UNROLLED_IF_TUNED for (size_t part = 0; part < part_count; part++) {
-        prefetch(ahead + part * ahead_size / part_count, ahead_size / part_count);
-        UNROLLED_IF_TUNED for (size_t span = 0; span < spans_per_part(kind); span++) {
-            size_t first = part * TRV_PART_DEPTH + span * span_words * 4;
-            vu32 sum =
-                start_span(kind, trv_quant_types[strip.dtype].codes.centre, &parts[part], span);
-            UNROLLED for (size_t index = first; index < first + span_words * 4; index += 4) {
-                vu32 codes = broadcast(parts[part].codes + index % TRV_PART_DEPTH);
-                sum = add_products(kind, sum, read_codes(strip, index), codes);
-                KEEP_IN_REGISTER(sum);
-            }
-            total = finish_span(kind, total, sum, read_span_scales(strip, scales, first),
-                                &parts[part], span);
+    UNROLLED_IF_TUNED for (size_t span = 0; span < spans_per_part(kind); span++) {
+        size_t first = span * span_depth;
+        vu32 sum = start_span(kind, trv_quant_types[strip.dtype].codes.centre, part, span);
+        UNROLLED for (size_t step = 0; step < span_depth; step += 4) {
+            vu32 codes = broadcast(part->codes + first + step);
+            sum = add_products(kind, sum, read_codes(strip, start + first + step), codes);
+            KEEP_IN_REGISTER(sum);
         }
-        __asm__ volatile("" ::: "memory");
+        total = finish_span(kind, total, sum, read_span_scales(strip, scales, start + first), part,
+                            span);
     }
     return total;
 }
 
+// One block from each stream. The streams take turns a part at a time, and prefetch as they go.
+SIMD_INLINE void multiply_streams(trv_dtype dtype, size_t block_size, const uint8_t *weights,
+                                  size_t stream_pitch, size_t stream_count,
+                                  const trv_quantized_part *parts, vf32 (*totals)[GROUP_STRIPS]) {
+    size_t part_count = parts_per_block(dtype);
+    size_t strip_size = LANES * block_size / part_count;
+    size_t distance =
+        PREFETCH_DISTANCE + (part_count > 1 ? TRV_GROUP_ROWS * block_size * KD / 4 : 0);
+    block_scales scales[STREAMS][GROUP_STRIPS];
+
+    UNROLLED_IF_TUNED for (size_t part = 0; part < part_count; part++) {
+        NOT_UNROLLED for (size_t stream = 0; stream < stream_count; stream++) {
+            const uint8_t *packed = weights + stream * stream_pitch;
+            prefetch((uintptr_t)packed + distance + part * GROUP_STRIPS * strip_size,
+                     GROUP_STRIPS * strip_size);
+            SU for (size_t index = 0; index < GROUP_STRIPS; index++) {
+                packed_strip strip = {dtype, packed, index};
+                if (part == 0) {
+                    scales[stream][index] = read_block_scales(strip);
+                }
+                totals[stream][index] =
+                    multiply_part(strip, scales[stream][index], part * TRV_PART_DEPTH, &parts[part],
+                                  totals[stream][index]);
+            }
+            __asm__ volatile("" ::: "memory");
+        }
+    }
+}
+
 // Each stream takes a run of groups, and the streams take turns a block at a time.
-SIMD_INLINE void multiply_vector(trv_dtype dtype, size_t block_size, const trv_matmul_block *block) {
+SIMD_INLINE void multiply_vector(trv_dtype dtype, size_t block_size,
+                                 const trv_matmul_block *block) {
     const trv_quantized_row *token = block->tokens;
     const trv_quantized_part *end = token->parts + block->depth / TRV_PART_DEPTH;
     size_t row_size = trv_dtype_bytes(dtype, block->depth);
@@ -118,16 +146,8 @@ SIMD_INLINE void multiply_vector(trv_dtype dtype, size_t block_size, const trv_m
 
         for (const trv_quantized_part *parts = token->parts; parts < end;
              parts += parts_per_block(dtype), weights += TRV_GROUP_ROWS * block_size) {
-            for (size_t stream = 0; stream < stream_count; stream++) {
-                const uint8_t *packed = weights + stream * run * row_size;
-                uintptr_t ahead =
-                    (uintptr_t)packed + TRV_MAX(PREFETCH_DISTANCE, TRV_GROUP_ROWS * block_size);
-                NOT_UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
-                    totals[stream][strip] = multiply_strip(
-                        (packed_strip){dtype, packed, strip}, parts, totals[stream][strip],
-                        ahead + strip * LANES * block_size, LANES * block_size);
-                }
-            }
+            multiply_streams(dtype, block_size, weights, run * row_size, stream_count, parts,
+                             totals);
         }
 
         for (size_t stream = 0; stream < stream_count; stream++) {
@@ -157,7 +177,8 @@ _Static_assert(sizeof(panel) <= TRV_MATMUL_SCRATCH_SIZE, "the panel must fit the
 
 SIMD_INLINE void unpack_strip(packed_strip strip, panel_part *parts) {
     layout kind = layout_of(strip.dtype);
-    unsigned recentring = (centre_of(kind) - trv_quant_types[strip.dtype].codes.centre) * 0x01010101U;
+    unsigned recentring =
+        (centre_of(kind) - trv_quant_types[strip.dtype].codes.centre) * 0x01010101U;
     block_scales scales = read_block_scales(strip);
 
     UNROLLED_IF_TUNED for (size_t part = 0; part < parts_per_block(strip.dtype); part++) {
@@ -216,7 +237,8 @@ SIMD_INLINE void multiply_span(layout kind, size_t token_count, const panel_part
         UNROLLED for (size_t token = 0; token < token_count; token++) {
             vu32 codes = broadcast(parts[token]->codes + 4 * word);
             UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
-                vu32 sum = add_products(kind, sums[token][strip], weights->codes[word][first_strip + strip], codes);
+                vu32 sum = add_products(kind, sums[token][strip],
+                                        weights->codes[word][first_strip + strip], codes);
                 KEEP_IN_REGISTER(sum);
                 sums[token][strip] = sum;
             }
@@ -284,9 +306,9 @@ SIMD_INLINE void choose_tile(layout kind, size_t token_count, const tile *at) {
     }
 }
 
-#define TILE_KERNEL(kind)                                        \
+#define TILE_KERNEL(kind)                                         \
     static void tile_##kind(size_t token_count, const tile *at) { \
-        choose_tile(kind, token_count, at);                      \
+        choose_tile(kind, token_count, at);                       \
     }
 
 TILE_KERNEL(CENTRED_32)
@@ -306,16 +328,20 @@ typedef struct type_kernels {
     void (*unpack)(panel_part *parts, const uint8_t *packed, size_t part_count);
 } type_kernels;
 
-#define TYPE_KERNELS(dtype, block_size)                                                      \
-    static void vector_##dtype(const trv_matmul_block *block) {                              \
-        multiply_vector(dtype, block_size, block);                                           \
-    }                                                                                        \
+#define TYPE_KERNELS(dtype, block_size)                                                       \
+    static void vector_##dtype(const trv_matmul_block *block) {                               \
+        multiply_vector(dtype, block_size, block);                                            \
+    }                                                                                         \
     static void unpack_##dtype(panel_part *parts, const uint8_t *packed, size_t part_count) { \
-        unpack_panel(dtype, block_size, parts, packed, part_count);                          \
+        unpack_panel(dtype, block_size, parts, packed, part_count);                           \
     }
 #define TYPE_ROW(dtype, block_size) [dtype] = {vector_##dtype, unpack_##dtype},
 
-#define QUANTIZED_TYPES(X) X(TRV_Q8_0, 34) X(TRV_Q4_0, 18) X(TRV_Q4_1, 20) X(TRV_Q5_0, 22) X(TRV_Q5_1, 24) X(TRV_Q2_K, 84) X(TRV_Q3_K, 110) X(TRV_Q4_K, 144) X(TRV_Q5_K, 176) X(TRV_Q6_K, 210) X(TRV_IQ4_NL, 18) X(TRV_IQ4_XS, 136)
+#define QUANTIZED_TYPES(X)                                                                    \
+    X(TRV_Q8_0, 34)                                                                           \
+    X(TRV_Q4_0, 18) X(TRV_Q4_1, 20) X(TRV_Q5_0, 22) X(TRV_Q5_1, 24) X(TRV_Q2_K, 84)           \
+        X(TRV_Q3_K, 110) X(TRV_Q4_K, 144) X(TRV_Q5_K, 176) X(TRV_Q6_K, 210) X(TRV_IQ4_NL, 18) \
+            X(TRV_IQ4_XS, 136)
 
 QUANTIZED_TYPES(TYPE_KERNELS)
 static const type_kernels types[TRV_DTYPE_COUNT] = {QUANTIZED_TYPES(TYPE_ROW)};
@@ -336,7 +362,8 @@ static void multiply_group(const trv_matmul_block *block, const uint8_t *packed,
         types[block->dtype].unpack(work->parts, packed + part * part_size, at.part_count);
         at.ahead = (uintptr_t)packed + (part + PANEL_PARTS) * part_size;
 
-        const uint8_t *tokens = (const uint8_t *)(((const trv_quantized_row *)block->tokens)->parts + part);
+        const uint8_t *tokens =
+            (const uint8_t *)(((const trv_quantized_row *)block->tokens)->parts + part);
         for (size_t token = 0, left = tile_count; left > 0; left--) {
             size_t count = next_tile_size(block->token_count - token, left);
             at.tokens = tokens + token * block->token_pitch;
@@ -356,7 +383,8 @@ static void multiply_quantized(const trv_matmul_block *block) {
 
     panel *work = block->scratch;
     size_t row_size = trv_dtype_bytes(block->dtype, block->depth);
-    size_t part_size = TRV_GROUP_ROWS * trv_dtype_size(block->dtype) / parts_per_block(block->dtype);
+    size_t part_size =
+        TRV_GROUP_ROWS * trv_dtype_size(block->dtype) / parts_per_block(block->dtype);
     for (size_t row = 0; row < block->row_count; row += TRV_GROUP_ROWS) {
         multiply_group(block, (const uint8_t *)block->weights + row * row_size, part_size);
         for (size_t token = 0; token < block->token_count; token++) {

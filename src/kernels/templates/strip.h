@@ -23,7 +23,8 @@ SIMD_INLINE vf32 load_bf16(const uint16_t *from);
 // The f16 in the low half of each lane.
 SIMD_INLINE vf32 low_f16(vu32 pairs);
 
-// weights[2i] * codes[2i] + weights[2i+1] * codes[2i+1], of bytes. Codes are signed, and above -128.
+// weights[2i] * codes[2i] + weights[2i+1] * codes[2i+1], of bytes. Codes are signed, and above
+// -128.
 SIMD_INLINE vu16 unsigned_pairs(vu32 weights, vu32 codes);
 SIMD_INLINE vu16 signed_pairs(vu32 weights, vu32 codes);
 
@@ -59,10 +60,12 @@ SIMD_INLINE void prefetch(uintptr_t address, size_t size) {
 
 // Writes the sums of a group, of which only the first `count` may be wanted.
 SIMD_INLINE void store_group(float *out, const vf32 sums[GROUP_STRIPS], size_t count) {
-    if (count >= TRV_GROUP_ROWS) {
-        memcpy(out, sums, TRV_GROUP_ROWS * sizeof(float));
-    } else {
+    if (count < TRV_GROUP_ROWS) {
         memcpy(out, sums, count * sizeof(float));
+        return;
+    }
+    UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
+        simd_store(out + strip * LANES, sums[strip]);
     }
 }
 

@@ -49,7 +49,7 @@ SIMD_INLINE vu32 read_word(packed_strip strip, size_t offset) {
 
 // Four fields from `index` on, a byte each, moved up by `position` bits.
 SIMD_INLINE vu32 read_plane(packed_strip strip, trv_bit_plane plane, size_t index,
-                             unsigned position) {
+                            unsigned position) {
     plane.run = TRV_MAX(plane.run, 4);
     vu32 word = read_word(strip, trv_bit_plane_byte(plane, index));
     unsigned shift = trv_bit_plane_shift(plane, index);
@@ -71,7 +71,8 @@ SIMD_INLINE vu32 read_codes(packed_strip strip, size_t index) {
 SIMD_INLINE vi32 read_bits(packed_strip strip, size_t byte, unsigned shift, unsigned bits) {
     vu32 word = read_word(strip, byte / 4 * 4);
     shift += byte % 4 * 8;
-    return bits == 8 ? (vi32)(word << (24 - shift)) >> 24 : (vi32)(word >> shift & ((1U << bits) - 1));
+    return bits == 8 ? (vi32)(word << (24 - shift)) >> 24
+                     : (vi32)(word >> shift & ((1U << bits) - 1));
 }
 
 SIMD_INLINE vi32 read_field(packed_strip strip, trv_bit_plane plane, size_t index) {
@@ -107,7 +108,8 @@ SIMD_INLINE vf32 read_half(packed_strip strip, unsigned which) {
     if (traits->has_minimum || strip.dtype == TRV_IQ4_XS) {
         return low_f16(read_word(strip, traits->scale_offset) >> 16 * which);
     }
-    const uint16_t *halves = (const uint16_t *)(strip.block + TRV_GROUP_ROWS * traits->scale_offset);
+    const uint16_t *halves =
+        (const uint16_t *)(strip.block + TRV_GROUP_ROWS * traits->scale_offset);
     return simd_load_f16(halves + strip.index * LANES);
 }
 

@@ -30,7 +30,7 @@ SIMD_INLINE vu16 unsigned_pairs(vu32 weights, vu32 codes) {
 // One operand of the instruction is unsigned, so the weights' signs move to the codes.
 SIMD_INLINE vu16 signed_pairs(vu32 weights, vu32 codes) {
     return (vu16)_mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)weights),
-                                        _mm256_sign_epi8((__m256i)codes, (__m256i)weights));
+                                      _mm256_sign_epi8((__m256i)codes, (__m256i)weights));
 }
 
 SIMD_INLINE vi32 widen_pairs(vu16 pairs, vu16 factor) {
