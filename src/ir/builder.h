@@ -59,6 +59,9 @@ trv_value *trv_emit(trv_builder *builder, trv_op op, const void *attributes,
     trv_emit(builder, op, attributes, (trv_value *const[]){__VA_ARGS__}, \
              sizeof((trv_value *const[]){__VA_ARGS__}) / sizeof(trv_value *))
 
+// An elementwise op by its number, with NumPy's broadcasting. It has as many inputs as it takes.
+trv_value *trv_emit_elementwise(trv_builder *builder, trv_op op, trv_value *const *inputs);
+
 static inline bool trv_builder_failed(const trv_builder *builder) {
     return !builder || builder->root->error;
 }
@@ -71,6 +74,13 @@ TRV_FORMAT(2, 3) trv_value *trv_builder_fail(trv_builder *builder, const char *f
 
 // `count` zeroed objects that last as long as the builder, or NULL with the error recorded.
 void *trv_builder_allocate(trv_builder *builder, size_t count, size_t size);
+
+// For emit.c: the value that stands for `value` in this builder, captured if it is an outer one;
+// giving a new value its id and its symbols; and making the builder's function whole.
+TRV_MUST_USE trv_status trv_builder_localize(trv_builder *builder, trv_value *value,
+                                             trv_value **out_local);
+TRV_MUST_USE trv_status trv_builder_define(trv_builder *builder, trv_value *value);
+TRV_MUST_USE trv_status trv_builder_close(trv_builder *builder);
 
 // A scalar with the dtype of `like`.
 trv_value *trv_scalar_like(trv_builder *builder, const trv_value *like, double value);

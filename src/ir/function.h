@@ -64,6 +64,16 @@ struct trv_function {
     bool has_effect;
 };
 
+// Keeps a reference to the function until the arena is cleared.
+TRV_MUST_USE trv_status trv_function_keep(trv_function *function, trv_arena *arena);
+
+// That a value of this type can be the function's input at `index`.
+TRV_MUST_USE trv_status trv_function_check_input(const trv_function *function, size_t index,
+                                                 const trv_type *type);
+
+// Counts the uses of every value, and drops the nodes that no output or effect needs.
+void trv_function_drop_dead_code(trv_function *function);
+
 static inline const trv_type *trv_input_type(const trv_node *node, size_t index) {
     return &node->inputs[index]->type;
 }

@@ -15,6 +15,9 @@ struct trv_module {
     TRV_ARRAY(trv_module_entry) entries;
 };
 
+// The first entry that has the same function as the one at `index`.
+size_t trv_module_first_entry(const trv_module *module, size_t index);
+
 // A step from one function to another, such as a pass.
 typedef trv_status trv_transform(const trv_function *function, void *context,
                                  trv_function **out_function);

@@ -49,6 +49,19 @@ static inline size_t trv_dtype_bytes(trv_dtype dtype, size_t count) {
     return count / trv_dtypes[dtype].block_elements * trv_dtypes[dtype].block_size;
 }
 
+// The type in which arithmetic on a plain type is done.
+static inline trv_dtype trv_dtype_computed(trv_dtype dtype) {
+    return dtype == TRV_F16 || dtype == TRV_BF16 ? TRV_F32 : dtype;
+}
+
+// Room for one element of any plain type.
+typedef union trv_element {
+    uint64_t u64;
+    uint16_t u16;
+    float f32;
+    double f64;
+} trv_element;
+
 // One element of a plain type, for constants, indices and tests; kernels convert arrays. A float
 // becomes an integer by truncation, saturating, with NaN as 0. A wider integer wraps.
 double trv_element_get_f64(trv_dtype dtype, const void *elements, size_t index);

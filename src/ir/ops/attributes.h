@@ -64,7 +64,9 @@ typedef struct trv_reduce_attributes {
     trv_ints axes;
 } trv_reduce_attributes;
 
-// Writes that identity as one element.
+bool trv_op_is_combiner(trv_op op);
+
+// Writes a combiner's identity as one element.
 void trv_write_identity(trv_op combiner, trv_dtype dtype, void *out_element);
 
 // The operands may have different dtypes.
@@ -92,5 +94,8 @@ typedef struct trv_custom_attributes {
     trv_custom_op *op;
     trv_attribute_list attributes;
 } trv_custom_attributes;
+
+// The call that a custom node makes, as far as its inputs' types, which are written to the array.
+trv_custom_call trv_custom_call_of(const trv_node *node, trv_type *input_types);
 
 #endif

@@ -1,0 +1,69 @@
+#include "ir/function.h"
+
+#include "ir/ops/attributes.h"
+#include "ir/shape.h"
+
+trv_function *trv_function_retain(trv_function *function) {
+    if (function) {
+        trv_refcount_retain(&function->references);
+    }
+    return function;
+}
+
+void trv_function_release(trv_function *function) {
+    if (function && trv_refcount_release(&function->references)) {
+        trv_arena_clear(&function->arena);
+        trv_runtime_free_handle(function->runtime, function);
+    }
+}
+
+static void release_function(void *function) {
+    trv_function_release(function);
+}
+
+trv_status trv_function_keep(trv_function *function, trv_arena *arena) {
+    return trv_arena_adopt(arena, release_function, trv_function_retain(function));
+}
+
+const trv_port *trv_function_inputs(const trv_function *function, size_t *out_count) {
+    *out_count = function ? function->input_count : 0;
+    return function ? function->input_ports : NULL;
+}
+
+const trv_port *trv_function_outputs(const trv_function *function, size_t *out_count) {
+    *out_count = function ? function->output_count : 0;
+    return function ? function->output_ports : NULL;
+}
+
+trv_status trv_function_check_input(const trv_function *function, size_t index,
+                                    const trv_type *type) {
+    const trv_port *port = &function->input_ports[index];
+    bool is_named = port->name[0] != '\0';
+    TRV_EXPECT(trv_types_agree(type, &port->type), "input %zu%s%s%s must be %s, found %s", index,
+               is_named ? " (" : "", port->name, is_named ? ")" : "", TRV_SHOW_TYPE(&port->type),
+               TRV_SHOW_TYPE(type));
+    return TRV_OK;
+}
+
+const trv_type *trv_value_type(const trv_value *value) {
+    static const trv_type none = {TRV_DTYPE_NONE};
+    return value ? &value->type : &none;
+}
+
+trv_tensor *trv_match_constant(const trv_value *value) {
+    const trv_node *node = trv_match(value, TRV_OP_CONSTANT);
+    return node ? ((const trv_constant_attributes *)node->attributes)->tensor : NULL;
+}
+
+bool trv_match_scalar(const trv_value *value, double *out_scalar) {
+    while (trv_match(value, TRV_OP_BROADCAST) || trv_match(value, TRV_OP_RESHAPE)) {
+        value = value->node->inputs[0];
+    }
+
+    const trv_tensor *tensor = trv_match_constant(value);
+    if (!tensor || !trv_tensor_data(tensor) || trv_type_elements(&tensor->type) != 1) {
+        return false;
+    }
+    *out_scalar = trv_element_get_f64(tensor->type.dtype, tensor->data, 0);
+    return true;
+}

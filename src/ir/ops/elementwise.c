@@ -1,0 +1,154 @@
+// Elementwise ops and changes of type. A node's operands have equal dimensions: the op functions
+// put in the broadcasts that NumPy would imply.
+#include <trivet/elementwise.h>
+
+#include "base/arithmetic.h"
+#include "ir/builder.h"
+#include "ir/ops/attributes.h"
+#include "ir/shape.h"
+
+TRV_SCHEMA(dtype, TRV_FIELD(dtype, dtype, DTYPE));
+
+typedef struct signature {
+    trv_kind kinds;
+    bool gives_bool;
+} signature;
+
+#define GIVES_SAME false
+#define GIVES_BOOL true
+
+static const signature signatures[TRV_ELEMENTWISE_COUNT] = {
+#define X(id, name, operands, kinds, result) {TRV_KIND_##kinds, GIVES_##result},
+    TRV_ELEMENTWISE_OPS(X)
+#undef X
+};
+
+bool trv_elementwise_takes(trv_op op, trv_dtype dtype) {
+    return trv_op_is_elementwise(op) && trv_dtype_is(dtype, signatures[op].kinds);
+}
+
+trv_status trv_infer_elementwise(trv_node *node) {
+    trv_type type = *trv_input_type(node, node->input_count - 1);
+    TRV_TRY(trv_expect_kind(&type, signatures[node->op].kinds, "the operands"));
+
+    for (size_t i = 0; i + 1 < node->input_count; i++) {
+        const trv_type *operand = trv_input_type(node, i);
+        if (node->op == TRV_OP_SELECT && i == 0) {
+            TRV_TRY(trv_expect_kind(operand, TRV_KIND_BOOL, "the condition"));
+        } else {
+            TRV_EXPECT(operand->dtype == type.dtype, "the operands must have one element type");
+        }
+        TRV_EXPECT(trv_type_merge_dims(&type, operand), "the operands' dimensions do not match");
+    }
+
+    type.dtype = signatures[node->op].gives_bool ? TRV_BOOL : type.dtype;
+    node->outputs[0].type = type;
+    return TRV_OK;
+}
+
+bool trv_broadcast_dims(trv_ints *dims, const trv_ints *other) {
+    trv_ints result = trv_ints_repeat(1, TRV_MAX(dims->count, other->count));
+    for (int back = 1; back <= result.count; back++) {
+        int64_t a = back <= dims->count ? dims->values[dims->count - back] : 1;
+        int64_t b = back <= other->count ? other->values[other->count - back] : 1;
+        if (a != 1 && b != 1 && !trv_dims_agree(a, b)) {
+            return false;
+        }
+        result.values[result.count - back] = a == 1 ? b : b == 1 ? a : trv_dim_merge(a, b);
+    }
+
+    *dims = result;
+    return true;
+}
+
+// Whether `x` stands as it is among operands of these dimensions.
+static bool fills(const trv_value *x, const trv_ints *dims) {
+    const trv_type *type = trv_value_type(x);
+    for (int axis = 0; axis < type->rank && type->rank == dims->count; axis++) {
+        if (type->dims[axis] == 1 && dims->values[axis] != 1) {
+            return false;
+        }
+    }
+    return type->rank == dims->count;
+}
+
+trv_value *trv_emit_elementwise(trv_builder *builder, trv_op op, trv_value *const *inputs) {
+    size_t count = trv_ops[op].most_inputs;
+    trv_ints dims = {0};
+    bool fit = true;
+    for (size_t i = 0; i < count; i++) {
+        trv_ints own = trv_type_dims(trv_value_type(inputs[i]));
+        fit = fit && inputs[i] && trv_broadcast_dims(&dims, &own);
+    }
+
+    // Operands that do not fit go on as they are, for the shape rule to report.
+    trv_value *operands[3];
+    for (size_t i = 0; i < count; i++) {
+        bool stays = !fit || fills(inputs[i], &dims);
+        operands[i] = stays ? inputs[i] : trv_broadcast_to(builder, inputs[i], dims);
+    }
+    return trv_emit(builder, op, NULL, operands, count);
+}
+
+#define PARAMETERS_1 trv_value *x
+#define PARAMETERS_2 trv_value *a, trv_value *b
+#define PARAMETERS_3 trv_value *condition, trv_value *if_true, trv_value *if_false
+#define OPERANDS_1 x
+#define OPERANDS_2 a, b
+#define OPERANDS_3 condition, if_true, if_false
+
+#define X(id, name, operands, kinds, result)                                                     \
+    trv_value *trv_##name(trv_builder *builder, PARAMETERS_##operands) {                         \
+        return trv_emit_elementwise(builder, TRV_OP_##id, (trv_value *[]){OPERANDS_##operands}); \
+    }
+TRV_ELEMENTWISE_OPS(X)
+#undef X
+
+trv_status trv_infer_convert(trv_node *node) {
+    const trv_type *from = trv_input_type(node, 0);
+    trv_type to =
+        trv_type_with_dtype(from, ((const trv_dtype_attributes *)node->attributes)->dtype);
+    TRV_EXPECT(from->storage == TRV_DENSE, "the operand must be dense");
+
+    if (trv_dtype_is(from->dtype, TRV_KIND_QUANTIZED) ||
+        trv_dtype_is(to.dtype, TRV_KIND_QUANTIZED)) {
+        TRV_TRY(trv_expect_kind(from, TRV_KIND_FLOAT | TRV_KIND_QUANTIZED, "the operand"));
+        TRV_TRY(trv_expect_kind(&to, TRV_KIND_FLOAT | TRV_KIND_QUANTIZED, "the result"));
+    }
+    node->outputs[0].type = to;
+    return TRV_OK;
+}
+
+trv_value *trv_convert(trv_builder *builder, trv_value *x, trv_dtype dtype) {
+    return x && x->type.dtype == dtype
+               ? x
+               : TRV_EMIT(builder, TRV_OP_CONVERT, &(trv_dtype_attributes){dtype}, x);
+}
+
+trv_status trv_infer_bitcast(trv_node *node) {
+    const trv_type *from = trv_input_type(node, 0);
+    trv_type to =
+        trv_type_with_dtype(from, ((const trv_dtype_attributes *)node->attributes)->dtype);
+    TRV_TRY(trv_expect_kind(from, TRV_KIND_NUMBER, "the operand"));
+    TRV_TRY(trv_expect_kind(&to, TRV_KIND_NUMBER, "the result"));
+
+    int64_t from_size = (int64_t)trv_dtype_size(from->dtype);
+    int64_t to_size = (int64_t)trv_dtype_size(to.dtype);
+    if (to_size < from_size) {
+        TRV_EXPECT(to.rank < TRV_MAX_RANK, "the result would have more than %d axes", TRV_MAX_RANK);
+        to.dims[to.rank++] = from_size / to_size;
+    } else if (to_size > from_size) {
+        TRV_EXPECT(to.rank > 0 && trv_dims_agree(to.dims[to.rank - 1], to_size / from_size),
+                   "the last dimension must be %d to make %s", (int)(to_size / from_size),
+                   trv_dtype_name(to.dtype));
+        to.rank--;
+    }
+    node->outputs[0].type = to;
+    return TRV_OK;
+}
+
+trv_value *trv_bitcast(trv_builder *builder, trv_value *x, trv_dtype dtype) {
+    return x && x->type.dtype == dtype
+               ? x
+               : TRV_EMIT(builder, TRV_OP_BITCAST, &(trv_dtype_attributes){dtype}, x);
+}

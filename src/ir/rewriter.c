@@ -1,0 +1,258 @@
+#include "ir/rewriter.h"
+
+#include <trivet/control.h>
+#include <trivet/ops.h>
+
+#include "ir/shape.h"
+
+bool trv_rewriter_init(trv_rewriter *rewriter, trv_builder *builder, const trv_function *source,
+                       trv_rewrite_rule *rule, void *context) {
+    *rewriter = (trv_rewriter){builder, source, rule, context};
+    rewriter->values = trv_builder_allocate(builder, source->value_count, sizeof(trv_value *));
+    rewriter->dims = trv_builder_allocate(builder, 1, sizeof(trv_map));
+    if (trv_builder_failed(builder)) {
+        return false;
+    }
+
+    rewriter->dims->allocator = &builder->root->scratch.allocator;
+    return true;
+}
+
+// What `symbol` has become, which is `dim` if this is its first appearance.
+static int64_t bind_symbol(trv_rewriter *rewriter, int64_t symbol, int64_t dim) {
+    uintptr_t bound = dim;
+    if (!trv_map_get_integer(rewriter->dims, symbol, &bound)) {
+        bound = dim == TRV_DIM_UNKNOWN ? trv_builder_symbol(rewriter->builder) : dim;
+        trv_builder_check(rewriter->builder, trv_map_put_integer(rewriter->dims, symbol, bound));
+    }
+    return (int64_t)bound;
+}
+
+int64_t trv_rewriter_dim(trv_rewriter *rewriter, int64_t dim) {
+    return trv_dim_is_symbol(dim) ? bind_symbol(rewriter, dim, TRV_DIM_UNKNOWN) : dim;
+}
+
+bool trv_rewriter_set(trv_rewriter *rewriter, const trv_value *value, trv_value *replacement) {
+    rewriter->values[value->id] = replacement;
+    if (!replacement || replacement->type.rank != value->type.rank) {
+        return true;
+    }
+
+    for (int axis = 0; axis < value->type.rank; axis++) {
+        int64_t symbol = value->type.dims[axis];
+        int64_t dim = replacement->type.dims[axis];
+        int64_t bound = trv_dim_is_symbol(symbol) ? bind_symbol(rewriter, symbol, dim) : dim;
+        if (!trv_dims_agree(bound, dim)) {
+            trv_builder_fail(rewriter->builder, "%s does not fit %s, where ?%zu is already %lld",
+                             TRV_SHOW_TYPE(&replacement->type), TRV_SHOW_TYPE(&value->type),
+                             trv_symbol_index(symbol), (long long)bound);
+        }
+    }
+    return true;
+}
+
+static void add_input(trv_rewriter *rewriter, size_t index, const trv_type *new_type) {
+    const trv_port *port = &rewriter->source->input_ports[index];
+    trv_type type = new_type ? *new_type : port->type;
+    for (int axis = 0; !new_type && axis < type.rank; axis++) {
+        type.dims[axis] = trv_rewriter_dim(rewriter, type.dims[axis]);
+    }
+    trv_rewriter_set(rewriter, rewriter->source->inputs[index],
+                     trv_input(rewriter->builder, port->name, type));
+}
+
+static void replay_nodes(trv_rewriter *rewriter) {
+    trv_builder *builder = rewriter->builder;
+    const char *outer_label = builder->label;
+
+    for (size_t i = 0; i < rewriter->source->node_count && !trv_builder_failed(builder); i++) {
+        const trv_node *node = rewriter->source->nodes[i];
+        trv_builder_label(builder, node->label[0] ? node->label : outer_label);
+        if (!rewriter->rule || !rewriter->rule(rewriter, node)) {
+            trv_rewriter_copy(rewriter, node);
+        }
+    }
+    builder->label = outer_label;
+}
+
+static void replay(trv_rewriter *rewriter) {
+    replay_nodes(rewriter);
+    for (size_t i = 0; i < rewriter->source->output_count; i++) {
+        trv_output(rewriter->builder, rewriter->source->output_ports[i].name,
+                   trv_rewriter_get(rewriter, rewriter->source->outputs[i]));
+    }
+}
+
+// The new region captures what it still needs by using the outer values directly.
+static trv_builder *rewrite_region(trv_rewriter *outer, const trv_region_use *region) {
+    trv_rewriter inner;
+    if (!trv_rewriter_init(&inner, trv_region(outer->builder), region->function, outer->rule,
+                           outer->context)) {
+        return NULL;
+    }
+
+    inner.dims = outer->dims;
+    for (size_t i = 0; i < region->argument_count; i++) {
+        add_input(&inner, i, NULL);
+    }
+    for (size_t i = 0; i < region->capture_count; i++) {
+        trv_rewriter_set(&inner, region->function->inputs[region->argument_count + i],
+                         trv_rewriter_get(outer, region->captures[i]));
+    }
+    replay(&inner);
+    return inner.builder;
+}
+
+static const void *replace_symbols(trv_rewriter *rewriter, const trv_node *node,
+                                   trv_attribute_storage *storage) {
+    const trv_schema *schema = trv_ops[node->op].schema;
+    if (node->dependency_count == node->input_count || schema->size == 0) {
+        return node->attributes;
+    }
+
+    memcpy(storage, node->attributes, schema->size);
+    for (size_t i = 0; i < schema->field_count; i++) {
+        size_t count = 0;
+        int64_t *dims = trv_field_dims(&schema->fields[i], storage, &count);
+        for (size_t k = 0; k < count; k++) {
+            dims[k] = trv_rewriter_dim(rewriter, dims[k]);
+        }
+    }
+    return storage;
+}
+
+bool trv_rewriter_operation(trv_rewriter *rewriter, const trv_node *node,
+                            trv_attribute_storage *storage, trv_operation *out_operation) {
+    trv_value **inputs = trv_builder_allocate(rewriter->builder, node->input_count, sizeof *inputs);
+    for (size_t i = 0; inputs && i < node->input_count; i++) {
+        inputs[i] = trv_rewriter_get(rewriter, node->inputs[i]);
+    }
+
+    trv_builder **regions =
+        node->region_count > 0
+            ? trv_builder_allocate(rewriter->builder, node->region_count, sizeof *regions)
+            : NULL;
+    for (size_t i = 0; regions && i < node->region_count; i++) {
+        regions[i] = rewrite_region(rewriter, &node->regions[i]);
+    }
+
+    *out_operation = (trv_operation){node->op, replace_symbols(rewriter, node, storage),
+                                     inputs,   node->input_count,
+                                     regions,  node->region_count};
+    return !trv_builder_failed(rewriter->builder);
+}
+
+void trv_rewriter_replace(trv_rewriter *rewriter, const trv_node *node,
+                          const trv_operation *operation, trv_decomposition *build) {
+    trv_value **outputs =
+        trv_builder_allocate(rewriter->builder, node->output_count, sizeof *outputs);
+    if (!outputs) {
+        return;
+    }
+
+    if (build) {
+        build(rewriter->builder, operation, outputs);
+    } else {
+        trv_emit_operation(rewriter->builder, operation, outputs, node->output_count);
+    }
+    for (size_t i = 0; i < node->output_count; i++) {
+        trv_rewriter_set(rewriter, &node->outputs[i], outputs[i]);
+    }
+}
+
+void trv_rewriter_copy(trv_rewriter *rewriter, const trv_node *node) {
+    trv_attribute_storage storage;
+    trv_operation operation;
+    if (trv_rewriter_operation(rewriter, node, &storage, &operation)) {
+        trv_rewriter_replace(rewriter, node, &operation, NULL);
+    }
+}
+
+// An input becomes its entry in `constants` if it has one, and else takes its entry in `types`.
+static trv_status rewrite(const trv_function *function, trv_tensor *const *constants,
+                          const trv_type *types, trv_rewrite_rule *rule, void *context,
+                          trv_function **out_function) {
+    *out_function = NULL;
+    trv_builder *builder = NULL;
+    TRV_TRY(trv_builder_create(function->runtime, &builder));
+
+    trv_rewriter rewriter;
+    if (trv_rewriter_init(&rewriter, builder, function, rule, context)) {
+        // Constants go first, so that the symbols which they settle are numbers in the inputs.
+        for (size_t i = 0; constants && i < function->input_count; i++) {
+            trv_rewriter_set(&rewriter, function->inputs[i],
+                             constants[i] ? trv_constant(builder, constants[i]) : NULL);
+        }
+        for (size_t i = 0; i < function->input_count; i++) {
+            if (!constants || !constants[i]) {
+                add_input(&rewriter, i, types ? &types[i] : NULL);
+            }
+        }
+        replay(&rewriter);
+    }
+
+    trv_status status = trv_builder_finish(builder, out_function);
+    trv_builder_release(builder);
+    return status;
+}
+
+trv_status trv_rewrite(const trv_function *function, trv_rewrite_rule *rule, void *context,
+                       trv_function **out_function) {
+    return rewrite(function, NULL, NULL, rule, context, out_function);
+}
+
+trv_status trv_rewrite_with_types(const trv_function *function, const trv_type *types,
+                                  trv_rewrite_rule *rule, void *context,
+                                  trv_function **out_function) {
+    return rewrite(function, NULL, types, rule, context, out_function);
+}
+
+trv_status trv_function_bind(const trv_function *function, trv_tensor *const *constants,
+                             size_t count, trv_function **out_function) {
+    TRV_REQUIRE_ARGUMENT(out_function);
+    *out_function = NULL;
+    TRV_REQUIRE_ARGUMENT(function);
+    TRV_REQUIRE_ARGUMENT(constants || count == 0);
+    TRV_EXPECT(count == function->input_count, "the function has %zu inputs, but %zu were given",
+               function->input_count, count);
+
+    for (size_t i = 0; i < count; i++) {
+        if (constants[i]) {
+            TRV_TRY(trv_function_check_input(function, i, &constants[i]->type));
+        }
+    }
+    return rewrite(function, constants, NULL, NULL, NULL, out_function);
+}
+
+static trv_status check_call(const trv_function *function, trv_value *const *inputs,
+                             size_t input_count, trv_value **outputs, size_t output_count) {
+    TRV_REQUIRE_ARGUMENT(function);
+    TRV_REQUIRE_ARGUMENT(inputs || input_count == 0);
+    TRV_REQUIRE_ARGUMENT(outputs || output_count == 0);
+    TRV_EXPECT(input_count == function->input_count && output_count == function->output_count,
+               "the function takes %zu values and gives %zu, not %zu and %zu",
+               function->input_count, function->output_count, input_count, output_count);
+
+    for (size_t i = 0; i < input_count; i++) {
+        TRV_TRY(trv_function_check_input(function, i, trv_value_type(inputs[i])));
+    }
+    return TRV_OK;
+}
+
+void trv_call(trv_builder *builder, const trv_function *function, trv_value *const *inputs,
+              size_t input_count, trv_value **out_outputs, size_t output_count) {
+    trv_status status = check_call(function, inputs, input_count, out_outputs, output_count);
+    trv_rewriter rewriter;
+    if (!trv_builder_check(builder, trv_annotate(status, "call")) &&
+        trv_rewriter_init(&rewriter, builder, function, NULL, NULL)) {
+        for (size_t i = 0; i < input_count; i++) {
+            trv_rewriter_set(&rewriter, function->inputs[i], inputs[i]);
+        }
+        replay_nodes(&rewriter);
+    }
+
+    for (size_t i = 0; out_outputs && i < output_count; i++) {
+        out_outputs[i] =
+            trv_builder_failed(builder) ? NULL : trv_rewriter_get(&rewriter, function->outputs[i]);
+    }
+}

@@ -1,0 +1,158 @@
+// Constant folding, and the specializing of a function to its inputs' shapes, which is the same
+// walk with numbers for symbols. The evaluator runs the kernels that a run would, so no bit
+// changes.
+#include "ir/ops/attributes.h"
+#include "ir/rewriter.h"
+#include "passes/passes.h"
+
+// Shape arithmetic stays below this. Larger results are folded only if they take at most twice the
+// memory of their operands, so that masks and dequantized weights are not stored.
+enum {
+    SMALL_RESULT_BYTES = 512
+};
+
+// A repeated element costs nothing as a view, and can be recognised as a scalar.
+static bool is_wide_broadcast(const trv_node *node) {
+    size_t count = trv_type_elements(&node->outputs[0].type);
+    return node->op == TRV_OP_BROADCAST && count > TRV_MAX_RANK &&
+           count > trv_type_elements(trv_input_type(node, 0));
+}
+
+static bool is_foldable(const trv_node *node, bool only_small) {
+    if (node->has_effect || node->region_count > 0 || node->op == TRV_OP_CONSTANT ||
+        node->op == TRV_OP_VALUE_TO_DIM || node->dependency_count > node->input_count) {
+        return false;
+    }
+
+    size_t allowed = SMALL_RESULT_BYTES;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const trv_tensor *tensor = trv_match_constant(node->inputs[i]);
+        if (!tensor || !trv_tensor_data(tensor)) {
+            return false;
+        }
+        allowed += only_small ? 0 : 2 * tensor->size;
+    }
+
+    size_t needed = 0;
+    for (size_t i = 0; i < node->output_count; i++) {
+        const trv_type *type = &node->outputs[i].type;
+        if (type->storage != TRV_DENSE || !trv_type_is_static(type)) {
+            return false;
+        }
+        needed += trv_type_bytes(type);
+    }
+    return needed <= allowed && !is_wide_broadcast(node);
+}
+
+// A function of the node alone, with its constants.
+static trv_status isolate(trv_runtime *runtime, const trv_node *node, trv_function **out_function) {
+    trv_builder *builder = NULL;
+    TRV_TRY(trv_builder_create(runtime, &builder));
+
+    trv_value **values =
+        trv_builder_allocate(builder, node->input_count + node->output_count, sizeof *values);
+    if (values) {
+        for (size_t i = 0; i < node->input_count; i++) {
+            values[i] = trv_constant(builder, trv_match_constant(node->inputs[i]));
+        }
+        trv_operation operation = {node->op, node->attributes, values, node->input_count};
+        trv_emit_operation(builder, &operation, values, node->output_count);
+        for (size_t i = 0; i < node->output_count; i++) {
+            trv_output(builder, NULL, values[i]);
+        }
+    }
+
+    trv_status status = trv_builder_finish(builder, out_function);
+    trv_builder_release(builder);
+    return status;
+}
+
+// Puts the results of `copy`, the new form of `node`, in its place.
+static void evaluate(trv_rewriter *rewriter, const trv_node *node, const trv_node *copy) {
+    const trv_evaluator *evaluator = rewriter->context;
+    trv_builder *builder = rewriter->builder;
+    trv_tensor **results = trv_builder_allocate(builder, node->output_count, sizeof *results);
+    trv_function *function = NULL;
+
+    if (results && !trv_builder_check(builder, isolate(builder->runtime, copy, &function)) &&
+        !trv_builder_check(builder, evaluator->evaluate(function, results))) {
+        for (size_t i = 0; i < node->output_count; i++) {
+            trv_rewriter_set(rewriter, &node->outputs[i], trv_constant(builder, results[i]));
+            trv_tensor_release(results[i]);
+        }
+    }
+    trv_function_release(function);
+}
+
+static void copy_and_fold(trv_rewriter *rewriter, const trv_node *node, bool only_small) {
+    if (node->op == TRV_OP_DIM_TO_VALUE) {
+        int64_t dim =
+            trv_rewriter_dim(rewriter, ((const trv_dim_attributes *)node->attributes)->dim);
+        trv_rewriter_set(rewriter, &node->outputs[0], trv_dim_to_value(rewriter->builder, dim));
+        return;
+    }
+
+    trv_rewriter_copy(rewriter, node);
+    const trv_value *result =
+        node->output_count > 0 ? trv_rewriter_get(rewriter, node->outputs) : NULL;
+    if (result && is_foldable(result->node, only_small)) {
+        evaluate(rewriter, node, result->node);
+    }
+}
+
+static bool fold_node(trv_rewriter *rewriter, const trv_node *node) {
+    copy_and_fold(rewriter, node, false);
+    return true;
+}
+
+trv_status trv_fold_constants(const trv_function *function, void *context,
+                              trv_function **out_function) {
+    return trv_rewrite(function, fold_node, context, out_function);
+}
+
+static bool specialize_node(trv_rewriter *rewriter, const trv_node *node) {
+    copy_and_fold(rewriter, node, true);
+    for (size_t i = 0; i < node->output_count; i++) {
+        if (!trv_type_is_static(trv_value_type(trv_rewriter_get(rewriter, &node->outputs[i])))) {
+            trv_builder_check(rewriter->builder,
+                              trv_fail(TRV_UNSUPPORTED,
+                                       "%s%s%s: its shape does not follow from the inputs' shapes",
+                                       node->label, node->label[0] ? ": " : "",
+                                       trv_ops[node->op].name));
+        }
+    }
+    return true;
+}
+
+static bool has_symbols(const trv_function *function) {
+    for (size_t i = 0; i < function->input_count; i++) {
+        if (!trv_type_is_static(&function->inputs[i]->type)) {
+            return true;
+        }
+    }
+
+    for (size_t i = 0; i < function->node_count; i++) {
+        const trv_node *node = function->nodes[i];
+        bool found = node->op == TRV_OP_VALUE_TO_DIM || node->op == TRV_OP_DIM_TO_VALUE;
+        for (size_t k = 0; k < node->output_count; k++) {
+            found = found || !trv_type_is_static(&node->outputs[k].type);
+        }
+        for (size_t k = 0; k < node->region_count; k++) {
+            found = found || has_symbols(node->regions[k].function);
+        }
+        if (found) {
+            return true;
+        }
+    }
+    return false;
+}
+
+trv_status trv_specialize(const trv_function *function, const trv_type *input_types,
+                          const trv_evaluator *evaluator, trv_function **out_function) {
+    if (!has_symbols(function)) {
+        *out_function = trv_function_retain((trv_function *)function);
+        return TRV_OK;
+    }
+    return trv_rewrite_with_types(function, input_types, specialize_node, (void *)evaluator,
+                                  out_function);
+}
