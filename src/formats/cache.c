@@ -180,7 +180,7 @@ bool trv_cache_begin(trv_runtime *runtime, trv_cache_key key, uint64_t size,
     return false;
 }
 
-bool trv_cache_write(trv_cache_writer *writer, const void *data, size_t size) {
+bool trv_cache_append(trv_cache_writer *writer, const void *data, size_t size) {
     static const char zeros[512];
     if (data && !writer->status) {
         writer->status = trv_file_output_write(&writer->output, data, size);
@@ -204,7 +204,7 @@ bool trv_cache_commit(trv_cache_writer *writer, trv_cache_entry *out_entry) {
     }
     trv_runtime *runtime = writer->runtime;
     trailer end = trailer_of(writer->key, writer->output.size);
-    if (!is_within_limit(runtime, end.size) || !trv_cache_write(writer, &end, sizeof end)) {
+    if (!is_within_limit(runtime, end.size) || !trv_cache_append(writer, &end, sizeof end)) {
         trv_cache_abandon(writer);
         return false;
     }
@@ -222,6 +222,6 @@ bool trv_cache_store(trv_runtime *runtime, trv_cache_key key, trv_string bytes) 
     if (!trv_cache_begin(runtime, key, bytes.size, &writer)) {
         return false;
     }
-    trv_cache_write(&writer, bytes.data, bytes.size);
+    trv_cache_append(&writer, bytes.data, bytes.size);
     return trv_cache_commit(&writer, NULL);
 }

@@ -38,7 +38,7 @@ bool trv_cache_begin(trv_runtime *runtime, trv_cache_key key, uint64_t size,
                      trv_cache_writer *out_writer);
 
 // False once any write has failed. NULL for `data` writes zeros, as padding.
-bool trv_cache_write(trv_cache_writer *writer, const void *data, size_t size);
+bool trv_cache_append(trv_cache_writer *writer, const void *data, size_t size);
 
 // Publishes the entry and, unless `out_entry` is NULL, maps it. False if anything failed.
 bool trv_cache_commit(trv_cache_writer *writer, trv_cache_entry *out_entry);

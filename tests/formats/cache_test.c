@@ -48,7 +48,8 @@ static bool store(trv_runtime *runtime, int number) {
 
 static bool holds(trv_runtime *runtime, int number) {
     trv_cache_entry entry;
-    bool is_right = trv_cache_find(runtime, key_of(number), &entry) && entry.bytes.size == ENTRY_SIZE;
+    bool is_right =
+        trv_cache_find(runtime, key_of(number), &entry) && entry.bytes.size == ENTRY_SIZE;
     for (size_t i = 0; is_right && i < ENTRY_SIZE; i++) {
         is_right = entry.bytes.data[i] == number;
     }
@@ -77,7 +78,7 @@ static void an_entry_appears_when_committed_and_only_under_its_key(void **state)
     trv_cache_writer writer;
     trv_cache_entry entry;
     assert_true(trv_cache_begin(runtime, key_of(1), 0, &writer));
-    assert_true(trv_cache_write(&writer, "ab", 2) && trv_cache_write(&writer, NULL, 1000));
+    assert_true(trv_cache_append(&writer, "ab", 2) && trv_cache_append(&writer, NULL, 1000));
     assert_false(trv_cache_find(runtime, key_of(1), &entry));
 
     assert_true(trv_cache_commit(&writer, &entry));

@@ -61,8 +61,9 @@ static void nesting_stops_at_the_limit(void **state) {
 }
 
 static void getters_convert_and_keep_defaults(void **state) {
-    const trv_json *root = parsed(*state, "\xEF\xBB\xBF{\"whole\": 1e3, \"none\": null, \"twice\": 1,"
-                                          "\"twice\": 9007199254740993, \"low\": -Infinity}");
+    const trv_json *root =
+        parsed(*state, "\xEF\xBB\xBF{\"whole\": 1e3, \"none\": null, \"twice\": 1,"
+                       "\"twice\": 9007199254740993, \"low\": -Infinity}");
     int64_t integer = 7;
     assert_ok(trv_json_get_i64(root, "none", &integer));
     assert_ok(trv_json_get_i64(root, "absent", &integer));
@@ -94,7 +95,8 @@ static void getters_name_the_key_and_what_they_found(void **state) {
 
 static void a_lone_surrogate_becomes_the_replacement_character(void **state) {
     const trv_json *root = parsed(*state, "\"\\ud83d\\u0041\\ude00\"");
-    assert_true(trv_string_is(trv_json_text(root), "\xEF\xBF\xBD" "A\xEF\xBF\xBD"));
+    assert_true(trv_string_is(trv_json_text(root), "\xEF\xBF\xBD"
+                                                   "A\xEF\xBF\xBD"));
 }
 
 static trv_status parse_and_write(trv_runtime *runtime, void *text) {

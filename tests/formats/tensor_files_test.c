@@ -99,7 +99,8 @@ static void gguf_errors_name_the_cause(void **state) {
                  "tensor matrix: the GGUF type IQ2_XXS is not supported");
     assert_fails(read_gguf(*state, saved(gguf_bytes(3, "words", 999))), TRV_UNSUPPORTED,
                  "type number 999");
-    assert_fails(read_gguf(*state, saved(gguf_bytes(3, "words", 12))), TRV_INVALID_DATA, "q4_k");
+    assert_fails(read_gguf(*state, saved(gguf_bytes(3, "words", 12))), TRV_INVALID_ARGUMENT,
+                 "multiple of 256");
     assert_fails(read_gguf(*state, saved(gguf_bytes(3, "general.alignment", 8))), TRV_INVALID_DATA,
                  "general.alignment: expected an integer, found an array of strings");
 }
