@@ -16,4 +16,17 @@
 // The text of one JSON document, whose strings and lists are counted in 32 bits.
 #define TRV_LIMIT_JSON_BYTES UINT32_MAX
 
+// Tokens in a context of a language model. Positions are 32-bit integers.
+#define TRV_LIMIT_CONTEXT_LENGTH (1 << 24)
+
+// Pages in one model's pool of KV cache.
+#define TRV_LIMIT_KV_PAGES (1 << 20)
+
+// Tokens in one draft.
+#define TRV_LIMIT_DRAFT_LENGTH 32
+
+// Candidates of one generation, and the likeliest tokens that it reports for each step.
+#define TRV_LIMIT_CANDIDATES 1024
+#define TRV_LIMIT_ALTERNATIVES 256
+
 #endif

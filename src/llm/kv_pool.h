@@ -3,7 +3,7 @@
 // A page is one slice along the first axis of every state tensor. The tensors lie in one
 // reservation at their largest size, so they neither move nor change shape as the pool grows:
 //
-//     | counts | keys: page 0, 1, ... (reserved) | values: page 0, 1, ... (reserved) | ...
+//     | keys: page 0, 1, ... (reserved) | values: page 0, 1, ... (reserved) | ... | counts |
 //
 // Nothing outside this file knows where a page's bytes are.
 #ifndef TRV_LLM_KV_POOL_H
@@ -11,8 +11,7 @@
 
 #include <trivet/graph.h>
 
-#include "base/arithmetic.h"
-#include "base/string.h"
+#include "base/allocator.h"
 
 typedef struct trv_kv_pool trv_kv_pool;
 
@@ -45,14 +44,15 @@ void trv_kv_pages_release(trv_kv_pool *pool, const int32_t *pages, size_t count)
 // Before a write: if the page is shared, trades the caller's reference for one to a copy.
 TRV_MUST_USE trv_status trv_kv_page_unshare(trv_kv_pool *pool, int32_t *page);
 
-// Gives a page's bytes to `write`, in one or more parts.
-typedef trv_status trv_kv_page_writer(void *context, trv_string part);
+// A page's bytes travel in parts, which are the same on the way out and on the way in. Only a page
+// that was just taken may be imported to.
+typedef trv_status trv_kv_part_writer(void *context, const void *part, size_t size);
+typedef trv_status trv_kv_part_reader(void *context, size_t size, const char **out_part);
 
 TRV_MUST_USE trv_status trv_kv_page_export(const trv_kv_pool *pool, int32_t page,
-                                           trv_kv_page_writer *write, void *context);
-
-// Fills a page that was just taken from those parts, joined.
-void trv_kv_page_import(const trv_kv_pool *pool, int32_t page, const char *bytes);
+                                           trv_kv_part_writer *write, void *context);
+TRV_MUST_USE trv_status trv_kv_page_import(const trv_kv_pool *pool, int32_t page,
+                                           trv_kv_part_reader *read, void *context);
 
 // Points one tensor for each state at a single page, or at all of them.
 void trv_kv_pool_show(const trv_kv_pool *pool, int32_t page, trv_tensor *const *views);

@@ -6,6 +6,9 @@
 
 #include <trivet/model.h>
 
+#include "base/arithmetic.h"
+#include "base/runtime.h"
+#include "base/string.h"
 #include "llm/kv_pool.h"
 #include "llm/signature.h"
 
@@ -31,10 +34,10 @@ struct trv_model {
     trv_kv_pool *pool;
     bool binds_one_page;
 
-    // Guards the rest, which is all that changes once the model is made.
-    pthread_mutex_t lock;
+    // Nothing above changes once the model is made.
+    pthread_mutex_t lock; // Guards the next.
     struct trv_workspace *idle_workspaces;
-    uint64_t fingerprint; // 0 until it is first needed.
+    _Atomic uint64_t fingerprint; // 0 until it is first needed.
 };
 
 // What a graph builder needs to know first. Checks the options, and settles `shapes` and
@@ -44,6 +47,10 @@ TRV_MUST_USE trv_status trv_model_options_resolve(const trv_session *session,
                                                   size_t trained_length,
                                                   trv_model_options *out_options,
                                                   size_t *out_page_size);
+
+// Fills the entry points and the sizes in `info` from the interface.
+TRV_MUST_USE trv_status trv_model_find_entry_points(trv_model *model,
+                                                    const trv_model_options *options);
 
 static inline bool trv_model_is_head(const trv_model *model) {
     return model->prefills.count == 0;

@@ -1,0 +1,287 @@
+// Making a language model from a module, and what can be asked of one without a context.
+#include "llm/model.h"
+
+#include "base/hash.h"
+#include "base/limits.h"
+#include "ir/function.h"
+#include "llm/sampler.h"
+#include "llm/workspace.h"
+
+// Positions in a page with dynamic shapes. Every page size is a multiple of it.
+#define PAGE_SIZE_STEP 64
+
+// A static cache is as large as the context from the start, so it is not sized to a whole book.
+#define STATIC_CONTEXT_LENGTH 4096
+
+#define EMBED_CHUNK 512
+
+void trv_model_options_init(trv_model_options *options) {
+    *options = (trv_model_options){
+        .size = sizeof *options, .kv_dtype = TRV_F16, .prefill_lengths = TRV_INTS(32, 128, 512)};
+}
+
+void trv_model_definition_init(trv_model_definition *definition) {
+    *definition = (trv_model_definition){.size = sizeof *definition};
+}
+
+static trv_status copy_options(const trv_model_options *given, trv_model_options *out_options) {
+    trv_model_options options;
+    trv_model_options_init(&options);
+    TRV_TRY(trv_options_copy(&options, given));
+
+    TRV_REQUIRE((unsigned)options.shapes <= TRV_SHAPES_STATIC, TRV_INVALID_ARGUMENT,
+                "%d is not a shape mode", (int)options.shapes);
+    TRV_REQUIRE(options.kv_dtype == TRV_F16 || options.kv_dtype == TRV_F32 ||
+                    options.kv_dtype == TRV_Q8_0,
+                TRV_INVALID_ARGUMENT, "expected a KV type of f32, f16 or q8_0, found %s",
+                trv_dtype_name(options.kv_dtype));
+
+    const trv_ints *lengths = &options.prefill_lengths;
+    TRV_REQUIRE(lengths->count >= 1 && lengths->count <= TRV_MAX_RANK, TRV_INVALID_ARGUMENT,
+                "expected 1 to %d prefill lengths, found %d", TRV_MAX_RANK, lengths->count);
+    for (int i = 0; i < lengths->count; i++) {
+        TRV_REQUIRE(lengths->values[i] >= 1 && lengths->values[i] <= TRV_LIMIT_CONTEXT_LENGTH,
+                    TRV_INVALID_ARGUMENT, "expected a prefill length from 1 to %d, found %lld",
+                    TRV_LIMIT_CONTEXT_LENGTH, (long long)lengths->values[i]);
+    }
+    *out_options = options;
+    return TRV_OK;
+}
+
+static trv_status settle_length(size_t most, size_t preferred, size_t *length) {
+    most = TRV_MIN(most, TRV_LIMIT_CONTEXT_LENGTH);
+    TRV_REQUIRE(most > 0, TRV_INVALID_ARGUMENT, "the model's context length is 0");
+    TRV_REQUIRE(*length <= most, TRV_OUT_OF_RANGE,
+                "a context of %zu tokens was asked for, and the model's limit is %zu", *length,
+                most);
+    *length = *length ? *length : TRV_MIN(most, preferred);
+    return TRV_OK;
+}
+
+trv_status trv_model_options_resolve(const trv_session *session, const trv_model_options *given,
+                                     size_t trained_length, trv_model_options *out_options,
+                                     size_t *out_page_size) {
+    TRV_REQUIRE_ARGUMENT(session);
+    TRV_TRY(copy_options(given, out_options));
+    if (out_options->shapes == TRV_SHAPES_AUTOMATIC) {
+        out_options->shapes = TRV_SHAPES_DYNAMIC;
+    }
+
+    bool is_static = out_options->shapes == TRV_SHAPES_STATIC;
+    TRV_TRY(settle_length(trained_length, is_static ? STATIC_CONTEXT_LENGTH : SIZE_MAX,
+                          &out_options->context_length));
+    *out_page_size = trv_round_up(is_static ? out_options->context_length : 1, PAGE_SIZE_STEP);
+    return TRV_OK;
+}
+
+static trv_status copy_text(trv_model *model, const char *text, const char **out_copy) {
+    return text ? TRV_ALLOCATED(*out_copy =
+                                    trv_string_copy(&model->arena.allocator, trv_string_of(text)))
+                : TRV_OK;
+}
+
+static trv_status copy_description(trv_model *model, const trv_model_definition *definition) {
+    trv_model_info *info = &model->info;
+    info->parameter_count = definition->parameter_count;
+    info->weight_bytes = definition->weight_bytes;
+    info->tokenizer = trv_tokenizer_retain(definition->tokenizer);
+    info->architecture = "custom";
+    TRV_TRY(copy_text(model, definition->architecture, &info->architecture));
+    TRV_TRY(copy_text(model, definition->chat_template, &info->chat_template));
+
+    TRV_REQUIRE_ARGUMENT(definition->stop_tokens || definition->stop_token_count == 0);
+    info->stop_token_count = definition->stop_token_count;
+    TRV_TRY(TRV_NEW_COPY(&model->arena.allocator, info->stop_tokens, definition->stop_tokens,
+                         info->stop_token_count));
+
+    trv_sampling *sampling = NULL;
+    TRV_TRY(TRV_NEW(&model->arena.allocator, sampling, 1));
+    info->sampling = sampling;
+    return trv_annotate(trv_sampling_resolve(definition->sampling, sampling),
+                        "the model's sampling defaults");
+}
+
+static trv_status open_pool(trv_model *model, uint64_t byte_limit) {
+    size_t pages = model->interface.extents.of[TRV_EXTENT_PAGES];
+    trv_kv_pool_options options = {
+        .states = model->interface.states.items,
+        .state_count = model->interface.states.count,
+        .fixed_page_count = model->binds_one_page ? 0 : trv_size_or(pages, 0),
+        .byte_limit = byte_limit,
+    };
+    TRV_TRY(trv_kv_pool_create(&model->runtime->allocator, &options, &model->pool));
+
+    model->info.page_bytes = trv_kv_pool_page_bytes(model->pool);
+    return TRV_OK;
+}
+
+static trv_status build(trv_model *model, trv_session *session,
+                        const trv_model_definition *definition, trv_model_options *options) {
+    TRV_REQUIRE_ARGUMENT(definition->module);
+    TRV_REQUIRE(definition->page_size > 0, TRV_INVALID_ARGUMENT, "the model's page size is 0");
+    TRV_TRY(settle_length(definition->context_length, SIZE_MAX, &options->context_length));
+    model->info.context_length = options->context_length;
+    model->info.page_size = definition->page_size;
+    TRV_TRY(copy_description(model, definition));
+
+    trv_compile_options compile_options;
+    trv_compile_options_init(&compile_options);
+    compile_options.cache_key = definition->cache_key;
+    TRV_TRY(trv_session_compile(session, definition->module, &compile_options,
+                                &model->info.executable));
+
+    TRV_TRY(trv_interface_read(trv_executable_module(model->info.executable), &model->arena,
+                               &model->interface));
+    TRV_TRY(trv_model_find_entry_points(model, options));
+    return trv_model_is_head(model) ? TRV_OK : open_pool(model, options->kv_limit);
+}
+
+trv_status trv_model_create(trv_session *session, const trv_model_definition *definition,
+                            const trv_model_options *options, trv_model **out_model) {
+    TRV_REQUIRE_ARGUMENT(out_model);
+    *out_model = NULL;
+    TRV_REQUIRE_ARGUMENT(session);
+    TRV_REQUIRE_ARGUMENT(definition);
+
+    trv_model_options own_options;
+    trv_model_definition own_definition;
+    trv_model_definition_init(&own_definition);
+    TRV_TRY(trv_options_copy(&own_definition, definition));
+    TRV_TRY(copy_options(options, &own_options));
+
+    trv_runtime *runtime = trv_session_runtime(session);
+    trv_model *model = NULL;
+    TRV_TRY(TRV_NEW(&runtime->allocator, model, 1));
+    model->runtime = trv_runtime_retain(runtime);
+    model->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    trv_arena_init(&model->arena, &runtime->allocator);
+
+    trv_status status = build(model, session, &own_definition, &own_options);
+    if (status) {
+        trv_model_release(model);
+        return status;
+    }
+    *out_model = model;
+    return TRV_OK;
+}
+
+trv_model *trv_model_retain(trv_model *model) {
+    if (model) {
+        trv_refcount_retain(&model->references);
+    }
+    return model;
+}
+
+void trv_model_release(trv_model *model) {
+    if (!model || !trv_refcount_release(&model->references)) {
+        return;
+    }
+
+    trv_workspaces_destroy(model->idle_workspaces);
+    trv_kv_pool_destroy(model->pool);
+    trv_executable_release(model->info.executable);
+    trv_tokenizer_release(model->info.tokenizer);
+    trv_arena_clear(&model->arena);
+    pthread_mutex_destroy(&model->lock);
+    trv_runtime_free_handle(model->runtime, model);
+}
+
+const trv_model_info *trv_model_describe(const trv_model *model) {
+    return model ? &model->info : NULL;
+}
+
+uint64_t trv_model_kv_bytes(trv_model *model) {
+    bool has_pool = model && model->pool;
+    return has_pool ? trv_kv_pool_pages_in_use(model->pool) * model->info.page_bytes : 0;
+}
+
+trv_status trv_model_check_tokens(const trv_model *model, const int32_t *tokens, size_t count) {
+    TRV_REQUIRE(tokens || count == 0, TRV_INVALID_ARGUMENT, "the tokens are NULL");
+    for (size_t i = 0; i < count; i++) {
+        TRV_REQUIRE(tokens[i] >= 0 && (size_t)tokens[i] < model->info.vocabulary_size,
+                    TRV_OUT_OF_RANGE, "token %zu has the id %d, outside the vocabulary of %zu", i,
+                    tokens[i], model->info.vocabulary_size);
+    }
+    return TRV_OK;
+}
+
+static void copy_rows(const trv_workspace *workspace, trv_role role, float *rows, size_t offset) {
+    memcpy(rows + offset, workspace->tensors[role]->data, workspace->tensors[role]->size);
+}
+
+trv_status trv_model_embed_tokens(trv_model *model, const int32_t *tokens, size_t count,
+                                  float *out_embeddings, float *out_per_layer) {
+    TRV_REQUIRE_ARGUMENT(model);
+    TRV_REQUIRE_ARGUMENT(out_embeddings || count == 0);
+    TRV_REQUIRE(model->info.embedding_size > 0, TRV_UNSUPPORTED,
+                "the model has no function \"embed\"");
+    TRV_TRY(trv_model_check_tokens(model, tokens, count));
+
+    trv_workspace *workspace = NULL;
+    trv_status status = trv_workspace_borrow(model, &workspace);
+    for (size_t start = 0; start < count && !status; start += EMBED_CHUNK) {
+        status =
+            trv_workspace_embed(workspace, tokens + start, TRV_MIN(EMBED_CHUNK, count - start));
+        if (!status) {
+            copy_rows(workspace, TRV_ROLE_EMBEDDINGS, out_embeddings,
+                      start * model->info.embedding_size);
+        }
+        if (!status && out_per_layer && model->info.per_layer_embedding_size > 0) {
+            copy_rows(workspace, TRV_ROLE_PER_LAYER, out_per_layer,
+                      start * model->info.per_layer_embedding_size);
+        }
+    }
+    trv_workspace_return(workspace);
+    return status;
+}
+
+// Piece by piece, so that a table that is only looked up in does not become resident.
+static uint64_t hash_tensor(uint64_t hash, const trv_tensor *tensor) {
+    const size_t piece = (size_t)1 << 24;
+    for (size_t start = 0; start < tensor->size; start += piece) {
+        size_t size = TRV_MIN(piece, tensor->size - start);
+        hash = trv_hash(hash, (const char *)tensor->data + start, size);
+        trv_tensor_evict(tensor, start, size);
+    }
+    return hash;
+}
+
+// The builder has bounded the nesting of regions.
+static uint64_t hash_constants(uint64_t hash, const trv_function *function) {
+    for (size_t i = 0; i < function->node_count; i++) {
+        const trv_node *node = function->nodes[i];
+        if (node->op == TRV_OP_CONSTANT) {
+            hash = hash_tensor(hash, trv_match_constant(node->outputs));
+        }
+        for (size_t region = 0; region < node->region_count; region++) {
+            hash = hash_constants(hash, node->regions[region].function);
+        }
+    }
+    return hash;
+}
+
+static trv_status compute_fingerprint(const trv_model *model, uint64_t *out_fingerprint) {
+    const trv_module *module = trv_executable_module(model->info.executable);
+    trv_tensor *listing = NULL;
+    TRV_TRY(trv_module_print(module, &listing));
+    uint64_t hash = trv_hash(0, listing->data, listing->size);
+    trv_tensor_release(listing);
+
+    const trv_function *previous = NULL;
+    for (size_t i = 0; trv_module_name(module, i); i++) {
+        const trv_function *function = trv_module_find(module, trv_module_name(module, i));
+        hash = function == previous ? hash : hash_constants(hash, function);
+        previous = function;
+    }
+    *out_fingerprint = hash | 1;
+    return TRV_OK;
+}
+
+trv_status trv_model_fingerprint(trv_model *model, uint64_t *out_fingerprint) {
+    *out_fingerprint = atomic_load(&model->fingerprint);
+    if (*out_fingerprint == 0) {
+        TRV_TRY(compute_fingerprint(model, out_fingerprint));
+        atomic_store(&model->fingerprint, *out_fingerprint);
+    }
+    return TRV_OK;
+}
