@@ -1,6 +1,7 @@
 // A tier's kernels for vector.h: f32, and the integers that masks and indices are made of.
 #include "kernels/templates/loops.h"
 #include "kernels/templates/math.h"
+#include "kernels/templates/reduce.h"
 #include "tensor/half.h"
 
 // Maps on f32.
@@ -94,31 +95,6 @@ DEFINE_UNARY(IS_FINITE, float, uint8_t, fabsf(x) < INFINITY)
 
 // Reductions on f32.
 
-// Leaves one partial result in each lane.
-SIMD_INLINE vf32 reduce_to_lanes(const float *in, size_t count, simd_binary *combine,
-                                 float identity) {
-    vf32 total = simd_splat(identity);
-    size_t i = 0;
-    if (count >= 4 * LANES) {
-        vf32 parts[4] = {total, total, total, total};
-        for (; i + 4 * LANES <= count; i += 4 * LANES) {
-            UNROLLED for (size_t part = 0; part < 4; part++) {
-                parts[part] = combine(parts[part], simd_load(in + i + part * LANES));
-            }
-        }
-        total = combine(combine(parts[0], parts[1]), combine(parts[2], parts[3]));
-    }
-
-    for (; i + LANES <= count; i += LANES) {
-        total = combine(total, simd_load(in + i));
-    }
-    if (i < count) {
-        vf32 tail = simd_load_first(in + i, count - i);
-        total = combine(total, simd_keep_first(tail, count - i, identity));
-    }
-    return total;
-}
-
 // The lanes of several rows are folded together, which is most of the work when rows are short.
 SIMD_INLINE void reduce_rows(float *out, const float *in, size_t rows, size_t columns,
                              simd_binary *combine, float identity) {
@@ -126,7 +102,8 @@ SIMD_INLINE void reduce_rows(float *out, const float *in, size_t rows, size_t co
         size_t height = TRV_MIN(rows - row, LANES);
         vf32 partial[LANES];
         for (size_t i = 0; i < height; i++) {
-            partial[i] = reduce_to_lanes(in + (row + i) * columns, columns, combine, identity);
+            const float *elements = in + (row + i) * columns;
+            partial[i] = reduce_to_lanes(elements, columns, combine, identity);
         }
 
         if (height == LANES) {

@@ -1,0 +1,404 @@
+// A tier's kernels for attention.h.
+//
+// A span takes three passes: scores, weights, values. The products go a panel of a block at a time,
+// which stays in L1 while every tile of rows meets it. A tile covers the positions that any of its
+// rows sees, and gives the others a weight of 0.
+#include <float.h>
+
+#include "kernels/templates/attention_product.h"
+#include "kernels/templates/math.h"
+#include "kernels/templates/reduce.h"
+
+enum {
+    SCORE_PITCH = TRV_SPAN + 16, // No power of two, so that a tile's rows fall in different sets.
+    DIRECT_ROWS = 2 * TILE_ROWS, // Up to here, unpacking a panel costs more than it saves.
+    BATCH_TILES = 32,
+
+    // Where a partial's tail has them.
+    MAXIMUM = 0,
+    SUM = 1,
+};
+
+// Positions counted from the span's start. It is empty if start >= end.
+typedef struct extent {
+    size_t start;
+    size_t end;
+} extent;
+
+// At most BATCH_TILES tiles of rows against one span.
+typedef struct attention_job {
+    const trv_attention_shape *shape;
+    const trv_attention_span *span;
+    const trv_attention_span *next;
+    trv_attention_rows rows;
+    float *partials;
+    size_t partial_pitch;
+    float *scores;
+    float *panel;
+
+    extent all;
+    extent tiles[BATCH_TILES];
+    bool is_ragged; // The rows do not all see the same positions.
+} attention_job;
+
+static inline extent extent_of_row(const attention_job *job, size_t row) {
+    int64_t start = TRV_MAX(job->rows.seen[row].start - job->span->start, 0);
+    int64_t end = TRV_MIN(job->rows.seen[row].end - job->span->start, TRV_SPAN);
+    return start < end ? (extent){start, end} : (extent){TRV_SPAN, 0};
+}
+
+static inline extent join(extent a, extent b) {
+    return (extent){TRV_MIN(a.start, b.start), TRV_MAX(a.end, b.end)};
+}
+
+static inline extent overlap(extent a, size_t start, size_t length) {
+    return (extent){TRV_MAX(a.start, start), TRV_MIN(a.end, start + length)};
+}
+
+static void find_extents(attention_job *job) {
+    extent first = extent_of_row(job, 0);
+    job->all = first;
+    job->is_ragged = false;
+
+    for (size_t row = 0; row < job->rows.count; row++) {
+        extent seen = extent_of_row(job, row);
+        extent *tile = &job->tiles[row / TILE_ROWS];
+        *tile = row % TILE_ROWS == 0 ? seen : join(*tile, seen);
+        job->all = join(job->all, seen);
+        job->is_ragged |= seen.start != first.start || seen.end != first.end;
+    }
+}
+
+// Points the product at the panel, where it lies or unpacked, and gives its dtype there.
+static trv_dtype set_right(const attention_job *job, product *work, const panel_source *source) {
+    if (job->rows.count <= DIRECT_ROWS && source->dtype != TRV_I8 && source->columns == PANEL &&
+        source->column_stride == 1) {
+        work->right = panel_start(source);
+        work->right_pitch = source->line_stride;
+        return source->dtype;
+    }
+
+    unpack_panel(job->panel, source);
+    work->right = job->panel;
+    work->right_pitch = PANEL;
+    return TRV_F32;
+}
+
+// A panel's first tile prefetches as much of the upcoming block as the panel is of its own.
+static void set_ahead(const attention_job *job, product *work, const panel_source *source,
+                      const void *upcoming, const trv_kv_format *format) {
+    size_t size = trv_dtype_size(format->dtype);
+    size_t offset = source->first_column * (source->is_keys ? source->lines : TRV_KV_BLOCK);
+    bool is_useful = upcoming && job->shape->is_cached && offset < format->size * TRV_KV_BLOCK;
+    work->ahead = is_useful ? (const char *)upcoming + offset * size : (const char *)job->panel;
+    work->ahead_step = is_useful ? PANEL * size : 0;
+}
+
+static void score_panel(const attention_job *job, size_t position) {
+    const trv_kv_format *keys = &job->shape->keys;
+    size_t block = position / TRV_KV_BLOCK;
+    panel_source source = {
+        .dtype = keys->dtype,
+        .is_keys = true,
+        .block = job->span->keys[block],
+        .line_stride = keys->element_stride,
+        .column_stride = keys->position_stride,
+        .lines = keys->size,
+        .first_column = position % TRV_KV_BLOCK,
+        .columns = job->shape->is_cached ? PANEL : TRV_MIN(job->all.end - position, PANEL),
+    };
+    product work = {.out_pitch = SCORE_PITCH, .left_pitch = keys->size, .depth = keys->size};
+    trv_dtype dtype = set_right(job, &work, &source);
+    set_ahead(job, &work, &source, job->span->values[block].elements, &job->shape->values);
+
+    for (size_t row = 0; row < job->rows.count; row += TILE_ROWS) {
+        extent part = overlap(job->tiles[row / TILE_ROWS], position, PANEL);
+        if (part.start < part.end) {
+            work.out = job->scores + row * SCORE_PITCH + position;
+            work.left = job->rows.queries + row * keys->size;
+            find_product(dtype, TRV_MIN(job->rows.count - row, TILE_ROWS))(&work);
+            work.ahead_step = 0;
+        }
+    }
+}
+
+static void cap_scores(float *scores, extent vectors, float cap) {
+    for (size_t i = vectors.start; i < vectors.end; i += LANES) {
+        simd_store(scores + i, simd_tanh(simd_load(scores + i) / cap) * cap);
+    }
+}
+
+static void mask_scores(const attention_job *job, size_t row, float *scores, extent seen) {
+    if (job->shape->mask_dtype == TRV_F32) {
+        const float *mask = (const float *)job->rows.masks[row] + job->span->start;
+        INDEPENDENT for (size_t i = seen.start; i < seen.end; i++) {
+            scores[i] += mask[i];
+        }
+        return;
+    }
+
+    const uint8_t *mask = (const uint8_t *)job->rows.masks[row] + job->span->start;
+    INDEPENDENT for (size_t i = seen.start; i < seen.end; i++) {
+        uint32_t kept = 0U - mask[i];
+        uint32_t bits = (trv_f32_bits(scores[i]) & kept) | (trv_f32_bits(-INFINITY) & ~kept);
+        scores[i] = trv_f32_from_bits(bits);
+    }
+}
+
+static inline void hide_unseen(float *scores, extent vectors, extent seen) {
+    for (size_t i = vectors.start; i < TRV_MIN(seen.start, vectors.end); i += LANES) {
+        vi32 is_before = simd_lane_numbers() + (int32_t)i < (int32_t)seen.start;
+        simd_store(scores + i, simd_select(is_before, simd_splat(-INFINITY), simd_load(scores + i)));
+    }
+    for (size_t i = TRV_MAX(seen.end / LANES * LANES, vectors.start); i < vectors.end; i += LANES) {
+        size_t kept = seen.end - TRV_MIN(i, seen.end);
+        simd_store(scores + i, simd_keep_first(simd_load(scores + i), kept, -INFINITY));
+    }
+}
+
+static inline float *tail_of(const attention_job *job, size_t row) {
+    return job->partials + (row + 1) * job->partial_pitch - TRV_PARTIAL_TAIL;
+}
+
+// The whole vectors that hold what the row's tile sees.
+static inline extent vectors_of_row(const attention_job *job, size_t row) {
+    extent tile = job->tiles[row / TILE_ROWS];
+    size_t end = trv_round_up(tile.end, LANES);
+    return (extent){TRV_MIN(tile.start / LANES * LANES, end), end};
+}
+
+// The maximum is finite even if nothing is seen, so that all weights are then 0 and not NaN.
+static void find_maximum(const attention_job *job, size_t row) {
+    float *scores = job->scores + row * SCORE_PITCH;
+    extent vectors = vectors_of_row(job, row);
+    extent seen = extent_of_row(job, row);
+
+    if (job->shape->soft_cap != 0) {
+        cap_scores(scores, vectors, job->shape->soft_cap);
+    }
+    if (job->shape->mask_dtype != TRV_DTYPE_NONE) {
+        mask_scores(job, row, scores, seen);
+    }
+    hide_unseen(scores, vectors, seen);
+
+    size_t count = vectors.end - vectors.start;
+    vf32 largest = reduce_to_lanes(scores + vectors.start, count, simd_max, -FLT_MAX);
+    tail_of(job, row)[MAXIMUM] = simd_fold(largest, simd_max)[0];
+}
+
+// A position always has the same lane, and unseen ones add an exact 0 to the sum.
+static void weigh_scores(const attention_job *job, size_t row) {
+    float *scores = job->scores + row * SCORE_PITCH;
+    float *tail = tail_of(job, row);
+    extent vectors = vectors_of_row(job, row);
+    vf32 largest = simd_splat(tail[MAXIMUM]);
+
+    vf32 sums = {0};
+    _Pragma("GCC unroll 2") for (size_t i = vectors.start; i < vectors.end; i += LANES) {
+        vf32 weights = simd_exp_flushing(simd_load(scores + i) - largest);
+        simd_store(scores + i, weights);
+        sums += weights;
+    }
+    tail[SUM] = simd_fold(sums, simd_add)[0];
+}
+
+static void add_value_panel(const attention_job *job, size_t block, size_t column) {
+    const trv_kv_format *values = &job->shape->values;
+    extent lines = overlap(job->all, block * TRV_KV_BLOCK, TRV_KV_BLOCK);
+    panel_source source = {
+        .dtype = values->dtype,
+        .block = job->span->values[block],
+        .line_stride = values->position_stride,
+        .column_stride = values->element_stride,
+        .first_line = lines.start % TRV_KV_BLOCK,
+        .lines = lines.end - lines.start,
+        .first_column = column,
+        .columns = TRV_MIN(values->size - column, PANEL),
+    };
+    product work = {.out_pitch = job->partial_pitch, .left_pitch = SCORE_PITCH};
+    trv_dtype dtype = set_right(job, &work, &source);
+    const char *right = work.right;
+    set_ahead(job, &work, &source, job->next->keys[block].elements, &job->shape->keys);
+
+    for (size_t row = 0; row < job->rows.count; row += TILE_ROWS) {
+        extent tile = job->tiles[row / TILE_ROWS];
+        extent part = overlap(tile, lines.start, source.lines);
+        if (part.start < part.end) {
+            ptrdiff_t skipped = (ptrdiff_t)(part.start - lines.start) * work.right_pitch;
+            work.right = right + skipped * (dtype == TRV_F16 ? 2 : 4);
+            work.out = job->partials + row * job->partial_pitch + column;
+            work.left = job->scores + row * SCORE_PITCH + part.start;
+            work.depth = part.end - part.start;
+            work.accumulates = part.start > tile.start;
+            find_product(dtype, TRV_MIN(job->rows.count - row, TILE_ROWS))(&work);
+            work.ahead_step = 0;
+        }
+    }
+}
+
+static void run_job(attention_job *job) {
+    find_extents(job);
+    for (size_t position = job->all.start / PANEL * PANEL; position < job->all.end;
+         position += PANEL) {
+        score_panel(job, position);
+    }
+
+    for (size_t row = 0; row < job->rows.count; row++) {
+        find_maximum(job, row);
+    }
+    for (size_t row = 0; row < job->rows.count; row++) {
+        weigh_scores(job, row);
+        if (job->tiles[row / TILE_ROWS].end == 0) {
+            memset(job->partials + row * job->partial_pitch, 0,
+                   (job->partial_pitch - TRV_PARTIAL_TAIL) * sizeof(float));
+        }
+    }
+
+    for (size_t block = job->all.start / TRV_KV_BLOCK; block * TRV_KV_BLOCK < job->all.end; block++) {
+        for (size_t column = 0; column < job->shape->values.size; column += PANEL) {
+            add_value_panel(job, block, column);
+        }
+    }
+}
+
+static void run_rows(const attention_job *whole, attention_job *part, size_t first, size_t count) {
+    part->rows = (trv_attention_rows){
+        .count = count,
+        .queries = whole->rows.queries + first * whole->shape->keys.size,
+        .seen = whole->rows.seen + first,
+        .masks = whole->rows.masks ? whole->rows.masks + first : NULL,
+    };
+    part->partials = whole->partials + first * whole->partial_pitch;
+    run_job(part);
+}
+
+static bool has_nan(const float *partial, size_t size) {
+    return isnan(simd_fold(reduce_to_lanes(partial, size, simd_add, 0), simd_add)[0]);
+}
+
+static void attend(const trv_attention_shape *shape, const trv_attention_rows *rows,
+                   const trv_attention_span *span, const trv_attention_span *next, float *partials,
+                   float *scratch) {
+    const attention_job whole = {
+        .shape = shape,
+        .span = span,
+        .next = next,
+        .rows = *rows,
+        .partials = partials,
+        .partial_pitch = trv_partial_pitch(shape->values.size),
+        .scores = scratch,
+        .panel = scratch + rows->count * SCORE_PITCH,
+    };
+    attention_job part = whole;
+
+    bool is_ragged = false;
+    for (size_t row = 0; row < rows->count; row += BATCH_TILES * TILE_ROWS) {
+        run_rows(&whole, &part, row, TRV_MIN(rows->count - row, BATCH_TILES * TILE_ROWS));
+        is_ragged |= part.is_ragged;
+    }
+
+    // A weight of 0 does not hide a value that is not finite. Alone, a row never reads such a one.
+    for (size_t row = 0; is_ragged && row < rows->count; row++) {
+        if (has_nan(partials + row * whole.partial_pitch, shape->values.size)) {
+            run_rows(&whole, &part, row, 1);
+        }
+    }
+}
+
+static void scale_query(float *out, const float *query, size_t size, float factor) {
+    FOR_VECTORS(size, {
+        vf32 x = simd_load_up_to(query + i, left);
+        simd_store_up_to(out + i, x * factor, left);
+    });
+}
+
+// A partial that saw nothing gets the factor 0 and the other one 1, so merging it changes nothing.
+static void merge(float *totals, const float *partials, size_t rows, size_t value_size) {
+    size_t pitch = trv_partial_pitch(value_size);
+    for (size_t row = 0; row < rows; row++) {
+        float *total = totals + row * pitch;
+        const float *partial = partials + row * pitch;
+        float *total_tail = total + pitch - TRV_PARTIAL_TAIL;
+        const float *partial_tail = partial + pitch - TRV_PARTIAL_TAIL;
+
+        float largest = TRV_MAX(total_tail[MAXIMUM], partial_tail[MAXIMUM]);
+        vf32 old_factor = simd_exp_flushing(simd_splat(total_tail[MAXIMUM] - largest));
+        vf32 new_factor = simd_exp_flushing(simd_splat(partial_tail[MAXIMUM] - largest));
+        total_tail[MAXIMUM] = largest;
+        total_tail[SUM] = total_tail[SUM] * old_factor[0] + partial_tail[SUM] * new_factor[0];
+
+        for (size_t i = 0; i < value_size; i += LANES) {
+            vf32 added = simd_load(partial + i) * new_factor;
+            simd_store(total + i, simd_fma(simd_load(total + i), old_factor, added));
+        }
+    }
+}
+
+// Adding 0 turns -0 into 0: the sign of a zero is the one thing that unseen positions could change.
+static void finish(float *out, const float *total, size_t value_size) {
+    float sum = total[trv_partial_pitch(value_size) - TRV_PARTIAL_TAIL + SUM];
+    float factor = sum == 0 ? 0 : 1 / sum;
+    FOR_VECTORS(value_size,
+                { simd_store_up_to(out + i, simd_load(total + i) * factor + 0.0F, left); });
+}
+
+SIMD_INLINE vf32 magnitude_of(vf32 x, vf32 parameter) {
+    (void)parameter;
+    return simd_abs(x);
+}
+
+// The steps are rounded against the scale as it is stored.
+static void store_group(int8_t *out, ptrdiff_t stride, uint16_t *out_scale, const float *in,
+                        size_t count) {
+    vf32 largest = reduce_terms_to_lanes(in, count, magnitude_of, simd_splat(0), simd_maximum, 0);
+    *out_scale = trv_f32_to_f16(simd_fold(largest, simd_maximum)[0] / INT8_MAX);
+    float scale = trv_f16_to_f32(*out_scale);
+
+    for (size_t i = 0; i < count; i += LANES) {
+        vf32 steps = simd_round_even(simd_load_up_to(in + i, count - i) / scale);
+        steps = simd_select(simd_is_nan(steps), simd_splat(0), steps);
+        steps = simd_max(simd_min(steps, simd_splat(INT8_MAX)), simd_splat(-INT8_MAX));
+        vi32 whole = __builtin_convertvector(steps, vi32);
+        for (size_t lane = 0; lane < TRV_MIN(count - i, LANES); lane++) {
+            out[(ptrdiff_t)(i + lane) * stride] = (int8_t)whole[lane];
+        }
+    }
+}
+
+static void store_halves(uint16_t *out, size_t stride, const float *in, size_t count) {
+    FOR_VECTORS(count, {
+        uint16_t halves[LANES];
+        simd_store_f16(halves, simd_load_up_to(in + i, left));
+        for (size_t lane = 0; lane < left; lane++) {
+            out[(i + lane) * stride] = halves[lane];
+        }
+    });
+}
+
+static void store(const trv_kv_format *format, trv_kv_block block, size_t position,
+                  const float *head) {
+    size_t start = position * format->position_stride;
+    size_t stride = format->element_stride;
+
+    if (format->dtype == TRV_F16) {
+        store_halves((uint16_t *)block.elements + start, stride, head, format->size);
+    } else if (format->dtype == TRV_F32) {
+        for (size_t i = 0; i < format->size; i++) {
+            ((float *)block.elements)[start + i * stride] = head[i];
+        }
+    } else {
+        for (size_t i = 0; i < format->size; i += TRV_KV_GROUP) {
+            store_group((int8_t *)block.elements + start + i * stride, format->element_stride,
+                        &block.scales[i / TRV_KV_GROUP * TRV_KV_BLOCK + position], head + i,
+                        TRV_MIN(format->size - i, TRV_KV_GROUP));
+        }
+    }
+}
+
+const trv_attention_kernels TRV_TIER(trv_attention_kernels) = {
+    .scale = scale_query,
+    .attend = attend,
+    .merge = merge,
+    .finish = finish,
+    .store = store,
+};
