@@ -1,7 +1,7 @@
 // Attention, rotary embeddings and the paged KV cache. All are composites.
 //
-// Activations have one float dtype. The kernels of the CPU are for f32: other types are converted.
-// Query head h reads KV head h / (heads / kv_heads). A query that sees no key gives zeros.
+// Activations are f32, f16 or bf16. They are computed as f32, and a result has the first one's
+// dtype. Query head h reads KV head h / (heads / kv_heads). A query that sees no key gives zeros.
 #ifndef TRIVET_ATTENTION_H
 #define TRIVET_ATTENTION_H
 

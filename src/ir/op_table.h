@@ -37,6 +37,7 @@
     X(LU,                   lu,                   1, 1,   2,      none,       0) \
     X(REDUCE,               reduce,               1, 1,   1,      reduce,     0) \
     X(DOT,                  dot,                  2, 2,   1,      dot,        TRV_HAS_EPILOGUE) \
+    X(CONVOLUTION,          convolution,          2, 2,   1,      convolution, TRV_HAS_EPILOGUE) \
     X(WHILE,                while,                0, ANY, ANY,    none,       TRV_HAS_REGIONS) \
     X(CASE,                 case,                 1, 1,   ANY,    none,       TRV_HAS_REGIONS) \
     X(CUSTOM,               custom,               0, ANY, ANY,    custom,     TRV_HAS_EFFECT)
@@ -46,6 +47,10 @@
     X(EMBEDDING,            embedding,            2, 2,   1,      none,       TRV_TAKES_WEIGHTS) \
     X(RMS_NORM,             rms_norm,             1, 2,   1,      norm,       0) \
     X(LAYER_NORM,           layer_norm,           3, 3,   1,      norm,       0) \
+    X(ROPE,                 rope,                 3, 3,   1,      rope,       0) \
+    X(ATTENTION,            attention,            3, 4,   1,      attention,  0) \
+    X(CACHE_WRITE,          cache_write,          7, 9,   ANY,    none,       0) \
+    X(PAGED_ATTENTION,      paged_attention,      6, 8,   1,      attention,  0) \
     X(SOFTMAX,              softmax,              1, 1,   1,      none,       0) \
     X(SORT,                 sort,                 1, ANY, ANY,    sort,       0) \
     X(TOP_K,                top_k,                1, 1,   2,      dim,        0) \

@@ -86,7 +86,8 @@ static void attend_rows(const span_case *tested, size_t first, size_t count, flo
 static trv_position_range random_range(kernel_trial *trial, trv_position_range within) {
     int64_t length = within.end - within.start;
     int64_t skipped = random_below(&trial->seed, 2) ? 0 : random_below(&trial->seed, length + 1);
-    int64_t cut = random_below(&trial->seed, 2) ? 0 : random_below(&trial->seed, length - skipped + 1);
+    int64_t cut =
+        random_below(&trial->seed, 2) ? 0 : random_below(&trial->seed, length - skipped + 1);
     return (trv_position_range){within.start + skipped, within.end - cut};
 }
 
@@ -105,7 +106,8 @@ static span_case random_case(kernel_trial *trial, trv_dtype dtype) {
     for (size_t row = 0; row < count; row++) {
         seen[row] = random_range(trial, filled);
     }
-    made.rows = (trv_attention_rows){count, trial_input(trial, TRV_F32, count * made.shape.keys.size), seen};
+    made.rows = (trv_attention_rows){
+        count, trial_input(trial, TRV_F32, count * made.shape.keys.size), seen};
     made.scratch = trial_bytes(trial, trv_attend_scratch(&made.shape, count) * sizeof(float));
     return made;
 }

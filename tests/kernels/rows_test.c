@@ -78,9 +78,9 @@ static void row_trial(kernel_trial *trial, const void *context) {
     }
 }
 
-#define CHECK_ROWS(kernel, exact)                                                                  \
-    check_kernel(&(kernel_check){#kernel, row_trial,                                               \
-                                 &(subject){offsetof(trv_row_kernels, kernel), exact}, 100, 0, 1e-6})
+#define CHECK_ROWS(kernel, exact) \
+    check_kernel(&(kernel_check){ \
+        #kernel, row_trial, &(subject){offsetof(trv_row_kernels, kernel), exact}, 100, 0, 1e-6})
 
 static void test_row_kernels_follow_their_formulas(void **state) {
     (void)state;

@@ -19,6 +19,13 @@
     X(CONCAT, concat)                             \
     X(PAD, pad)                                   \
     X(REDUCE, reduce)                             \
+    X(RMS_NORM, rms_norm)                         \
+    X(LAYER_NORM, layer_norm)                     \
+    X(SOFTMAX, softmax)                           \
+    X(ROPE, rope)                                 \
+    X(ATTENTION, attention)                       \
+    X(CACHE_WRITE, cache_write)                   \
+    X(PAGED_ATTENTION, paged_attention)           \
     X(WHILE, while)                               \
     X(CASE, case)                                 \
     X(CUSTOM, custom)

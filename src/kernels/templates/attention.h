@@ -148,7 +148,8 @@ static void mask_scores(const attention_job *job, size_t row, float *scores, ext
 static inline void hide_unseen(float *scores, extent vectors, extent seen) {
     for (size_t i = vectors.start; i < TRV_MIN(seen.start, vectors.end); i += LANES) {
         vi32 is_before = simd_lane_numbers() + (int32_t)i < (int32_t)seen.start;
-        simd_store(scores + i, simd_select(is_before, simd_splat(-INFINITY), simd_load(scores + i)));
+        simd_store(scores + i,
+                   simd_select(is_before, simd_splat(-INFINITY), simd_load(scores + i)));
     }
     for (size_t i = TRV_MAX(seen.end / LANES * LANES, vectors.start); i < vectors.end; i += LANES) {
         size_t kept = seen.end - TRV_MIN(i, seen.end);
@@ -254,7 +255,8 @@ static void run_job(attention_job *job) {
         }
     }
 
-    for (size_t block = job->all.start / TRV_KV_BLOCK; block * TRV_KV_BLOCK < job->all.end; block++) {
+    for (size_t block = job->all.start / TRV_KV_BLOCK; block * TRV_KV_BLOCK < job->all.end;
+         block++) {
         for (size_t column = 0; column < job->shape->values.size; column += PANEL) {
             add_value_panel(job, block, column);
         }

@@ -80,17 +80,18 @@ SIMD_INLINE void multiply_tile(const product *job, size_t column, int rows, int 
 }
 
 // Twelve sums are what sixteen registers can hold.
-#define DEFINE_PRODUCT(rows, dtype)                                      \
-    static void multiply_##rows##_##dtype(const product *job) {          \
-        if (rows * PANEL_VECTORS <= 12) {                                \
-            multiply_tile(job, 0, rows, PANEL_VECTORS, dtype);           \
-            return;                                                      \
-        }                                                                \
-        multiply_tile(job, 0, rows, PANEL_VECTORS / 2, dtype);           \
-        multiply_tile(job, PANEL / 2, rows, PANEL_VECTORS / 2, dtype);   \
+#define DEFINE_PRODUCT(rows, dtype)                                    \
+    static void multiply_##rows##_##dtype(const product *job) {        \
+        if (rows * PANEL_VECTORS <= 12) {                              \
+            multiply_tile(job, 0, rows, PANEL_VECTORS, dtype);         \
+            return;                                                    \
+        }                                                              \
+        multiply_tile(job, 0, rows, PANEL_VECTORS / 2, dtype);         \
+        multiply_tile(job, PANEL / 2, rows, PANEL_VECTORS / 2, dtype); \
     }
 #define PRODUCT_ENTRY(rows, dtype) multiply_##rows##_##dtype,
-#define EACH_HEIGHT(X, dtype) X(1, dtype) X(2, dtype) X(3, dtype) X(4, dtype) X(5, dtype) X(6, dtype)
+#define EACH_HEIGHT(X, dtype) \
+    X(1, dtype) X(2, dtype) X(3, dtype) X(4, dtype) X(5, dtype) X(6, dtype)
 
 EACH_HEIGHT(DEFINE_PRODUCT, TRV_F32)
 EACH_HEIGHT(DEFINE_PRODUCT, TRV_F16)
@@ -158,7 +159,8 @@ static void unpack_quantized_keys(float *panel, const panel_source *source) {
 
 static void unpack_quantized_values(float *panel, const panel_source *source) {
     float scales[(PANEL + TRV_KV_GROUP - 1) / TRV_KV_GROUP * TRV_KV_BLOCK];
-    const uint16_t *halves = source->block.scales + source->first_column / TRV_KV_GROUP * TRV_KV_BLOCK;
+    const uint16_t *halves =
+        source->block.scales + source->first_column / TRV_KV_GROUP * TRV_KV_BLOCK;
     for (size_t i = 0; i < TRV_COUNT_OF(scales); i += LANES) {
         simd_store(scales + i, simd_load_f16(halves + i));
     }

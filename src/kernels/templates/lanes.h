@@ -90,17 +90,17 @@ SIMD_INLINE void simd_store_up_to(float *out, vf32 x, size_t count) {
 
 // Runs `body` with `i` at each vector of `count` elements, and `left` as the count for the two
 // functions above. The body is compiled twice, so that whole vectors pay nothing for the tail.
-#define FOR_VECTORS(count, body)                  \
-    do {                                          \
-        size_t i = 0;                             \
+#define FOR_VECTORS(count, body)                   \
+    do {                                           \
+        size_t i = 0;                              \
         for (; i + LANES <= (count); i += LANES) { \
-            const size_t left = LANES;            \
-            body                                  \
-        }                                         \
-        if (i < (count)) {                        \
-            const size_t left = (count) % LANES;  \
-            body                                  \
-        }                                         \
+            const size_t left = LANES;             \
+            body                                   \
+        }                                          \
+        if (i < (count)) {                         \
+            const size_t left = (count) % LANES;   \
+            body                                   \
+        }                                          \
     } while (0)
 
 // The first `count` lanes of x, and `filler` in the others.
