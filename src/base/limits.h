@@ -13,6 +13,15 @@
 // The product of a tensor's non-zero dimensions. Byte sizes and strides therefore never overflow.
 #define TRV_LIMIT_ELEMENTS (INT64_C(1) << 48)
 
+// A tokenizer: its tokens, the bytes of one, its merges, the steps of one stage, the special tokens
+// on one side of a text, and the backtracking of one search beyond 64 steps a byte of text.
+#define TRV_LIMIT_VOCABULARY 2000000
+#define TRV_LIMIT_TOKEN_BYTES 65535
+#define TRV_LIMIT_MERGES 4000000
+#define TRV_LIMIT_TOKENIZER_STEPS 32
+#define TRV_LIMIT_FRAME_TOKENS 16
+#define TRV_LIMIT_PATTERN_STEPS 10000000
+
 // The text of one JSON document, whose strings and lists are counted in 32 bits.
 #define TRV_LIMIT_JSON_BYTES UINT32_MAX
 

@@ -26,6 +26,13 @@ static inline bool trv_string_is(trv_string string, const char *text) {
     return trv_string_equal(string, trv_string_of(text));
 }
 
+// Negative, zero or positive, in the order of the bytes.
+static inline int trv_string_compare(trv_string a, trv_string b) {
+    size_t shared = a.size < b.size ? a.size : b.size;
+    int order = shared > 0 ? memcmp(a.data, b.data, shared) : 0;
+    return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 // The bytes from `start` up to `end`, both clamped to the string.
 trv_string trv_string_slice(trv_string string, size_t start, size_t end);
 

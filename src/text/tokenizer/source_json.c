@@ -1,0 +1,342 @@
+// Reads tokenizer.json, and what `transformers` takes from the files beside it: more added tokens,
+// and the roles of special ones.
+#include "base/arithmetic.h"
+#include "base/number.h"
+#include "text/tokenizer/pipeline.h"
+#include "text/tokenizer/sources.h"
+
+static const char *const role_keys[] = {
+    [TRV_TOKEN_BEGIN] = "bos_token",
+    [TRV_TOKEN_END] = "eos_token",
+    [TRV_TOKEN_UNKNOWN] = "unk_token",
+    [TRV_TOKEN_PADDING] = "pad_token",
+    "sep_token",
+    "cls_token",
+    "mask_token",
+};
+static const char *const extra_keys[] = {"additional_special_tokens", "extra_special_tokens"};
+
+// Lists of tokens come as arrays and as the values of objects.
+static size_t value_count(const trv_json *list) {
+    return trv_json_item_count(list) + trv_json_member_count(list);
+}
+
+static const trv_json *value_at(const trv_json *list, size_t index) {
+    return list->kind == TRV_JSON_ARRAY ? &list->items[index] : &list->members[index].value;
+}
+
+// A token is a string, or an object with a "content".
+static trv_string content_of(const trv_json *token) {
+    const trv_json *content = trv_json_find(token, "content");
+    return trv_json_text(content ? content : token);
+}
+
+static trv_status read_added_flags(const trv_json *token, bool is_special, uint32_t *out_flags) {
+    static const struct {
+        const char *key;
+        uint32_t flag;
+    } switches[] = {
+        {"normalized", TRV_TOKEN_NORMALIZED},
+        {"lstrip", TRV_TOKEN_STRIPS_LEFT},
+        {"rstrip", TRV_TOKEN_STRIPS_RIGHT},
+        {"single_word", TRV_TOKEN_SINGLE_WORD},
+    };
+
+    if (!is_special) {
+        TRV_TRY(trv_json_get_bool(token, "special", &is_special));
+    }
+    *out_flags = TRV_TOKEN_ADDED | (is_special ? TRV_TOKEN_CONTROL : 0);
+
+    for (size_t i = 0; i < TRV_COUNT_OF(switches); i++) {
+        bool is_set = switches[i].flag == TRV_TOKEN_NORMALIZED && !is_special;
+        TRV_TRY(trv_json_get_bool(token, switches[i].key, &is_set));
+        *out_flags |= is_set ? switches[i].flag : 0;
+    }
+    return TRV_OK;
+}
+
+// As in `tokenizers`, a token keeps its id in the vocabulary or takes the next one, whatever id the
+// file gives it. One that is only named as special leaves an added token as it is.
+static trv_status add_token(trv_vocabulary_builder *builder, const trv_json *token,
+                            bool is_named_special) {
+    trv_vocabulary *vocabulary = builder->vocabulary;
+    trv_string content = content_of(token);
+    if (content.size == 0) {
+        return TRV_OK;
+    }
+
+    uint32_t flags = 0;
+    TRV_TRY(
+        read_added_flags(token->kind == TRV_JSON_OBJECT ? token : NULL, is_named_special, &flags));
+    int32_t id = trv_vocabulary_find(vocabulary, content);
+    if (id == TRV_NO_TOKEN) {
+        return trv_vocabulary_put(builder, vocabulary->header.token_count, content, flags);
+    }
+
+    uint32_t *present = &vocabulary->tokens[id].flags;
+    if (!is_named_special || !(*present & TRV_TOKEN_ADDED)) {
+        *present = (*present & TRV_TOKEN_IN_MODEL) | flags;
+    }
+    return TRV_OK;
+}
+
+static trv_status add_tokens(trv_vocabulary_builder *builder, const trv_json *list,
+                             bool are_named_special) {
+    for (size_t i = 0; i < value_count(list); i++) {
+        TRV_TRY(add_token(builder, value_at(list, i), are_named_special));
+    }
+    return TRV_OK;
+}
+
+// The keys of "added_tokens_decoder" are ids, which a file may list in any order.
+static trv_status add_tokens_by_id(trv_vocabulary_builder *builder, trv_arena *scratch,
+                                   const trv_json *tokens) {
+    size_t count = trv_json_member_count(tokens);
+    size_t first_new = builder->vocabulary->header.token_count;
+    const trv_json **ordered = NULL;
+    TRV_TRY(TRV_NEW(&scratch->allocator, ordered, 2 * count));
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t id = 0;
+        trv_parse_u64(tokens->members[i].key, &id);
+        bool is_next = id - first_new < count && !ordered[id - first_new];
+        ordered[is_next ? id - first_new : count + i] = &tokens->members[i].value;
+    }
+    for (size_t i = 0; i < 2 * count; i++) {
+        TRV_TRY(add_token(builder, ordered[i], false));
+    }
+    return TRV_OK;
+}
+
+static size_t count_config_tokens(const trv_json *config) {
+    size_t count =
+        TRV_COUNT_OF(role_keys) + value_count(trv_json_find(config, "added_tokens_decoder"));
+    for (size_t i = 0; i < TRV_COUNT_OF(extra_keys); i++) {
+        count += value_count(trv_json_find(config, extra_keys[i]));
+    }
+    return count;
+}
+
+static trv_status read_config(trv_vocabulary_builder *builder, trv_arena *scratch,
+                              const trv_json *config) {
+    trv_vocabulary *vocabulary = builder->vocabulary;
+    TRV_TRY(add_tokens_by_id(builder, scratch, trv_json_find(config, "added_tokens_decoder")));
+
+    for (size_t role = 0; role < TRV_COUNT_OF(role_keys); role++) {
+        const trv_json *token = trv_json_find(config, role_keys[role]);
+        TRV_TRY(add_token(builder, token, true));
+        if (role < TRV_TOKEN_ROLE_COUNT && content_of(token).size > 0) {
+            vocabulary->header.roles[role] = trv_vocabulary_find(vocabulary, content_of(token));
+        }
+    }
+    for (size_t i = 0; i < TRV_COUNT_OF(extra_keys); i++) {
+        TRV_TRY(add_tokens(builder, trv_json_find(config, extra_keys[i]), true));
+    }
+    return TRV_OK;
+}
+
+static trv_status read_tokens(trv_vocabulary_builder *builder, const trv_json *model,
+                              size_t added_count) {
+    const trv_json *tokens = NULL;
+    TRV_TRY(trv_json_require(model, "vocab", TRV_JSON_OBJECT, &tokens));
+
+    int64_t id = 0;
+    int64_t id_count = 0;
+    for (size_t i = 0; i < tokens->count; i++) {
+        const trv_json_member *token = &tokens->members[i];
+        trv_status status = trv_json_to_i64(&token->value, &id);
+        TRV_TRY(status ? trv_annotate(status, "the token '%.*s'", TRV_SHOW(token->key)) : TRV_OK);
+        id_count = id < TRV_LIMIT_VOCABULARY ? TRV_MAX(id_count, id + 1) : id_count;
+    }
+
+    TRV_TRY(trv_vocabulary_reserve(builder, (size_t)id_count + added_count,
+                                   trv_json_item_count(trv_json_find(model, "merges"))));
+    for (size_t i = 0; i < tokens->count; i++) {
+        TRV_TRY(trv_json_to_i64(&tokens->members[i].value, &id));
+        TRV_TRY(trv_vocabulary_put(builder, id, tokens->members[i].key, TRV_TOKEN_IN_MODEL));
+    }
+    return TRV_OK;
+}
+
+// A merge is ["a", "b"] or "a b".
+static trv_status read_merges(trv_vocabulary_builder *builder, trv_arena *scratch,
+                              const trv_json *model) {
+    const trv_json *merges = NULL;
+    TRV_TRY(trv_json_get(model, "merges", TRV_JSON_ARRAY, &merges));
+
+    trv_writer joined = {&scratch->allocator};
+    for (size_t i = 0; i < trv_json_item_count(merges); i++) {
+        const trv_json *merge = &merges->items[i];
+        trv_string left = trv_json_text(merge);
+        trv_string right = {"", 0};
+        if (trv_json_item_count(merge) == 2) {
+            left = trv_json_text(&merge->items[0]);
+            right = trv_json_text(&merge->items[1]);
+        } else if (trv_string_starts_with(left, "#version")) {
+            continue;
+        } else {
+            trv_split_merge(left, &left, &right);
+        }
+
+        bool is_known = trv_vocabulary_put_merge(builder, left, right, &joined);
+        TRV_TRY(trv_writer_status(&joined));
+        TRV_REQUIRE(is_known, TRV_INVALID_DATA,
+                    "merge %zu, of '%.*s' and '%.*s', needs a token that is not in the vocabulary",
+                    i, TRV_SHOW(left), TRV_SHOW(right));
+    }
+    return TRV_OK;
+}
+
+static trv_status add_to_frame(const trv_vocabulary *vocabulary, trv_token_frame *frame,
+                               const trv_json *value) {
+    int64_t token = 0;
+    TRV_TRY(trv_json_to_i64(value, &token));
+    TRV_REQUIRE(token >= 0 && token < vocabulary->header.token_count, TRV_INVALID_DATA,
+                "the id %lld is not in the vocabulary", (long long)token);
+    TRV_REQUIRE(frame->count < TRV_LIMIT_FRAME_TOKENS, TRV_OUT_OF_RANGE,
+                "it adds more than %d tokens on one side", TRV_LIMIT_FRAME_TOKENS);
+    frame->tokens[frame->count++] = (int32_t)token;
+    return TRV_OK;
+}
+
+static trv_status read_template(trv_vocabulary *vocabulary, const trv_json *processor) {
+    trv_vocabulary_header *header = &vocabulary->header;
+    const trv_json *parts = NULL;
+    TRV_TRY(trv_json_require(processor, "single", TRV_JSON_ARRAY, &parts));
+
+    // A template wraps what earlier processors have added.
+    trv_token_frame before = {0};
+    size_t text_count = 0;
+    for (size_t i = 0; i < parts->count; i++) {
+        const trv_json *special = trv_json_find(&parts->items[i], "SpecialToken");
+        trv_string name = trv_json_text(trv_json_find(special, "id"));
+        const trv_json *entry =
+            trv_json_find_string(trv_json_find(processor, "special_tokens"), name);
+        TRV_REQUIRE(!special || entry, TRV_INVALID_DATA, "special_tokens lacks '%.*s'",
+                    TRV_SHOW(name));
+
+        const trv_json *ids = special ? trv_json_find(entry, "ids") : NULL;
+        for (size_t k = 0; k < trv_json_item_count(ids); k++) {
+            TRV_TRY(
+                add_to_frame(vocabulary, text_count ? &header->after : &before, &ids->items[k]));
+        }
+        text_count += !special;
+    }
+
+    TRV_REQUIRE(text_count == 1, TRV_UNSUPPORTED,
+                "expected the text once in the template, found it %zu times", text_count);
+    TRV_REQUIRE(before.count == 0 || header->before.count == 0, TRV_UNSUPPORTED,
+                "two templates put tokens before the text");
+    header->before = before.count > 0 ? before : header->before;
+    return TRV_OK;
+}
+
+// "cls" and "sep" are each a name and an id.
+static trv_status read_bert_processor(trv_vocabulary *vocabulary, const trv_json *processor) {
+    const trv_json *first = trv_json_find(processor, "cls");
+    const trv_json *last = trv_json_find(processor, "sep");
+    TRV_REQUIRE(trv_json_item_count(first) == 2 && trv_json_item_count(last) == 2, TRV_INVALID_DATA,
+                "expected cls and sep, each a name and an id");
+
+    TRV_TRY(add_to_frame(vocabulary, &vocabulary->header.before, &first->items[1]));
+    return add_to_frame(vocabulary, &vocabulary->header.after, &last->items[1]);
+}
+
+static trv_status read_post_processor(trv_vocabulary *vocabulary, const trv_json *processor) {
+    trv_string type = trv_json_text(trv_json_find(processor, "type"));
+    if (trv_string_is(type, "Sequence")) {
+        const trv_json *list = trv_json_find(processor, "processors");
+        for (size_t i = 0; i < trv_json_item_count(list); i++) {
+            TRV_TRY(read_post_processor(vocabulary, &list->items[i]));
+        }
+        return TRV_OK;
+    }
+    if (trv_string_is(type, "TemplateProcessing")) {
+        return read_template(vocabulary, processor);
+    }
+    if (trv_string_is(type, "BertProcessing") || trv_string_is(type, "RobertaProcessing")) {
+        return read_bert_processor(vocabulary, processor);
+    }
+
+    // ByteLevel changes only offsets.
+    TRV_REQUIRE(trv_json_kind_of(processor) == TRV_JSON_NULL || trv_string_is(type, "ByteLevel"),
+                TRV_UNSUPPORTED, "the type '%.*s' is not supported", TRV_SHOW(type));
+    return TRV_OK;
+}
+
+static void write_member(trv_writer *writer, trv_string key, const trv_json *value) {
+    trv_json_write_key(writer, key);
+    trv_json_write(writer, value);
+}
+
+// Keeps the file's settings, without its long lists.
+static trv_status keep_settings(trv_vocabulary_builder *builder, trv_arena *scratch,
+                                const trv_json *root, const trv_json *model) {
+    static const char *const stages[] = {"normalizer", "pre_tokenizer", "decoder"};
+
+    trv_writer settings = {&scratch->allocator};
+    trv_json_write_bracket(&settings, '{');
+    for (size_t i = 0; i < TRV_COUNT_OF(stages); i++) {
+        write_member(&settings, trv_string_of(stages[i]), trv_json_find(root, stages[i]));
+    }
+
+    trv_json_write_key(&settings, trv_string_of("model"));
+    trv_json_write_bracket(&settings, '{');
+    for (size_t i = 0; i < model->count; i++) {
+        const trv_json_member *member = &model->members[i];
+        if (value_count(&member->value) == 0) {
+            write_member(&settings, member->key, &member->value);
+        }
+    }
+    trv_write_text(&settings, "}}");
+
+    TRV_TRY(trv_writer_status(&settings));
+    return trv_vocabulary_put_settings(builder, trv_writer_string(&settings));
+}
+
+static trv_status read_vocabulary(trv_vocabulary_builder *builder, trv_arena *scratch,
+                                  const trv_json *root, size_t config_token_count) {
+    const trv_json *model = NULL;
+    const trv_json *added = NULL;
+    const trv_token_model *kind = NULL;
+    TRV_TRY(trv_json_require(root, "model", TRV_JSON_OBJECT, &model));
+    TRV_TRY(trv_json_get(root, "added_tokens", TRV_JSON_ARRAY, &added));
+    TRV_TRY(trv_token_model_find(model, &kind));
+
+    TRV_TRY(read_tokens(builder, model, value_count(added) + config_token_count));
+    TRV_TRY(trv_annotate(add_tokens(builder, added, false), "added_tokens"));
+    return keep_settings(builder, scratch, root, model);
+}
+
+static trv_status name_file(trv_status status, const trv_file *file) {
+    return status ? trv_annotate(status, "%s", file->path) : TRV_OK;
+}
+
+static trv_status parse(trv_arena *scratch, const trv_file *file, const trv_json **root) {
+    return file ? name_file(trv_json_parse(scratch, file->bytes, root), file) : TRV_OK;
+}
+
+trv_status trv_tokenizer_read_json(trv_arena *scratch, const trv_tokenizer_files *files,
+                                   trv_vocabulary_builder *builder) {
+    const trv_json *root = NULL;
+    const trv_json *config = NULL;
+    const trv_json *special_map = NULL;
+    TRV_TRY(parse(scratch, files->main, &root));
+    TRV_TRY(parse(scratch, files->config, &config));
+
+    // A config that lists the added tokens has replaced the older file.
+    if (!trv_json_find(config, "added_tokens_decoder")) {
+        TRV_TRY(parse(scratch, files->special_map, &special_map));
+    }
+
+    size_t config_token_count = count_config_tokens(config) + count_config_tokens(special_map);
+    TRV_TRY(name_file(read_vocabulary(builder, scratch, root, config_token_count), files->main));
+    TRV_TRY(name_file(config ? read_config(builder, scratch, config) : TRV_OK, files->config));
+    TRV_TRY(name_file(special_map ? read_config(builder, scratch, special_map) : TRV_OK,
+                      files->special_map));
+
+    TRV_TRY(name_file(read_merges(builder, scratch, trv_json_find(root, "model")), files->main));
+    trv_status status =
+        read_post_processor(builder->vocabulary, trv_json_find(root, "post_processor"));
+    return name_file(trv_annotate(status, "post_processor"), files->main);
+}

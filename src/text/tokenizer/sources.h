@@ -1,0 +1,28 @@
+// The two kinds of file that a tokenizer comes from. Each reader fills a vocabulary, all but the
+// tokens' bytes, and uses `scratch` for what is not needed afterwards. Errors name the file.
+#ifndef TRV_TEXT_TOKENIZER_SOURCES_H
+#define TRV_TEXT_TOKENIZER_SOURCES_H
+
+#include "base/arena.h"
+#include "text/tokenizer/vocabulary.h"
+
+typedef struct trv_tokenizer_files {
+    trv_file *main;        // tokenizer.json, or a GGUF file.
+    trv_file *config;      // tokenizer_config.json, or NULL.
+    trv_file *special_map; // special_tokens_map.json, or NULL.
+} trv_tokenizer_files;
+
+TRV_MUST_USE trv_status trv_tokenizer_read_json(trv_arena *scratch,
+                                                const trv_tokenizer_files *files,
+                                                trv_vocabulary_builder *builder);
+TRV_MUST_USE trv_status trv_tokenizer_read_gguf(trv_arena *scratch, const char *path,
+                                                trv_vocabulary_builder *builder);
+
+// Cuts a merge that is written "LEFT RIGHT". Without a space, the right part is empty.
+static inline void trv_split_merge(trv_string merge, trv_string *out_left, trv_string *out_right) {
+    size_t at = trv_string_find(merge, (trv_string){" ", 1}, 1);
+    *out_left = trv_string_slice(merge, 0, at);
+    *out_right = trv_string_slice(merge, out_left->size + 1, SIZE_MAX);
+}
+
+#endif
