@@ -13,6 +13,14 @@
 // The product of a tensor's non-zero dimensions. Byte sizes and strides therefore never overflow.
 #define TRV_LIMIT_ELEMENTS (INT64_C(1) << 48)
 
+// Constrained output: the levels of a document, the readings followed at once (and so the
+// alternatives of one value), the bytes of a token that may be used, and a schema's subschemas,
+// properties and enum values together.
+#define TRV_LIMIT_GRAMMAR_DEPTH 32
+#define TRV_LIMIT_GRAMMAR_READINGS 64
+#define TRV_LIMIT_GRAMMAR_TOKEN_BYTES 64
+#define TRV_LIMIT_SCHEMA_PARTS 200000
+
 // A tokenizer: its tokens, the bytes of one, its merges, the steps of one stage, the special tokens
 // on one side of a text, and the backtracking of one search beyond 64 steps a byte of text.
 #define TRV_LIMIT_VOCABULARY 2000000
