@@ -38,7 +38,7 @@ TRV_FAILS trv_status trv_fail_list(trv_code code, const char *format, va_list ar
 TRV_FAILS TRV_FORMAT(2, 3) trv_status trv_fail_system(int error, const char *format, ...);
 
 // Allocates nothing.
-TRV_FAILS trv_status trv_out_of_memory(void);
+__attribute__((returns_nonnull, cold)) trv_status trv_out_of_memory(void);
 
 // Consumes `status` and puts "CONTEXT: " before its message. TRV_OK stays as it is.
 TRV_MUST_USE TRV_FORMAT(2, 3) trv_status trv_annotate(trv_status status, const char *format, ...);

@@ -52,6 +52,12 @@ void trv_tensor_evict(const trv_tensor *tensor, size_t offset, size_t size);
 TRV_MUST_USE trv_status trv_tensor_from_writer(trv_runtime *runtime, trv_writer *writer,
                                                trv_tensor **out_tensor);
 
+// Whether two dense tensors share any memory.
+static inline bool trv_tensors_overlap(const trv_tensor *a, const trv_tensor *b) {
+    uintptr_t distance = (uintptr_t)a->data - (uintptr_t)b->data;
+    return a->size > 0 && b->size > 0 && (distance < b->size || -distance < a->size);
+}
+
 // Keeps a reference to the tensor until the arena is cleared.
 TRV_MUST_USE trv_status trv_tensor_keep(trv_tensor *tensor, trv_arena *arena);
 

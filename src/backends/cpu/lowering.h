@@ -1,5 +1,5 @@
 // The ops that the CPU back end runs directly: a row X(ID, name) declares trv_lower_name. A
-// composite without a row is decomposed. Elementwise ops go through program.h instead.
+// composite without a row is decomposed. Elementwise ops go through block.h instead.
 #ifndef TRV_BACKENDS_CPU_LOWERING_H
 #define TRV_BACKENDS_CPU_LOWERING_H
 
@@ -33,5 +33,8 @@
 #define X(id, name) trv_lowering trv_lower_##name;
 TRV_CPU_LOWERINGS(X)
 #undef X
+
+// NULL if the op has no row.
+trv_lowering *trv_find_lowering(trv_op op);
 
 #endif

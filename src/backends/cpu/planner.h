@@ -40,6 +40,15 @@ TRV_MUST_USE trv_status trv_plan_output(trv_planner *planner, const trv_value *v
 TRV_MUST_USE trv_status trv_plan_update(trv_planner *planner, const trv_value *input,
                                         const trv_value *output, trv_address *out_address);
 
+// Gives a result the dense memory of an operand, if the node's `use_count` uses of that operand are
+// the last of anything that lies there.
+bool trv_plan_overwrite(trv_planner *planner, const trv_value *input, size_t use_count,
+                        const trv_value *output, trv_address *out_address);
+
+// The address of memory that outlives the plan, and is only read.
+TRV_MUST_USE trv_status trv_plan_constant(trv_planner *planner, const void *data,
+                                          trv_address *out_address);
+
 // Makes a result a view of an operand's memory, with no step.
 void trv_plan_alias(trv_planner *planner, const trv_value *output, const trv_view *view);
 

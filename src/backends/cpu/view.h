@@ -49,4 +49,8 @@ void trv_walk_copy(const trv_walk *walk, void *to, const void *from, size_t star
 // The same for a walk made by trv_walk_of, with element `start` going to `tile` itself.
 void trv_walk_load(const trv_walk *walk, void *tile, const void *from, size_t start, size_t count);
 
+// Gives those elements where they lie if they have no gaps, and otherwise loads them into `tile`.
+const void *trv_walk_read(const trv_walk *walk, void *tile, const void *from, size_t start,
+                          size_t count);
+
 #endif

@@ -1,0 +1,106 @@
+#include "backends/cpu/backend.h"
+
+#include <pthread.h>
+
+#include "backends/cpu/call.h"
+#include "backends/cpu/lowering.h"
+#include "base/arithmetic.h"
+
+// Each run borrows a workspace, so there are as many as there have been runs at once.
+typedef struct cpu_backend {
+    trv_backend base;
+    pthread_mutex_t lock;
+    trv_workspace *idle;
+} cpu_backend;
+
+static trv_status evaluate(const trv_function *function, trv_tensor **out_outputs) {
+    trv_plan *plan = NULL;
+    TRV_TRY(trv_plan_create(function, NULL, true, &plan));
+
+    trv_workspace workspace = {0};
+    trv_status status = trv_plan_call(plan, &workspace, NULL, out_outputs, NULL);
+    trv_free(&function->runtime->allocator, workspace.memory);
+    trv_plan_destroy(plan);
+    return status;
+}
+
+const trv_evaluator trv_cpu_evaluator = {evaluate};
+
+static bool takes(const void *context, const trv_node *node) {
+    (void)context;
+    return trv_op_has(node->op, TRV_MAPS_ELEMENTS) || trv_find_lowering(node->op);
+}
+
+static trv_status prepare(trv_backend *backend, const trv_module *module,
+                          const trv_compile_options *options, trv_module **out_module) {
+    (void)backend;
+    const trv_pass passes[] = {
+        {trv_decompose, &(trv_capabilities){takes}},
+        {trv_simplify},
+        {options->fold_constants ? trv_fold_constants : NULL, &trv_cpu_evaluator},
+        {trv_merge_common},
+    };
+    return trv_run_passes(module, passes, TRV_COUNT_OF(passes), out_module);
+}
+
+static trv_status plan(trv_backend *backend, const trv_function *function, const trv_use *uses,
+                       const trv_compile_options *options, trv_backend_plan **out_plan) {
+    (void)backend;
+    trv_plan *made = NULL;
+    trv_status status = trv_plan_create(function, uses, options->fuse, &made);
+    *out_plan = (trv_backend_plan *)made;
+    return status;
+}
+
+static void destroy_plan(trv_backend_plan *made) {
+    trv_plan_destroy((trv_plan *)made);
+}
+
+static void write_plan(const trv_backend_plan *made, trv_writer *writer) {
+    trv_plan_write((const trv_plan *)made, writer);
+}
+
+static trv_status run(trv_backend *backend, const trv_backend_plan *made, trv_tensor *const *inputs,
+                      trv_tensor **outputs, const trv_run_options *options) {
+    cpu_backend *self = (cpu_backend *)backend;
+    pthread_mutex_lock(&self->lock);
+    trv_workspace *workspace = self->idle;
+    self->idle = workspace ? workspace->next : NULL;
+    pthread_mutex_unlock(&self->lock);
+    if (!workspace) {
+        TRV_TRY(TRV_NEW(&backend->runtime->allocator, workspace, 1));
+    }
+
+    trv_status status = trv_plan_call((const trv_plan *)made, workspace, inputs, outputs, options);
+
+    pthread_mutex_lock(&self->lock);
+    workspace->next = self->idle;
+    self->idle = workspace;
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+static void destroy(trv_backend *backend) {
+    cpu_backend *self = (cpu_backend *)backend;
+    const trv_allocator *allocator = &backend->runtime->allocator;
+    while (self->idle) {
+        trv_workspace *workspace = self->idle;
+        self->idle = workspace->next;
+        trv_free(allocator, workspace->memory);
+        trv_free(allocator, workspace);
+    }
+
+    pthread_mutex_destroy(&self->lock);
+    trv_runtime_free_handle(backend->runtime, self);
+}
+
+trv_status trv_cpu_backend_create(trv_runtime *runtime, trv_backend **out_backend) {
+    static const trv_backend_methods methods = {destroy,      prepare,    plan,
+                                                destroy_plan, write_plan, run};
+    cpu_backend *self = NULL;
+    TRV_TRY(TRV_NEW(&runtime->allocator, self, 1));
+
+    *self = (cpu_backend){{&methods, trv_runtime_retain(runtime)}, PTHREAD_MUTEX_INITIALIZER};
+    *out_backend = &self->base;
+    return TRV_OK;
+}

@@ -1,0 +1,138 @@
+// A bound output may be an input too. Unless the plan updates that input in place, the result is
+// staged in the workspace, and copied over the input once nothing reads it any more.
+#include "backends/cpu/call.h"
+
+#include "base/arithmetic.h"
+
+typedef struct call {
+    const trv_plan *plan;
+    trv_tensor *const *inputs;
+    size_t input_count;
+    trv_tensor **outputs;
+    size_t output_count;
+
+    // In the workspace, behind the plan's memory.
+    void **input_data;
+    void **output_data; // Where each result first goes.
+    trv_tensor **made;  // For each output that is not bound.
+    char *staging;
+} call;
+
+static bool overlaps_any(const trv_tensor *tensor, trv_tensor *const *others, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (others[i] && trv_tensors_overlap(tensor, others[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static trv_tensor *home_of(const call *self, size_t output) {
+    size_t home = self->plan->output_homes[output];
+    return home == TRV_NO_INPUT ? NULL : self->inputs[home];
+}
+
+static size_t staging_size(const call *self, size_t output) {
+    const trv_tensor *bound = self->outputs[output];
+    const trv_tensor *home = home_of(self, output);
+    bool is_staged = bound && !(home && home->data == bound->data) &&
+                     overlaps_any(bound, self->inputs, self->input_count);
+    return is_staged ? trv_round_up(bound->size, TRV_ALIGNMENT) : 0;
+}
+
+static trv_status lay_out(call *self, trv_workspace *workspace) {
+    size_t lists = trv_round_up(self->plan->memory_size, TRV_ALIGNMENT);
+    size_t staging =
+        lists +
+        trv_round_up((self->input_count + 2 * self->output_count) * sizeof(void *), TRV_ALIGNMENT);
+    size_t size = staging;
+    for (size_t i = 0; i < self->output_count; i++) {
+        size += staging_size(self, i);
+    }
+
+    if (size > workspace->size) {
+        const trv_allocator *allocator = &self->plan->function->runtime->allocator;
+        trv_free(allocator, workspace->memory);
+        workspace->memory = trv_allocate_aligned(allocator, 1, size);
+        workspace->size = workspace->memory ? size : 0;
+        TRV_REQUIRE(workspace->memory, TRV_OUT_OF_MEMORY,
+                    "out of memory for the %zu bytes that the run needs", size);
+    }
+
+    self->input_data = (void **)(workspace->memory + lists);
+    self->output_data = self->input_data + self->input_count;
+    self->made = (trv_tensor **)(self->output_data + self->output_count);
+    self->staging = workspace->memory + staging;
+    memset(self->made, 0, self->output_count * sizeof(trv_tensor *));
+    return TRV_OK;
+}
+
+// A result that is left in a donated input is handed over as it lies, unless a bound output is
+// about to be written there.
+static trv_status make_output(call *self, size_t index) {
+    const trv_function *function = self->plan->function;
+    const trv_type *type = &function->outputs[index]->type;
+    trv_tensor *home = home_of(self, index);
+    if (!home || overlaps_any(home, self->outputs, self->output_count)) {
+        return trv_tensor_allocate(function->runtime, type, &self->made[index]);
+    }
+    if (!trv_type_equal(type, &home->type)) {
+        return trv_tensor_alias(home, type, 0, &self->made[index]);
+    }
+
+    self->made[index] = trv_tensor_retain(home);
+    return TRV_OK;
+}
+
+static trv_status place_outputs(call *self) {
+    for (size_t i = 0; i < self->output_count; i++) {
+        size_t staged = staging_size(self, i);
+        if (self->outputs[i]) {
+            self->output_data[i] = staged > 0 ? self->staging : self->outputs[i]->data;
+            self->staging += staged;
+        } else {
+            TRV_TRY(make_output(self, i));
+            self->output_data[i] = self->made[i]->data;
+        }
+    }
+    return TRV_OK;
+}
+
+static void deliver_outputs(const call *self) {
+    for (size_t i = 0; i < self->output_count; i++) {
+        const trv_tensor *home = home_of(self, i);
+        if (home && home->data != self->output_data[i]) {
+            memcpy(self->output_data[i], home->data, home->size);
+        }
+    }
+
+    for (size_t i = 0; i < self->output_count; i++) {
+        if (!self->outputs[i]) {
+            self->outputs[i] = self->made[i];
+        } else if (self->outputs[i]->data != self->output_data[i]) {
+            memcpy(self->outputs[i]->data, self->output_data[i], self->outputs[i]->size);
+        }
+    }
+}
+
+trv_status trv_plan_call(const trv_plan *plan, trv_workspace *workspace, trv_tensor *const *inputs,
+                         trv_tensor **outputs, const trv_run_options *options) {
+    call self = {plan, inputs, plan->function->input_count, outputs, plan->function->output_count};
+    TRV_TRY(lay_out(&self, workspace));
+    for (size_t i = 0; i < self.input_count; i++) {
+        self.input_data[i] = inputs[i]->data;
+    }
+
+    trv_status status = place_outputs(&self);
+    if (!status) {
+        status = trv_plan_run(plan, self.input_data, self.output_data, workspace->memory, options);
+    }
+    if (!status) {
+        deliver_outputs(&self);
+    }
+
+    for (size_t i = 0; status && i < self.output_count; i++) {
+        trv_tensor_release(self.made[i]);
+    }
+    return status;
+}

@@ -1,0 +1,117 @@
+// Runs a plan, and lists one.
+#include "backends/cpu/plan.h"
+
+#include "base/clock.h"
+
+typedef struct wave {
+    const trv_frame *frame;
+    const trv_step *steps;
+} wave;
+
+// The tasks of a wave's steps are numbered one after another.
+static void run_wave_task(void *context, size_t task, size_t worker) {
+    const wave *self = context;
+    const trv_step *step = self->steps;
+    for (; task >= step->task_count; step++) {
+        task -= step->task_count;
+    }
+    step->run_task(step->arguments, self->frame, task, trv_frame_scratch(self->frame, worker));
+}
+
+static trv_status run_wave(const trv_frame *frame, const trv_step *steps, size_t step_count) {
+    if (steps->run) {
+        trv_status status = steps->run(steps->arguments, frame);
+        return status && steps->label[0] ? trv_annotate(status, "%s", steps->label) : status;
+    }
+
+    size_t task_count = 0;
+    bool is_worth_threads = false;
+    for (size_t i = 0; i < step_count; i++) {
+        task_count += steps[i].task_count;
+        is_worth_threads |= steps[i].task_count > 1;
+    }
+
+    wave self = {frame, steps};
+    if (is_worth_threads) {
+        trv_pool_run(frame->runtime->pool, task_count, run_wave_task, &self);
+    } else {
+        for (size_t task = 0; task < task_count; task++) {
+            run_wave_task(&self, task, 0);
+        }
+    }
+    return TRV_OK;
+}
+
+static trv_status run_waves(const trv_plan *plan, const trv_frame *frame) {
+    for (size_t start = 0, end = 0; start < plan->step_count; start = end) {
+        while (end < plan->step_count && plan->steps[end].wave == plan->steps[start].wave) {
+            end++;
+        }
+        TRV_TRY(run_wave(frame, &plan->steps[start], end - start));
+    }
+    return TRV_OK;
+}
+
+// One step at a time, so that each has a time of its own.
+static trv_status run_observed(const trv_plan *plan, const trv_frame *frame) {
+    for (size_t i = 0; i < plan->step_count; i++) {
+        const trv_step *step = &plan->steps[i];
+        trv_kernel_report report = {step->name, step->label, trv_clock_seconds(),
+                                    0,          step->bytes, step->operations};
+        TRV_TRY(run_wave(frame, step, 1));
+        report.end = trv_clock_seconds();
+        frame->options->kernel_ran(frame->options->user, &report);
+    }
+    return TRV_OK;
+}
+
+trv_status trv_plan_run(const trv_plan *plan, void *const *inputs, void *const *outputs,
+                        void *memory, const trv_run_options *options) {
+    char **buffers = memory;
+    for (size_t i = 0; i < plan->buffer_count; i++) {
+        uintptr_t place = plan->buffers[i].place;
+        switch (plan->buffers[i].kind) {
+        case TRV_BUFFER_ARENA:
+            buffers[i] = (char *)memory + place;
+            break;
+        case TRV_BUFFER_CONSTANT:
+            buffers[i] = (char *)place;
+            break;
+        case TRV_BUFFER_INPUT:
+            buffers[i] = inputs[place];
+            break;
+        case TRV_BUFFER_OUTPUT:
+            buffers[i] = outputs[place];
+            break;
+        }
+    }
+
+    trv_frame frame = {plan->function->runtime, options, buffers,
+                       (char *)memory + plan->scratch_offset, plan->scratch_pitch};
+    uint64_t host_mode = trv_float_mode_enter();
+    trv_status status =
+        options && options->kernel_ran ? run_observed(plan, &frame) : run_waves(plan, &frame);
+    trv_float_mode_leave(host_mode);
+    return status;
+}
+
+void trv_plan_write(const trv_plan *plan, trv_writer *writer) {
+    size_t waves = plan->step_count > 0 ? plan->steps[plan->step_count - 1].wave + 1 : 0;
+    trv_write_format(writer, "%zu kernels in %zu waves, %zu bytes of working memory\n",
+                     plan->step_count, waves, plan->memory_size);
+    trv_write_text(writer, plan->step_count > 0 ? " wave  tasks       bytes  kernel\n" : "");
+
+    for (size_t i = 0; i < plan->step_count; i++) {
+        const trv_step *step = &plan->steps[i];
+        trv_write_format(writer, "%5zu %6zu %11llu  %s%s%s\n", step->wave,
+                         step->run ? 1 : step->task_count, (unsigned long long)step->bytes,
+                         step->name, step->label[0] ? "  // " : "", step->label);
+    }
+}
+
+void trv_plan_destroy(trv_plan *plan) {
+    if (plan) {
+        trv_arena_clear(&plan->arena);
+        trv_free(plan->arena.parent, plan);
+    }
+}

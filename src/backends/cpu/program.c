@@ -1,0 +1,180 @@
+#include "backends/cpu/program.h"
+
+#include "base/arithmetic.h"
+
+// Below this width, the runs of an epilogue's part are gathered into tiles, since a pass through
+// the program for each would cost more than the copying.
+enum {
+    NARROW_RUN = 128
+};
+
+// `run_count` runs of `run_size` elements, `pitch` apart. Only an epilogue has more than one.
+typedef struct part {
+    size_t start;
+    size_t run_count;
+    size_t run_size;
+    size_t pitch;
+} part;
+
+// The program's rows within a tile.
+typedef struct row_range {
+    size_t start;
+    size_t count;
+    size_t columns;
+} row_range;
+
+static void fill_splats(const trv_program *program, const trv_frame *frame, size_t count,
+                        char *scratch) {
+    for (size_t i = 0; i < program->instruction_count; i++) {
+        const trv_instruction *self = &program->instructions[i];
+        if (self->kind == TRV_INSTRUCTION_SPLAT) {
+            self->walk->kernel(scratch + self->slot, 0, trv_frame_at(frame, self->source), 0, 0, 1,
+                               TRV_MIN(count, program->tile));
+        }
+    }
+}
+
+static void gather_runs(const trv_walk *walk, char *slot, const char *from, const part *tile) {
+    ptrdiff_t size = (ptrdiff_t)walk->element_size;
+    ptrdiff_t width = (ptrdiff_t)tile->run_size;
+    const ptrdiff_t *strides = walk->from_strides;
+
+    if (walk->rank == 2 && walk->dims[0] == 1) {
+        walk->kernel(slot, width, from + (ptrdiff_t)tile->start * strides[1] * size,
+                     (ptrdiff_t)tile->pitch * strides[1], strides[1], tile->run_count,
+                     tile->run_size);
+        return;
+    }
+
+    size_t column = tile->start % tile->pitch;
+    if (walk->rank == 2 && walk->dims[1] == tile->pitch && column + tile->run_size <= tile->pitch) {
+        ptrdiff_t first =
+            (ptrdiff_t)(tile->start / tile->pitch) * strides[0] + (ptrdiff_t)column * strides[1];
+        walk->kernel(slot, width, from + first * size, strides[0], strides[1], tile->run_count,
+                     tile->run_size);
+        return;
+    }
+
+    for (size_t run = 0; run < tile->run_count; run++) {
+        trv_walk_load(walk, slot + (ptrdiff_t)run * width * size, from,
+                      tile->start + run * tile->pitch, tile->run_size);
+    }
+}
+
+static const void *load(const trv_instruction *self, const trv_frame *frame, const part *tile,
+                        const row_range *rows, char *slot) {
+    const void *from = trv_frame_at(frame, self->source);
+    if (self->is_per_row) {
+        return trv_walk_read(self->walk, slot, from, rows->start, rows->count);
+    }
+    if (tile->run_count == 1) {
+        return trv_walk_read(self->walk, slot, from, tile->start, tile->run_size);
+    }
+
+    gather_runs(self->walk, slot, from, tile);
+    return slot;
+}
+
+// The last instruction writes to `out`, and the others to their slots.
+static void run_tile(const trv_program *program, const trv_frame *frame, const part *tile,
+                     const row_range *rows, char *out, char *scratch) {
+    const void *values[TRV_PROGRAM_INSTRUCTIONS];
+    values[0] = NULL;
+
+    for (size_t i = 0; i < program->instruction_count; i++) {
+        const trv_instruction *self = &program->instructions[i];
+        char *to = i + 1 == program->instruction_count ? out : scratch + self->slot;
+        const void *first = values[self->operands[0]];
+        values[i] = to;
+
+        switch (self->kind) {
+        case TRV_INSTRUCTION_LOAD:
+            values[i] = load(self, frame, tile, rows, to);
+            break;
+        case TRV_INSTRUCTION_SPLAT:
+            break;
+        case TRV_INSTRUCTION_MAP:
+            self->map(to, first, values[self->operands[1]], values[self->operands[2]],
+                      self->is_per_row ? rows->count : tile->run_count * tile->run_size);
+            break;
+        case TRV_INSTRUCTION_REDUCE:
+            self->reduce(to, first, rows->count, rows->columns);
+            break;
+        case TRV_INSTRUCTION_REPEAT:
+            self->repeat(to, (ptrdiff_t)rows->columns, first, 1, 0, rows->count, rows->columns);
+            break;
+        }
+    }
+}
+
+static const trv_instruction *last_of(const trv_program *program) {
+    return &program->instructions[program->instruction_count - 1];
+}
+
+static char *result_at(const trv_program *program, const trv_frame *frame, size_t index) {
+    return (char *)trv_frame_at(frame, program->result) +
+           index * trv_dtype_size(last_of(program)->dtype);
+}
+
+static void run_range(const trv_program *program, const trv_frame *frame, size_t start,
+                      size_t count, char *scratch) {
+    size_t columns = program->columns;
+    for (size_t end = start + count; start < end; start += program->tile) {
+        part tile = {start, 1, TRV_MIN(program->tile, end - start), 0};
+        row_range rows = {0};
+        if (columns > 1) {
+            rows = (row_range){start / columns, tile.run_size / columns, columns};
+        }
+
+        size_t first = last_of(program)->is_per_row ? rows.start : start;
+        run_tile(program, frame, &tile, &rows, result_at(program, frame, first), scratch);
+    }
+}
+
+void trv_program_run(const trv_program *program, const trv_frame *frame, size_t start, size_t count,
+                     void *scratch) {
+    fill_splats(program, frame, count, scratch);
+    run_range(program, frame, start, count, scratch);
+}
+
+void trv_program_reduce_piece(const trv_program *program, const trv_frame *frame, size_t start,
+                              size_t count, void *out_element, void *scratch) {
+    fill_splats(program, frame, count, scratch);
+    run_tile(program, frame, &(part){start, 1, count, 0}, &(row_range){0, 1, count}, out_element,
+             scratch);
+}
+
+static void run_narrow(const trv_program *program, const trv_frame *frame, part whole,
+                       char *scratch) {
+    char *slot = scratch + last_of(program)->slot;
+    size_t runs_per_tile = program->tile / whole.run_size;
+
+    for (size_t run = 0; run < whole.run_count; run += runs_per_tile) {
+        part tile = whole;
+        tile.start += run * whole.pitch;
+        tile.run_count = TRV_MIN(runs_per_tile, whole.run_count - run);
+        run_tile(program, frame, &tile, &(row_range){0}, slot, scratch);
+        program->store(result_at(program, frame, tile.start), (ptrdiff_t)tile.pitch, slot,
+                       (ptrdiff_t)tile.run_size, 1, tile.run_count, tile.run_size);
+    }
+}
+
+void trv_result_finish(const trv_result *result, const trv_frame *frame, size_t start, size_t rows,
+                       size_t columns, size_t pitch, void *scratch) {
+    const trv_program *program = result->epilogue;
+    if (!program || rows == 0 || columns == 0) {
+        return;
+    }
+
+    if (rows == 1 || columns == pitch) {
+        trv_program_run(program, frame, start, rows * columns, scratch);
+    } else if (columns < NARROW_RUN) {
+        fill_splats(program, frame, rows * columns, scratch);
+        run_narrow(program, frame, (part){start, rows, columns, pitch}, scratch);
+    } else {
+        fill_splats(program, frame, columns, scratch);
+        for (size_t row = 0; row < rows; row++) {
+            run_range(program, frame, start + row * pitch, columns, scratch);
+        }
+    }
+}

@@ -1,0 +1,183 @@
+// Compiling and running. Every argument is checked here, so that no back end sees a wrong one.
+#include "ir/shape.h"
+#include "runtime/plan_cache.h"
+#include "runtime/session.h"
+
+struct trv_executable {
+    trv_refcount references;
+    trv_session *session;
+    trv_module *module;
+    trv_plan_cache plans;
+};
+
+void trv_compile_options_init(trv_compile_options *options) {
+    *options = (trv_compile_options){.size = sizeof *options, .fold_constants = true, .fuse = true};
+}
+
+void trv_run_options_init(trv_run_options *options) {
+    *options = (trv_run_options){.size = sizeof *options};
+}
+
+trv_status trv_session_compile(trv_session *session, const trv_module *module,
+                               const trv_compile_options *options,
+                               trv_executable **out_executable) {
+    TRV_REQUIRE_ARGUMENT(out_executable);
+    *out_executable = NULL;
+    TRV_REQUIRE_ARGUMENT(session);
+    TRV_REQUIRE_ARGUMENT(module);
+    TRV_EXPECT(module->runtime == session->runtime, "the module was built on another runtime");
+    TRV_EXPECT(module->entries.count > 0, "the module has no function");
+
+    trv_compile_options chosen;
+    trv_compile_options_init(&chosen);
+    TRV_TRY(trv_options_copy(&chosen, options));
+
+    trv_backend *backend = session->backend;
+    trv_executable *executable = NULL;
+    TRV_TRY(TRV_NEW(&session->runtime->allocator, executable, 1));
+    executable->session = trv_session_retain(session);
+    executable->plans = (trv_plan_cache){backend, chosen, PTHREAD_MUTEX_INITIALIZER};
+
+    uint64_t host_mode = trv_float_mode_enter();
+    trv_status status = backend->methods->prepare(backend, module, &chosen, &executable->module);
+    trv_float_mode_leave(host_mode);
+    if (status) {
+        trv_executable_release(executable);
+        return status;
+    }
+
+    *out_executable = executable;
+    return TRV_OK;
+}
+
+trv_executable *trv_executable_retain(trv_executable *executable) {
+    if (executable) {
+        trv_refcount_retain(&executable->references);
+    }
+    return executable;
+}
+
+void trv_executable_release(trv_executable *executable) {
+    if (!executable || !trv_refcount_release(&executable->references)) {
+        return;
+    }
+
+    trv_session *session = executable->session;
+    trv_plan_cache_destroy(&executable->plans);
+    trv_module_release(executable->module);
+    trv_free(&session->runtime->allocator, executable);
+    trv_session_release(session);
+}
+
+const trv_module *trv_executable_module(const trv_executable *executable) {
+    return executable ? executable->module : NULL;
+}
+
+static trv_status check_use(trv_tensor *const *inputs, size_t count, size_t index, trv_use use) {
+    TRV_EXPECT(use == TRV_READ_ONLY || use == TRV_READ_WRITE,
+               "the use of input %zu must be TRV_READ_ONLY or TRV_READ_WRITE", index);
+    for (size_t i = 0; use == TRV_READ_WRITE && i < count; i++) {
+        TRV_EXPECT(i == index || !trv_tensors_overlap(inputs[index], inputs[i]),
+                   "input %zu is donated, but shares its memory with input %zu", index, i);
+    }
+    return TRV_OK;
+}
+
+static trv_status find_plan(trv_executable *executable, trv_tensor *const *inputs, size_t count,
+                            const trv_run_options *options, trv_cached_plan **out_plan) {
+    const trv_function *function = trv_module_find(executable->module, options->function);
+    TRV_REQUIRE(function, TRV_NOT_FOUND, "the module has no function named '%s'",
+                options->function);
+    TRV_EXPECT(count == function->input_count, "expected %zu inputs, found %zu",
+               function->input_count, count);
+
+    for (size_t i = 0; i < count; i++) {
+        TRV_EXPECT(inputs && inputs[i], "input %zu is NULL", i);
+        TRV_TRY(trv_function_check_input(function, i, &inputs[i]->type));
+    }
+    for (size_t i = 0; options->uses && i < count; i++) {
+        TRV_TRY(check_use(inputs, count, i, options->uses[i]));
+    }
+    return trv_plan_cache_get(&executable->plans, function, inputs, options->uses, out_plan);
+}
+
+static trv_status check_outputs(const trv_function *function, trv_tensor *const *outputs,
+                                size_t count) {
+    TRV_EXPECT(count == function->output_count, "expected %zu outputs, found %zu",
+               function->output_count, count);
+    TRV_EXPECT(outputs || count == 0, "the list of outputs is NULL");
+
+    for (size_t i = 0; i < count; i++) {
+        const trv_type *type = &function->output_ports[i].type;
+        TRV_EXPECT(!outputs[i] || trv_type_equal(&outputs[i]->type, type),
+                   "output %zu is %s, but the tensor bound to it is %s", i, TRV_SHOW_TYPE(type),
+                   TRV_SHOW_TYPE(&outputs[i]->type));
+        TRV_EXPECT(!outputs[i] || !outputs[i]->is_read_only,
+                   "the tensor bound to output %zu is read-only", i);
+    }
+    return TRV_OK;
+}
+
+trv_status trv_executable_run(trv_executable *executable, trv_tensor *const *inputs,
+                              size_t input_count, trv_tensor **outputs, size_t output_count,
+                              const trv_run_options *options) {
+    TRV_REQUIRE_ARGUMENT(executable);
+    trv_run_options chosen;
+    trv_run_options_init(&chosen);
+    TRV_TRY(trv_options_copy(&chosen, options));
+
+    trv_cached_plan *cached = NULL;
+    TRV_TRY(find_plan(executable, inputs, input_count, &chosen, &cached));
+    trv_status status = check_outputs(cached->function, outputs, output_count);
+    if (!status) {
+        status =
+            cached->backend->methods->run(cached->backend, cached->plan, inputs, outputs, &chosen);
+    }
+    trv_cached_plan_release(cached);
+    return status;
+}
+
+// Plans are looked up by tensors, so the types are dressed as tensors with no memory.
+static trv_status write_plan(trv_executable *executable, const trv_type *types, size_t count,
+                             const trv_run_options *options, trv_arena *arena, trv_writer *writer) {
+    trv_tensor *tensors = NULL;
+    trv_tensor **inputs = NULL;
+    TRV_TRY(TRV_NEW(&arena->allocator, tensors, count));
+    TRV_TRY(TRV_NEW(&arena->allocator, inputs, count));
+    for (size_t i = 0; i < count; i++) {
+        TRV_TRY(trv_type_check(&types[i]));
+        TRV_EXPECT(trv_type_is_static(&types[i]),
+                   "input %zu needs numbers for the dimensions of %s", i, TRV_SHOW_TYPE(&types[i]));
+        tensors[i].type = types[i];
+        inputs[i] = &tensors[i];
+    }
+
+    trv_cached_plan *cached = NULL;
+    TRV_TRY(find_plan(executable, inputs, count, options, &cached));
+    cached->backend->methods->write_plan(cached->plan, writer);
+    trv_cached_plan_release(cached);
+    return TRV_OK;
+}
+
+trv_status trv_executable_print_plan(trv_executable *executable, const trv_type *input_types,
+                                     size_t input_count, const trv_run_options *options,
+                                     trv_tensor **out_text) {
+    TRV_REQUIRE_ARGUMENT(out_text);
+    *out_text = NULL;
+    TRV_REQUIRE_ARGUMENT(executable);
+    TRV_REQUIRE_ARGUMENT(input_types || input_count == 0);
+    trv_run_options chosen;
+    trv_run_options_init(&chosen);
+    TRV_TRY(trv_options_copy(&chosen, options));
+
+    trv_runtime *runtime = executable->session->runtime;
+    trv_arena arena;
+    trv_arena_init(&arena, &runtime->allocator);
+    trv_writer writer = {&arena.allocator};
+    trv_status status = write_plan(executable, input_types, input_count, &chosen, &arena, &writer);
+    if (!status) {
+        status = trv_tensor_from_writer(runtime, &writer, out_text);
+    }
+    trv_arena_clear(&arena);
+    return status;
+}

@@ -1,0 +1,38 @@
+// An executable's plans, one for each function, set of input types and set of donated inputs.
+//
+// It keeps those most recently used, and may be used from several threads.
+#ifndef TRV_RUNTIME_PLAN_CACHE_H
+#define TRV_RUNTIME_PLAN_CACHE_H
+
+#include <pthread.h>
+
+#include "backends/backend.h"
+
+#define TRV_CACHED_PLANS 32
+
+typedef struct trv_cached_plan {
+    trv_refcount references;
+    trv_backend *backend;
+    const trv_function *source;
+    trv_function *function; // The source without its symbols.
+    trv_backend_plan *plan;
+    trv_use uses[];
+} trv_cached_plan;
+
+typedef struct trv_plan_cache {
+    trv_backend *backend;
+    trv_compile_options options;
+    pthread_mutex_t lock;
+    trv_cached_plan *plans[TRV_CACHED_PLANS]; // The latest first.
+} trv_plan_cache;
+
+// Of the inputs, only the types and whether they are read-only count. They fit the function. `uses`
+// may be NULL. The caller releases the plan.
+TRV_MUST_USE trv_status trv_plan_cache_get(trv_plan_cache *cache, const trv_function *function,
+                                           trv_tensor *const *inputs, const trv_use *uses,
+                                           trv_cached_plan **out_plan);
+void trv_cached_plan_release(trv_cached_plan *plan);
+
+void trv_plan_cache_destroy(trv_plan_cache *cache);
+
+#endif
