@@ -45,5 +45,8 @@
 // Candidates of one generation, and the likeliest tokens that it reports for each step.
 #define TRV_LIMIT_CANDIDATES 1024
 #define TRV_LIMIT_ALTERNATIVES 256
+// A language model's layers, and any other size in its config.
+#define TRV_LIMIT_LAYERS 512
+#define TRV_LIMIT_MODEL_SIZE (1 << 30)
 
 #endif

@@ -1,12 +1,6 @@
 #include "formats/archive.h"
 
-#include "base/arithmetic.h"
 #include "base/hash.h"
-
-// What a tensor gives to the identity: its first, middle and last bytes.
-enum {
-    SAMPLE_SIZE = 256
-};
 
 void trv_archive_init(trv_archive *archive, trv_arena *arena) {
     *archive = (trv_archive){arena, .places = {&arena->allocator}};
@@ -41,30 +35,4 @@ trv_status trv_archive_add(trv_archive *archive, trv_archive_entry entry) {
 const trv_archive_entry *trv_archive_find(const trv_archive *archive, trv_string name) {
     uintptr_t place = 0;
     return trv_map_get(&archive->places, name, &place) ? &archive->entries.items[place] : NULL;
-}
-
-static uint64_t identify(const trv_archive_entry *entry) {
-    const trv_type *type = &entry->type;
-    uint64_t hash = trv_hash(type->dtype, entry->name.data, entry->name.size);
-    hash = trv_hash(hash, type->dims, type->rank * sizeof *type->dims);
-
-    const char *bytes = entry->file->bytes.data + entry->offset;
-    size_t size = trv_type_bytes(type);
-    size_t sample = TRV_MIN(size, SAMPLE_SIZE);
-    for (size_t half = 0; half <= 2; half++) {
-        hash = trv_hash(hash, bytes + (size - sample) * half / 2, sample);
-    }
-
-    // The system maps many pages around each one that is touched.
-    trv_file_evict(entry->file, bytes, size);
-    return hash;
-}
-
-uint64_t trv_archive_identity(const trv_archive *archive) {
-    // A sum, so that the order of the tensors and the way they are split into files do not matter.
-    uint64_t identity = 0;
-    for (size_t i = 0; i < archive->entries.count; i++) {
-        identity += identify(&archive->entries.items[i]);
-    }
-    return identity;
 }

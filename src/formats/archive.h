@@ -40,8 +40,4 @@ TRV_MUST_USE trv_status trv_archive_add(trv_archive *archive, trv_archive_entry 
 // NULL if there is none.
 const trv_archive_entry *trv_archive_find(const trv_archive *archive, trv_string name);
 
-// A hash of every tensor's name and type and of samples of its bytes. It survives a copy of the
-// files, and tells apart two fine-tunings of one model without reading either in full.
-uint64_t trv_archive_identity(const trv_archive *archive);
-
 #endif

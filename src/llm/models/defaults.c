@@ -1,0 +1,197 @@
+#include "llm/models/defaults.h"
+
+#include "base/arithmetic.h"
+#include "text/tokenizer.h"
+
+typedef struct reader {
+    const trv_checkpoint *checkpoint;
+    const trv_allocator *allocator;
+    trv_model_definition *definition;
+    trv_token_array stop_tokens;
+} reader;
+
+// The root is NULL if the folder has no such file.
+static trv_status read_json(const reader *self, const char *name, const char **out_path,
+                            const trv_json **out_root) {
+    *out_root = NULL;
+    TRV_TRY(trv_checkpoint_find_file(self->checkpoint, name, out_path));
+    return *out_path ? trv_json_parse_file(self->checkpoint->arena, *out_path, out_root) : TRV_OK;
+}
+
+static void release_tokenizer(void *tokenizer) {
+    trv_tokenizer_release(tokenizer);
+}
+
+static trv_status open_tokenizer(const reader *self, trv_runtime *runtime) {
+    const trv_checkpoint *checkpoint = self->checkpoint;
+    const char *path = checkpoint->path;
+    if (!checkpoint->gguf) {
+        TRV_TRY(trv_checkpoint_find_file(checkpoint, "tokenizer.json", &path));
+    }
+    if (!path || (checkpoint->gguf && !trv_gguf_find(checkpoint->gguf, "tokenizer.ggml.tokens"))) {
+        return TRV_OK;
+    }
+
+    TRV_TRY(trv_tokenizer_open(runtime, checkpoint->path, &self->definition->tokenizer));
+    return trv_arena_adopt(checkpoint->arena, release_tokenizer, self->definition->tokenizer);
+}
+
+// One template, or a list of named ones.
+static trv_string default_template(const trv_json *templates) {
+    for (size_t i = 0; i < trv_json_item_count(templates); i++) {
+        const trv_json *item = &templates->items[i];
+        if (trv_string_is(trv_json_text(trv_json_find(item, "name")), "default")) {
+            return trv_json_text(trv_json_find(item, "template"));
+        }
+    }
+    return trv_json_text(templates);
+}
+
+static trv_status find_template(const reader *self, trv_string *out_source) {
+    const trv_checkpoint *checkpoint = self->checkpoint;
+    if (checkpoint->gguf) {
+        return trv_annotate(
+            trv_gguf_get_string(checkpoint->gguf, "tokenizer.chat_template", out_source), "%s",
+            checkpoint->path);
+    }
+
+    const char *path = NULL;
+    TRV_TRY(trv_checkpoint_find_file(checkpoint, "chat_template.jinja", &path));
+    if (path) {
+        trv_file *file = NULL;
+        TRV_TRY(trv_file_open(checkpoint->arena->parent, path, &file));
+        trv_cursor text = trv_cursor_of_text(file->bytes);
+        *out_source = trv_cursor_rest(&text);
+        return trv_arena_adopt(checkpoint->arena, trv_file_release, file);
+    }
+
+    static const char *const older_places[] = {"tokenizer_config.json", "chat_template.json"};
+    for (size_t i = 0; i < TRV_COUNT_OF(older_places) && out_source->size == 0; i++) {
+        const trv_json *root = NULL;
+        TRV_TRY(read_json(self, older_places[i], &path, &root));
+        *out_source = default_template(trv_json_find(root, "chat_template"));
+    }
+    return TRV_OK;
+}
+
+// An id outside the vocabulary can never be generated, and configs use -1 for none.
+static trv_status add_stop_token(reader *self, int64_t token) {
+    bool is_new = token >= 0 && token < self->checkpoint->config.vocabulary_size;
+    for (size_t i = 0; is_new && i < self->stop_tokens.count; i++) {
+        is_new = self->stop_tokens.items[i] != token;
+    }
+    return is_new ? TRV_ARRAY_PUSH(self->allocator, &self->stop_tokens, (int32_t)token) : TRV_OK;
+}
+
+// `tokens` is an id, a list of them, or null.
+static trv_status add_stop_tokens(reader *self, const trv_json *tokens) {
+    bool is_list = trv_json_kind_of(tokens) == TRV_JSON_ARRAY;
+    size_t count = is_list ? tokens->count : trv_json_kind_of(tokens) != TRV_JSON_NULL;
+    for (size_t i = 0; i < count; i++) {
+        int64_t token = 0;
+        TRV_TRY(trv_annotate(trv_json_to_i64(is_list ? &tokens->items[i] : tokens, &token),
+                             "eos_token_id"));
+        TRV_TRY(add_stop_token(self, token));
+    }
+    return TRV_OK;
+}
+
+// A GGUF file keeps one of a model's several end tokens, so the others are known by name.
+static trv_status add_gguf_stop_tokens(reader *self) {
+    static const char *const keys[] = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
+                                       "tokenizer.ggml.eom_token_id"};
+    static const char *const names[] = {"<|endoftext|>", "<|im_end|>", "<|end_of_text|>",
+                                        "<|eot_id|>",    "<|eom_id|>", "<eos>",
+                                        "<end_of_turn>", "<turn|>"};
+    for (size_t i = 0; i < TRV_COUNT_OF(keys); i++) {
+        int64_t token = TRV_NO_TOKEN;
+        TRV_TRY(trv_gguf_get_i64(self->checkpoint->gguf, keys[i], &token));
+        TRV_TRY(add_stop_token(self, token));
+    }
+
+    const trv_model_definition *definition = self->definition;
+    for (size_t i = 0; definition->chat_template && i < TRV_COUNT_OF(names); i++) {
+        TRV_TRY(
+            add_stop_token(self, trv_token_find(definition->tokenizer, trv_string_of(names[i]))));
+    }
+    return TRV_OK;
+}
+
+// As in transformers, a model that does not ask to be sampled is greedy, and one that does has a
+// top-k of 50 unless it says otherwise.
+static trv_status read_sampling(const reader *self, const trv_json *object, const char *scope) {
+    trv_sampling *sampling = NULL;
+    TRV_TRY(TRV_NEW(self->allocator, sampling, 1));
+    trv_sampling_init(sampling);
+    self->definition->sampling = sampling;
+
+    trv_status status = TRV_OK;
+    trv_settings settings = {object, scope, self->checkpoint->gguf != NULL, &status};
+    bool is_stated = trv_setting(settings, NULL, "temp") || trv_setting(settings, NULL, "top_k") ||
+                     trv_setting(settings, NULL, "top_p");
+    if (trv_setting_flag(settings, "do_sample", NULL, is_stated)) {
+        sampling->temperature = (float)trv_setting_number(settings, "temperature", "temp", 1);
+        sampling->top_p = (float)trv_setting_number(settings, "top_p", "top_p", 1);
+        sampling->min_p = (float)trv_setting_number(settings, "min_p", "min_p", 0);
+
+        // Files written for other servers turn it off with -1.
+        bool is_off = trv_string_is(trv_json_text(trv_setting(settings, "top_k", "top_k")), "-1");
+        sampling->top_k = is_off ? 0 : trv_setting_count(settings, "top_k", "top_k", 50);
+    }
+    sampling->repetition_penalty =
+        (float)trv_setting_scale(settings, "repetition_penalty", "penalty_repeat", 1);
+    return status;
+}
+
+static trv_status read_gguf_generation(reader *self) {
+    const char *scope = "general.sampling";
+    const trv_json *settings = NULL;
+    TRV_TRY(
+        trv_settings_of_gguf(self->checkpoint->arena, self->checkpoint->gguf, scope, &settings));
+    TRV_TRY(read_sampling(self, settings, scope));
+    return add_gguf_stop_tokens(self);
+}
+
+static trv_status read_folder_generation(reader *self) {
+    const char *path = NULL;
+    const trv_json *generation = NULL;
+    TRV_TRY(read_json(self, "generation_config.json", &path, &generation));
+    TRV_TRY(trv_annotate(read_sampling(self, generation, NULL), "%s", path ? path : "sampling"));
+    TRV_TRY(trv_annotate(add_stop_tokens(self, trv_json_find(generation, "eos_token_id")), "%s",
+                         path ? path : "stop tokens"));
+
+    const trv_json *config = self->checkpoint->settings;
+    const trv_json *fallbacks[] = {config, trv_json_find(config, "text_config")};
+    for (size_t i = 0; i < TRV_COUNT_OF(fallbacks) && self->stop_tokens.count == 0; i++) {
+        TRV_TRY(trv_annotate(add_stop_tokens(self, trv_json_find(fallbacks[i], "eos_token_id")),
+                             "%s: config.json", self->checkpoint->path));
+    }
+
+    // Fine-tuning for chat often changes the tokenizer's end token and leaves the config behind.
+    const trv_model_definition *definition = self->definition;
+    return definition->chat_template
+               ? add_stop_token(self, trv_token_with_role(definition->tokenizer, TRV_TOKEN_END))
+               : TRV_OK;
+}
+
+trv_status trv_checkpoint_read_defaults(const trv_checkpoint *checkpoint, trv_runtime *runtime,
+                                        bool skip_tokenizer, trv_model_definition *definition) {
+    reader self = {checkpoint, &checkpoint->arena->allocator, definition};
+    if (!skip_tokenizer) {
+        TRV_TRY(open_tokenizer(&self, runtime));
+    }
+
+    trv_string source = {0};
+    if (definition->tokenizer) {
+        TRV_TRY(find_template(&self, &source));
+    }
+    if (source.size > 0) {
+        TRV_TRY(TRV_ALLOCATED(definition->chat_template = trv_string_copy(self.allocator, source)));
+    }
+
+    TRV_TRY(checkpoint->gguf ? trv_annotate(read_gguf_generation(&self), "%s", checkpoint->path)
+                             : read_folder_generation(&self));
+    definition->stop_tokens = self.stop_tokens.items;
+    definition->stop_token_count = self.stop_tokens.count;
+    return TRV_OK;
+}
