@@ -8,6 +8,7 @@
 #include <trivet/control.h>
 #include <trivet/convolution.h>
 #include <trivet/custom.h>
+#include <trivet/einsum.h>
 #include <trivet/elementwise.h>
 #include <trivet/generation.h>
 #include <trivet/graph.h>
@@ -23,6 +24,7 @@
 #include <trivet/sampling.h>
 #include <trivet/session.h>
 #include <trivet/sorting.h>
+#include <trivet/sparse.h>
 #include <trivet/status.h>
 #include <trivet/tensor.h>
 #include <trivet/tokenizer.h>

@@ -3,6 +3,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/arithmetic.h"
 
@@ -50,4 +51,18 @@ void trv_free(const trv_allocator *allocator, const void *memory) {
     if (memory) {
         allocator->free(allocator->user, (void *)memory);
     }
+}
+
+void trv_prefer_huge_pages(const trv_allocator *allocator, void *memory, size_t size) {
+#ifdef MADV_HUGEPAGE
+    const size_t huge_page = 2 << 20;
+    size_t lead = -(uintptr_t)memory % huge_page;
+    if (allocator->allocate == system_allocate && size >= lead + huge_page) {
+        madvise((char *)memory + lead, (size - lead) / huge_page * huge_page, MADV_HUGEPAGE);
+    }
+#else
+    (void)allocator;
+    (void)memory;
+    (void)size;
+#endif
 }

@@ -23,6 +23,10 @@ void *trv_allocate_copy(const trv_allocator *allocator, const void *from, size_t
 
 void trv_free(const trv_allocator *allocator, const void *memory);
 
+// A hint for a large block that is about to be written from end to end: it then takes far fewer
+// page faults. Memory from a host's own allocator is left as it is.
+void trv_prefer_huge_pages(const trv_allocator *allocator, void *memory, size_t size);
+
 // The three as statuses, for a typed pointer: TRV_TRY(TRV_NEW(allocator, nodes, count)).
 #define TRV_ALLOCATED(pointer) ((pointer) ? TRV_OK : trv_out_of_memory())
 #define TRV_NEW(allocator, pointer, count) \

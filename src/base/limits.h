@@ -49,4 +49,12 @@
 #define TRV_LIMIT_LAYERS 512
 #define TRV_LIMIT_MODEL_SIZE (1 << 30)
 
+// The tasks of a Shard, whose numbers take 24 bits of each position's slot.
+#define TRV_LIMIT_SHARD_TASKS (1 << 20)
+
+#define TRV_LIMIT_EINSUM_OPERANDS 16
+
+// The indices that an einsum may loop over because a fill value is not the semiring's zero.
+#define TRV_LIMIT_EINSUM_FILL_TERMS (INT64_C(1) << 36)
+
 #endif

@@ -1,0 +1,187 @@
+// Lists of entries. They are sorted by stable counting passes, from the last axis to the first, in
+// time that follows their number and not the dimensions.
+#include "sparse/entries.h"
+
+#include "base/arithmetic.h"
+
+trv_entries trv_entries_empty(const trv_allocator *allocator, const trv_type *type) {
+    return (trv_entries){allocator, *type, trv_type_needs_wide_indices(type)};
+}
+
+void trv_entries_free(trv_entries *entries) {
+    for (int axis = 0; axis < TRV_MAX_RANK; axis++) {
+        trv_slab_free(entries->allocator, &entries->indices[axis]);
+    }
+    trv_slab_free(entries->allocator, &entries->values);
+    entries->count = 0;
+    entries->capacity = 0;
+}
+
+trv_status trv_entries_reserve(trv_entries *entries, size_t capacity) {
+    for (int axis = 0; axis < entries->type.rank; axis++) {
+        TRV_TRY(trv_slab_extend(entries->allocator, &entries->indices[axis], capacity,
+                                  trv_index_size(entries->wide)));
+    }
+    TRV_TRY(trv_slab_extend(entries->allocator, &entries->values, capacity,
+                              trv_dtype_size(entries->type.dtype)));
+    entries->capacity = TRV_MAX(entries->capacity, capacity);
+    return TRV_OK;
+}
+
+trv_datum trv_entries_get(const trv_entries *entries, size_t at, int64_t *out_index) {
+    for (int axis = 0; axis < entries->type.rank; axis++) {
+        out_index[axis] = trv_entries_index(entries, axis, at);
+    }
+    return trv_entries_value(entries, at);
+}
+
+void trv_entries_set(trv_entries *entries, size_t at, const int64_t *index, trv_datum value) {
+    for (int axis = 0; axis < entries->type.rank; axis++) {
+        trv_index_set(entries->wide, entries->indices[axis].data, at, index[axis]);
+    }
+    trv_datum_set(entries->type.dtype, entries->values.data, at, value);
+}
+
+trv_status trv_entries_push(trv_entries *entries, const int64_t *index, trv_datum value) {
+    if (entries->count == entries->capacity) {
+        TRV_TRY(trv_entries_reserve(entries, 2 * entries->count + 64));
+    }
+    trv_entries_set(entries, entries->count++, index, value);
+    return TRV_OK;
+}
+
+trv_status trv_entries_append(trv_entries *entries, const trv_entries *more) {
+    TRV_TRY(trv_entries_reserve(entries, entries->count + more->count));
+    for (size_t at = 0; at < more->count; at++) {
+        int64_t index[TRV_MAX_RANK];
+        trv_datum value = trv_entries_get(more, at, index);
+        trv_entries_set(entries, entries->count++, index, value);
+    }
+    return TRV_OK;
+}
+
+void trv_entries_select_axes(trv_entries *entries, const trv_ints *axes) {
+    trv_entries old = *entries;
+    memset(entries->indices, 0, sizeof entries->indices);
+    memset(entries->type.dims, 0, sizeof entries->type.dims);
+    entries->type.rank = axes->count;
+    for (int axis = 0; axis < axes->count; axis++) {
+        entries->type.dims[axis] = old.type.dims[axes->values[axis]];
+        entries->indices[axis] = trv_slab_take(&old.indices[axes->values[axis]]);
+    }
+
+    old.values = (trv_slab){0};
+    trv_entries_free(&old);
+}
+
+// The lowest axis by which, with those after it, the list is in order already.
+static int first_sorted_axis(const trv_entries *entries) {
+    int axis = 0;
+    for (size_t at = 1; at < entries->count && axis < entries->type.rank; at++) {
+        if (trv_entries_compare(entries, at - 1, entries, at, axis) > 0) {
+            axis++;
+            at = 0;
+        }
+    }
+    return axis;
+}
+
+static int bit_length(uint64_t value) {
+    return value ? 64 - __builtin_clzll(value) : 0;
+}
+
+// One pass orders by the bits of an axis's indices that `mask` leaves after a shift.
+typedef struct digit {
+    int axis;
+    int shift;
+    uint64_t mask;
+} digit;
+
+static inline size_t digit_of(const trv_entries *entries, digit place, size_t at) {
+    return (uint64_t)trv_entries_index(entries, place.axis, at) >> place.shift & place.mask;
+}
+
+static void scatter(const trv_entries *from, trv_entries *to, digit place, size_t *starts) {
+    memset(starts, 0, (place.mask + 2) * sizeof *starts);
+    for (size_t at = 0; at < from->count; at++) {
+        starts[digit_of(from, place, at) + 1]++;
+    }
+    for (size_t bucket = 0; bucket < place.mask; bucket++) {
+        starts[bucket + 1] += starts[bucket];
+    }
+
+    for (size_t at = 0; at < from->count; at++) {
+        size_t target = starts[digit_of(from, place, at)]++;
+        for (int axis = 0; axis < from->type.rank; axis++) {
+            trv_index_set(to->wide, to->indices[axis].data, target,
+                          trv_entries_index(from, axis, at));
+        }
+        trv_datum_set(to->type.dtype, to->values.data, target, trv_entries_value(from, at));
+    }
+    to->count = from->count;
+}
+
+// A digit has about as many values as there are entries, so most axes take one pass.
+static trv_status sort_axis(trv_entries *entries, int axis, trv_entries *spare,
+                            trv_slab *starts) {
+    int bits = bit_length(entries->type.dims[axis] - 1);
+    int widest = TRV_MAX(bit_length(entries->count), 6);
+    int passes = (int)trv_divide_up(bits, widest);
+
+    for (int pass = 0; pass < passes; pass++) {
+        int width = (int)trv_divide_up(bits, passes);
+        digit place = {axis, pass * width, (UINT64_C(1) << width) - 1};
+        TRV_TRY(trv_slab_extend(entries->allocator, starts, place.mask + 2, sizeof(size_t)));
+        scatter(entries, spare, place, starts->data);
+
+        trv_entries sorted = *spare;
+        *spare = *entries;
+        *entries = sorted;
+    }
+    return TRV_OK;
+}
+
+trv_status trv_entries_sort(trv_entries *entries) {
+    int axis = first_sorted_axis(entries);
+    if (axis == 0) {
+        return TRV_OK;
+    }
+
+    trv_entries spare = {entries->allocator, entries->type, entries->wide};
+    trv_slab starts = {0};
+    trv_status status = trv_entries_reserve(&spare, entries->count);
+    while (axis > 0 && !status) {
+        status = sort_axis(entries, --axis, &spare, &starts);
+    }
+
+    trv_slab_free(entries->allocator, &starts);
+    trv_entries_free(&spare);
+    return status;
+}
+
+trv_status trv_entries_combine(trv_entries *entries, trv_combiner combiner) {
+    size_t kept = TRV_MIN(entries->count, 1);
+    while (kept < entries->count && trv_entries_compare(entries, kept - 1, entries, kept, 0) < 0) {
+        kept++;
+    }
+    if (kept == entries->count) {
+        return TRV_OK;
+    }
+
+    TRV_TRY(trv_entries_sort(entries));
+    trv_dtype dtype = entries->type.dtype;
+    kept = 1;
+    for (size_t at = 1; at < entries->count; at++) {
+        if (trv_entries_compare(entries, kept - 1, entries, at, 0) == 0) {
+            trv_datum_set(dtype, entries->values.data, kept - 1,
+                           trv_combine(dtype, combiner, trv_entries_value(entries, kept - 1),
+                                       trv_entries_value(entries, at)));
+        } else if (kept++ < at) {
+            int64_t index[TRV_MAX_RANK];
+            trv_datum value = trv_entries_get(entries, at, index);
+            trv_entries_set(entries, kept - 1, index, value);
+        }
+    }
+    entries->count = kept;
+    return TRV_OK;
+}
