@@ -7,19 +7,14 @@
 
 #include "base/arithmetic.h"
 
-// No double's rounding depends on more digits than this, plus whether any later one is not 0.
 enum {
-    SIGNIFICANT_DIGITS = 780
-};
+    // No double's rounding depends on more digits than this, plus whether any later one is not 0.
+    SIGNIFICANT_DIGITS = 780,
 
-// The value is digits x 10^exponent.
-typedef struct decimal {
-    char digits[SIGNIFICANT_DIGITS + 32];
-    size_t count;
-    uint64_t integer; // The digits as a number, while there are at most 19.
-    int64_t exponent;
-    bool inexact;
-} decimal;
+    // So many digits, and 5 to this power, fit in 64 bits.
+    INTEGER_DIGITS = 19,
+    HIGHEST_POWER = 27,
+};
 
 static bool is_digit_at(trv_string text, size_t at) {
     return at < text.size && text.data[at] >= '0' && text.data[at] <= '9';
@@ -30,18 +25,51 @@ static size_t read_sign(trv_string text, size_t at, bool *out_negative) {
     return at + (*out_negative || (at < text.size && text.data[at] == '+'));
 }
 
+// Appends the digits at `at` to `value`, which wraps. Eight bytes are tested and converted at once.
+static inline size_t append_digits(trv_string text, size_t at, uint64_t *value) {
+    static const uint32_t scales[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+    const uint64_t each_byte = UINT64_C(0x0101010101010101);
+    for (size_t count = 8; text.size - at >= 8; at += count) {
+        uint64_t bytes = 0;
+        memcpy(&bytes, text.data + at, sizeof bytes);
+        bytes ^= each_byte * '0';
+        uint64_t others = (bytes | (bytes + each_byte * (0x80 - 10))) & each_byte * 0x80;
+        count = others ? __builtin_ctzll(others) / 8 : 8;
+        if (count == 0) {
+            return at;
+        }
+
+        // The shift puts zeros before the digits. Neighbours then join into 2, 4 and 8 digits.
+        bytes <<= 8 * (8 - count);
+        bytes = (bytes * 10 + (bytes >> 8)) & UINT64_C(0x00FF00FF00FF00FF);
+        bytes = (bytes * 100 + (bytes >> 16)) & UINT64_C(0x0000FFFF0000FFFF);
+        *value = *value * scales[count] + (uint32_t)(bytes * 10000 + (bytes >> 32));
+        if (count < 8) {
+            return at + count;
+        }
+    }
+
+    for (; is_digit_at(text, at); at++) {
+        *value = *value * 10 + (uint64_t)(text.data[at] - '0');
+    }
+    return at;
+}
+
 static size_t read_magnitude(trv_string text, size_t start, uint64_t *out_value) {
     uint64_t value = 0;
-    size_t at = start;
-    for (; is_digit_at(text, at); at++) {
-        if (!TRV_CHECKED_MULTIPLY(value, 10, &value) ||
-            !TRV_CHECKED_ADD(value, text.data[at] - '0', &value)) {
-            return 0;
+    size_t end = append_digits(text, start, &value);
+    if (end - start > INTEGER_DIGITS) {
+        value = 0;
+        for (size_t at = start; at < end; at++) {
+            if (!TRV_CHECKED_MULTIPLY(value, 10, &value) ||
+                !TRV_CHECKED_ADD(value, text.data[at] - '0', &value)) {
+                return 0;
+            }
         }
     }
 
     *out_value = value;
-    return at > start ? at : 0;
+    return end > start ? end : 0;
 }
 
 size_t trv_parse_u64(trv_string text, uint64_t *out_value) {
@@ -58,22 +86,7 @@ size_t trv_parse_i64(trv_string text, int64_t *out_value) {
     return TRV_CHECKED_MULTIPLY(magnitude, negative ? -1 : 1, out_value) ? end : 0;
 }
 
-static size_t read_digits(trv_string text, size_t at, bool in_fraction, decimal *number) {
-    for (; is_digit_at(text, at); at++) {
-        char digit = text.data[at];
-        number->exponent -= in_fraction;
-        if (number->count == SIGNIFICANT_DIGITS) {
-            number->exponent++;
-            number->inexact |= digit != '0';
-        } else if (number->count > 0 || digit != '0') {
-            number->digits[number->count++] = digit;
-            number->integer = number->integer * 10 + (uint64_t)(digit - '0');
-        }
-    }
-    return at;
-}
-
-static size_t read_exponent(trv_string text, size_t start, decimal *number) {
+static size_t read_exponent(trv_string text, size_t start, int64_t *out_exponent) {
     int letter = start < text.size ? text.data[start] | 0x20 : 0;
     bool negative = false;
     size_t at = read_sign(text, start + 1, &negative);
@@ -85,28 +98,62 @@ static size_t read_exponent(trv_string text, size_t start, decimal *number) {
     for (; is_digit_at(text, at); at++) {
         exponent = TRV_MIN(exponent * 10 + (text.data[at] - '0'), INT64_C(1) << 50);
     }
-    number->exponent += negative ? -exponent : exponent;
+    *out_exponent = negative ? -exponent : exponent;
     return at;
 }
 
-static double round_decimal(decimal *number) {
-    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                    1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                                    1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-    if (number->count == 0) {
-        return 0;
+static double power_of_two(int exponent) {
+    uint64_t bits = (uint64_t)(1023 + exponent) << 52;
+    double power = 0;
+    memcpy(&power, &bits, sizeof power);
+    return power;
+}
+
+// digits x 10^exponent is digits x 5^exponent x 2^exponent, and the first product or quotient is
+// exact in 128 bits but for a remainder. That sets the lowest bit, far below those that a double
+// keeps, so the conversion rounds as it would the true value.
+static double round_short(uint64_t digits, int exponent) {
+    static const uint64_t low_powers[] = {1, 5, 25, 125, 625, 3125, 15625, 78125};
+    static const uint64_t high_powers[] = {1, 390625, 152587890625, 59604644775390625};
+    uint64_t power = low_powers[abs(exponent) % 8] * high_powers[abs(exponent) / 8];
+    if (exponent >= 0) {
+        return (double)((__uint128_t)digits * power) * power_of_two(exponent);
     }
 
-    // Both factors are exact, so one operation rounds correctly.
-    if (number->count <= 15 && llabs(number->exponent) < (int64_t)TRV_COUNT_OF(powers)) {
-        return number->exponent < 0 ? (double)number->integer / powers[-number->exponent]
-                                    : (double)number->integer * powers[number->exponent];
+    // The quotient gets 62 or 63 bits.
+    int shift = 62 + __builtin_clzll(digits) - __builtin_clzll(power);
+    __uint128_t scaled = (__uint128_t)digits << shift;
+    uint64_t quotient = (uint64_t)(scaled / power);
+    bool is_inexact = quotient * power != (uint64_t)scaled;
+    return (double)(int64_t)(quotient | is_inexact) * power_of_two(exponent - shift);
+}
+
+// The same for any digits, which may have a point among them, through the C library.
+static __attribute__((noinline)) double round_long(trv_string digits, int64_t exponent) {
+    char text[SIGNIFICANT_DIGITS + 32] = "0";
+    size_t count = 1;
+    bool is_inexact = false;
+    for (size_t at = 0; at < digits.size; at++) {
+        char digit = digits.data[at];
+        if (digit != '.' && count > SIGNIFICANT_DIGITS) {
+            exponent++;
+            is_inexact |= digit != '0';
+        } else if (digit != '.' && (count > 1 || digit != '0')) {
+            text[count++] = digit;
+        }
     }
 
     // Written without a decimal point, the number reads the same in every locale.
-    snprintf(number->digits + number->count, sizeof number->digits - number->count, "%se%lld",
-             number->inexact ? "1" : "", (long long)number->exponent - number->inexact);
-    return strtod(number->digits, NULL);
+    snprintf(text + count, sizeof text - count, "%se%lld", is_inexact ? "1" : "",
+             (long long)exponent - is_inexact);
+    return strtod(text, NULL);
+}
+
+static bool fits_integer(trv_string digits, size_t count) {
+    for (size_t at = 0; count > INTEGER_DIGITS && digits.data[at] <= '0'; at++) {
+        count -= digits.data[at] == '0';
+    }
+    return count <= INTEGER_DIGITS;
 }
 
 static size_t read_word(trv_string text, size_t at, double *out_value) {
@@ -125,20 +172,26 @@ size_t trv_parse_f64(trv_string text, double *out_value) {
     bool negative = false;
     size_t start = read_sign(text, 0, &negative);
 
-    decimal number;
-    number.count = 0;
-    number.integer = 0;
-    number.exponent = 0;
-    number.inexact = false;
-    size_t end = read_digits(text, start, false, &number);
+    uint64_t integer = 0;
+    size_t point = append_digits(text, start, &integer);
+    size_t end = point;
     if (end < text.size && text.data[end] == '.' && (end > start || is_digit_at(text, end + 1))) {
-        end = read_digits(text, end + 1, true, &number);
+        end = append_digits(text, point + 1, &integer);
     }
 
     double magnitude = 0;
     if (end > start) {
-        end = read_exponent(text, end, &number);
-        magnitude = round_decimal(&number);
+        trv_string digits = {text.data + start, end - start};
+        size_t fraction = end > point ? end - point - 1 : 0;
+        int64_t exponent = 0;
+        end = read_exponent(text, end, &exponent);
+        exponent -= (int64_t)fraction;
+
+        if (!fits_integer(digits, point - start + fraction) || llabs(exponent) > HIGHEST_POWER) {
+            magnitude = round_long(digits, exponent);
+        } else if (integer > 0) {
+            magnitude = round_short(integer, (int)exponent);
+        }
     } else {
         end = read_word(text, start, &magnitude);
     }

@@ -130,11 +130,11 @@ trv_status trv_sparse_build(trv_runtime *runtime, trv_entries *entries, const tr
     return trv_sparse_finish(fill_levels(*out_tensor, entries), out_tensor);
 }
 
-trv_status trv_sparse_build_given(trv_runtime *runtime, trv_entries *entries, bool is_pattern,
+trv_status trv_sparse_build_given(trv_runtime *runtime, trv_entries *entries, trv_datum fill, bool is_pattern,
                                   const trv_sparse_options *options, trv_tensor **out_tensor) {
-    TRV_TRY(trv_entries_combine(entries, TRV_COMBINE_ADD));
-    trv_layout layout = trv_layout_default(&entries->type, trv_datum_of(0), entries->count);
-    if (is_pattern && entries->type.rank > 0) {
+    TRV_TRY(trv_entries_combine(entries, is_pattern ? TRV_COMBINE_MAX : TRV_COMBINE_ADD));
+    trv_layout layout = trv_layout_default(&entries->type, fill, entries->count);
+    if (is_pattern && trv_datum_same(layout.dtype, fill, trv_datum_of(0))) {
         layout.kinds[layout.count - 1] = TRV_LEVEL_PATTERN;
     }
     TRV_TRY(trv_layout_apply(&layout, options, &entries->type, trv_runtime_thread_count(runtime)));
@@ -173,7 +173,7 @@ trv_status trv_sparse_from_entries(trv_runtime *runtime, trv_type type, size_t c
     trv_entries entries = trv_entries_empty(&runtime->allocator, &type);
     trv_status status = copy_entries(&entries, count, indices, values);
     if (!status) {
-        status = trv_sparse_build_given(runtime, &entries, false, &chosen, out_tensor);
+        status = trv_sparse_build_given(runtime, &entries, trv_datum_of(0), false, &chosen, out_tensor);
     }
     trv_entries_free(&entries);
     return status;

@@ -68,9 +68,9 @@ TRV_MUST_USE trv_status trv_sparse_build(trv_runtime *runtime, trv_entries *entr
                                          const trv_layout *layout, trv_tensor **out_tensor);
 
 // The same for a user's entries, which are in any order and are added where they share an index.
-// The checked options may name any fill value.
+// The checked options may name another fill value.
 TRV_MUST_USE trv_status trv_sparse_build_given(trv_runtime *runtime, trv_entries *entries,
-                                               bool is_pattern, const trv_sparse_options *options,
+                                               trv_datum fill, bool is_pattern, const trv_sparse_options *options,
                                                trv_tensor **out_tensor);
 
 // As trv_sparse_build, in the layout that checked options ask for. They cannot name another fill value.
