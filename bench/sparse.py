@@ -239,7 +239,10 @@ def compare_reading(name: str, trivet: Trivet, matrix: Any, rounds: int) -> floa
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "matrix.mtx"
         scipy.io.mmwrite(path, matrix, symmetry="general")
-        ours, theirs = functools.partial(trivet.load, path), functools.partial(scipy.io.mmread, path)
+        ours, theirs = (
+            functools.partial(trivet.load, path),
+            functools.partial(scipy.io.mmread, path),
+        )
         check(trivet, ours, lambda: matrix)
         ratio = compare(f"read, {name}", ours, {"SciPy": theirs}, rounds)
 

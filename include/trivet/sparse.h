@@ -155,8 +155,8 @@ TRV_API TRV_MUST_USE trv_status trv_sparse_load(trv_runtime *runtime, const char
                                                 const trv_sparse_options *options,
                                                 trv_tensor **out_tensor);
 
-// As FROSTT if the name ends in .tns, and else as Matrix Market. A fill value other than 0 goes into
-// a comment, which other programs do not read.
+// As FROSTT if the name ends in .tns, and else as Matrix Market. A fill value other than 0 goes
+// into a comment, which other programs do not read.
 TRV_API TRV_MUST_USE trv_status trv_sparse_save(const trv_tensor *tensor, const char *path);
 
 TRV_END_DECLARATIONS

@@ -27,7 +27,8 @@ static size_t read_sign(trv_string text, size_t at, bool *out_negative) {
 
 // Appends the digits at `at` to `value`, which wraps. Eight bytes are tested and converted at once.
 static inline size_t append_digits(trv_string text, size_t at, uint64_t *value) {
-    static const uint32_t scales[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+    static const uint32_t scales[] = {1,      10,      100,      1000,     10000,
+                                      100000, 1000000, 10000000, 100000000};
     const uint64_t each_byte = UINT64_C(0x0101010101010101);
     for (size_t count = 8; text.size - at >= 8; at += count) {
         uint64_t bytes = 0;

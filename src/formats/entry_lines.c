@@ -120,10 +120,12 @@ static inline trv_status read_value(trv_cursor *cursor, trv_value_field field, t
         return unexpected(start, "a number");
     }
 
-    bool fits = dtype == TRV_I32 ? written == TRV_I64 && out_value->integer == (int32_t)out_value->integer
-                                 : dtype != TRV_I64 || written == TRV_I64;
+    bool fits = dtype == TRV_I32
+                    ? written == TRV_I64 && out_value->integer == (int32_t)out_value->integer
+                    : dtype != TRV_I64 || written == TRV_I64;
     if (!fits) {
-        return unexpected(start, dtype == TRV_I32 ? "a value that fits i32" : "a value that fits i64");
+        return unexpected(start,
+                          dtype == TRV_I32 ? "a value that fits i32" : "a value that fits i64");
     }
     if (written != dtype) {
         *out_value = trv_datum_cast(written, *out_value, dtype);
@@ -234,7 +236,8 @@ static trv_status parse_piece(void *context, size_t number, size_t worker) {
 }
 
 static void move_items(void *items, size_t size, size_t to, const piece *part) {
-    memmove((char *)items + to * size, (char *)items + part->first_entry * size, part->count * size);
+    memmove((char *)items + to * size, (char *)items + part->first_entry * size,
+            part->count * size);
 }
 
 static trv_status read_pieces(trv_runtime *runtime, reader *self) {
@@ -255,7 +258,8 @@ static trv_status read_pieces(trv_runtime *runtime, reader *self) {
                 move_items(entries->indices[axis].data, trv_index_size(entries->wide),
                            entries->count, part);
             }
-            move_items(entries->values.data, trv_dtype_size(entries->type.dtype), entries->count, part);
+            move_items(entries->values.data, trv_dtype_size(entries->type.dtype), entries->count,
+                       part);
         }
         entries->count += part->count;
     }
@@ -283,7 +287,8 @@ trv_status trv_entry_lines_check_count(trv_cursor declaration, trv_cursor body, 
                                        size_t found) {
     if (found > expected) {
         trv_cursor extra = trv_entry_lines_find(body, expected);
-        return trv_cursor_fail(&extra, "expected %llu entries, found %zu: this is the first too many",
+        return trv_cursor_fail(&extra,
+                               "expected %llu entries, found %zu: this is the first too many",
                                (unsigned long long)expected, found);
     }
     if (found < expected) {
@@ -316,7 +321,8 @@ static trv_status end_line(trv_line_output *output) {
 // An f32 is written as the double that it is, so that a reader of doubles gets it exactly.
 trv_status trv_value_line_write(trv_line_output *output, trv_dtype dtype, trv_datum value) {
     trv_dtype written = dtype == TRV_F32 ? TRV_F64 : dtype;
-    trv_write_text(&output->text, trv_datum_text(written, trv_datum_cast(dtype, value, written)).text);
+    trv_write_text(&output->text,
+                   trv_datum_text(written, trv_datum_cast(dtype, value, written)).text);
     return end_line(output);
 }
 

@@ -30,7 +30,8 @@ TRV_MUST_USE trv_status trv_line_count(trv_cursor *cursor, const char *what, int
 bool trv_lines_find_comment(trv_cursor cursor, const char *label, trv_cursor *out_place);
 
 // The value of a comment "fill value:" there, or else 0.
-TRV_MUST_USE trv_status trv_lines_read_fill(trv_cursor cursor, trv_dtype dtype, trv_datum *out_fill);
+TRV_MUST_USE trv_status trv_lines_read_fill(trv_cursor cursor, trv_dtype dtype,
+                                            trv_datum *out_fill);
 
 // Reads the rest of the text, in parallel, into an empty list whose type bounds the indices.
 TRV_MUST_USE trv_status trv_entry_lines_read(trv_runtime *runtime, trv_cursor cursor,

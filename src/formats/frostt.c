@@ -41,7 +41,8 @@ static trv_status read_dims(trv_cursor *cursor, trv_type *type) {
     return trv_line_expect_end(cursor);
 }
 
-// Another program's comment may start with the same word, so one that does not parse is passed over.
+// Another program's comment may start with the same word, so one that does not parse is passed
+// over.
 static bool read_dims_comment(trv_cursor cursor, trv_type *type) {
     if (!trv_lines_find_comment(cursor, dims_label, &cursor)) {
         return false;

@@ -5,7 +5,8 @@
 //     row column [value]        for coordinate
 //     value                     for array, column by column
 //
-// With a symmetry, only one triangle is in the file, and a skew-symmetric one leaves out the diagonal.
+// With a symmetry, only one triangle is in the file, and a skew-symmetric one leaves out the
+// diagonal.
 #include "base/arithmetic.h"
 #include "formats/entry_lines.h"
 
@@ -43,7 +44,8 @@ static trv_status read_word(trv_cursor *cursor, const word *words, const char *e
 
     cursor->at -= found.size;
     if (trv_string_is_any_case(found, "complex")) {
-        return trv_cursor_annotate(cursor, trv_fail(TRV_UNSUPPORTED, "complex values are not supported"));
+        return trv_cursor_annotate(cursor,
+                                   trv_fail(TRV_UNSUPPORTED, "complex values are not supported"));
     }
     return trv_cursor_fail(cursor, "expected %s, found '%.*s'", expected, TRV_SHOW(found));
 }
@@ -56,12 +58,10 @@ static trv_status read_banner(trv_cursor *cursor, header *out_header) {
     static const word banners[] = {{"MatrixMarket"}, {NULL}};
     static const word objects[] = {{"matrix"}, {NULL}};
     static const word formats[] = {{"coordinate", false}, {"array", true}, {NULL}};
-    static const word fields[] = {{"real", TRV_VALUES_REAL},
-                                  {"double", TRV_VALUES_REAL},
-                                  {"integer", TRV_VALUES_INTEGER},
-                                  {"unsigned-integer", TRV_VALUES_INTEGER},
-                                  {"pattern", TRV_VALUES_ABSENT},
-                                  {NULL}};
+    static const word fields[] = {
+        {"real", TRV_VALUES_REAL},       {"double", TRV_VALUES_REAL},
+        {"integer", TRV_VALUES_INTEGER}, {"unsigned-integer", TRV_VALUES_INTEGER},
+        {"pattern", TRV_VALUES_ABSENT},  {NULL}};
     static const word symmetries[] = {{"general", GENERAL},
                                       {"symmetric", SYMMETRIC},
                                       {"hermitian", SYMMETRIC},
@@ -101,7 +101,8 @@ static trv_status read_sizes(trv_cursor *cursor, header *self) {
     }
     TRV_TRY(trv_cursor_annotate(&self->size_line, trv_type_check(&self->type)));
     int64_t diagonal = self->symmetry == SYMMETRIC ? dims[0] : -dims[0];
-    self->count = self->symmetry == GENERAL ? dims[0] * dims[1] : (dims[0] * dims[1] + diagonal) / 2;
+    self->count =
+        self->symmetry == GENERAL ? dims[0] * dims[1] : (dims[0] * dims[1] + diagonal) / 2;
     return trv_line_expect_end(cursor);
 }
 
@@ -149,7 +150,8 @@ static trv_status build_array(trv_runtime *runtime, const header *self, const tr
             trv_datum value = trv_entries_value(values, at++);
             trv_datum_set(dtype, (*out_tensor)->data, row * columns + column, value);
             if (self->symmetry != GENERAL) {
-                trv_datum_set(dtype, (*out_tensor)->data, column * columns + row, mirrored(self, value));
+                trv_datum_set(dtype, (*out_tensor)->data, column * columns + row,
+                              mirrored(self, value));
             }
         }
     }

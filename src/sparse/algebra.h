@@ -118,13 +118,13 @@ static inline bool trv_datum_same(trv_dtype dtype, trv_datum a, trv_datum b) {
     }
 }
 
-#define TRV_COMBINE_FLOATS(combiner, a, b)                          \
-    ((combiner) == TRV_COMBINE_ADD   ? (a) + (b)                    \
-     : (combiner) == TRV_COMBINE_MUL ? (a) * (b)                    \
-     : (combiner) == TRV_COMBINE_SUB ? (a) - (b)                    \
-     : (combiner) == TRV_COMBINE_DIV ? (a) / (b)                    \
-     : isnan(a)                      ? (a)                          \
-     : (combiner) == TRV_COMBINE_MIN ? ((a) < (b) ? (a) : (b))      \
+#define TRV_COMBINE_FLOATS(combiner, a, b)                     \
+    ((combiner) == TRV_COMBINE_ADD   ? (a) + (b)               \
+     : (combiner) == TRV_COMBINE_MUL ? (a) * (b)               \
+     : (combiner) == TRV_COMBINE_SUB ? (a) - (b)               \
+     : (combiner) == TRV_COMBINE_DIV ? (a) / (b)               \
+     : isnan(a)                      ? (a)                     \
+     : (combiner) == TRV_COMBINE_MIN ? ((a) < (b) ? (a) : (b)) \
                                      : ((a) > (b) ? (a) : (b)))
 
 TRV_SPECIALIZED int64_t trv_combine_integers(trv_combiner combiner, int64_t a, int64_t b) {
@@ -146,7 +146,7 @@ TRV_SPECIALIZED int64_t trv_combine_integers(trv_combiner combiner, int64_t a, i
 }
 
 TRV_SPECIALIZED trv_datum trv_combine(trv_dtype dtype, trv_combiner combiner, trv_datum a,
-                                       trv_datum b) {
+                                      trv_datum b) {
     if (dtype == TRV_F32) {
         return (trv_datum){.f32 = TRV_COMBINE_FLOATS(combiner, a.f32, b.f32)};
     }
@@ -193,13 +193,13 @@ TRV_SPECIALIZED trv_datum trv_algebra_product(trv_algebra algebra, trv_datum a, 
 
 // sum + a * b
 TRV_SPECIALIZED trv_datum trv_algebra_step(trv_algebra algebra, trv_datum sum, trv_datum a,
-                                            trv_datum b) {
+                                           trv_datum b) {
     return trv_algebra_sum(algebra, sum, trv_algebra_product(algebra, a, b));
 }
 
 // sums[at] += a * b
-TRV_SPECIALIZED void trv_algebra_accumulate(trv_algebra algebra, void *sums, size_t at,
-                                            trv_datum a, trv_datum b) {
+TRV_SPECIALIZED void trv_algebra_accumulate(trv_algebra algebra, void *sums, size_t at, trv_datum a,
+                                            trv_datum b) {
     trv_datum sum = trv_datum_get(algebra.dtype, sums, at);
     trv_datum_set(algebra.dtype, sums, at, trv_algebra_step(algebra, sum, a, b));
 }

@@ -151,7 +151,8 @@ trv_status trv_sparse_get_arrays(const trv_tensor *tensor, trv_sparse_arrays *ou
     const trv_layout *layout = &sparse->layout;
     trv_level_kind first = layout->kinds[0];
     bool is_coo = layout->count == 2 && (first == TRV_LEVEL_COO || first == TRV_LEVEL_LIST);
-    bool is_compressed = layout->count == 3 && first == TRV_LEVEL_DENSE && trv_layout_is_rows(layout);
+    bool is_compressed =
+        layout->count == 3 && first == TRV_LEVEL_DENSE && trv_layout_is_rows(layout);
     TRV_REQUIRE(is_coo || is_compressed, TRV_INVALID_ARGUMENT,
                 "expected CSR, CSC or COO, found %s: convert it first",
                 trv_layout_describe(layout).text);
@@ -163,7 +164,8 @@ trv_status trv_sparse_get_arrays(const trv_tensor *tensor, trv_sparse_arrays *ou
     out_arrays->count = list->count;
     out_arrays->values = list->child->values.data;
     for (int axis = 0; axis < list->axes; axis++) {
-        out_arrays->indices[axis + (out_arrays->scheme == TRV_SPARSE_CSR)] = list->indices[axis].data;
+        out_arrays->indices[axis + (out_arrays->scheme == TRV_SPARSE_CSR)] =
+            list->indices[axis].data;
     }
 
     static const int64_t no_rows = 0;

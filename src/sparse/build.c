@@ -70,7 +70,8 @@ static trv_status build_dense(trv_runtime *runtime, const trv_entries *entries, 
     trv_data_fill(type.dtype, (*out_tensor)->data, 0, trv_type_elements(&type), fill);
 
     for (size_t at = 0; at < entries->count; at++) {
-        trv_datum_set(type.dtype, (*out_tensor)->data, trv_entries_offset(entries, at), trv_entries_value(entries, at));
+        trv_datum_set(type.dtype, (*out_tensor)->data, trv_entries_offset(entries, at),
+                      trv_entries_value(entries, at));
     }
     return TRV_OK;
 }
@@ -112,8 +113,8 @@ static trv_status fill_levels(trv_tensor *tensor, trv_entries *entries) {
     const trv_layout *layout = &sparse->layout;
     TRV_TRY(trv_level_assemble(sparse->root, 1));
 
-    bool is_csr = trv_layout_is_rows(layout) && layout->count == 3 &&
-                  layout->kinds[0] == TRV_LEVEL_DENSE;
+    bool is_csr =
+        trv_layout_is_rows(layout) && layout->count == 3 && layout->kinds[0] == TRV_LEVEL_DENSE;
     if (!is_csr || layout->wide != entries->wide || entries->count > INT32_MAX) {
         return build_by_insertion(tensor, entries);
     }
@@ -130,8 +131,9 @@ trv_status trv_sparse_build(trv_runtime *runtime, trv_entries *entries, const tr
     return trv_sparse_finish(fill_levels(*out_tensor, entries), out_tensor);
 }
 
-trv_status trv_sparse_build_given(trv_runtime *runtime, trv_entries *entries, trv_datum fill, bool is_pattern,
-                                  const trv_sparse_options *options, trv_tensor **out_tensor) {
+trv_status trv_sparse_build_given(trv_runtime *runtime, trv_entries *entries, trv_datum fill,
+                                  bool is_pattern, const trv_sparse_options *options,
+                                  trv_tensor **out_tensor) {
     TRV_TRY(trv_entries_combine(entries, is_pattern ? TRV_COMBINE_MAX : TRV_COMBINE_ADD));
     trv_layout layout = trv_layout_default(&entries->type, fill, entries->count);
     if (is_pattern && trv_datum_same(layout.dtype, fill, trv_datum_of(0))) {
@@ -173,7 +175,8 @@ trv_status trv_sparse_from_entries(trv_runtime *runtime, trv_type type, size_t c
     trv_entries entries = trv_entries_empty(&runtime->allocator, &type);
     trv_status status = copy_entries(&entries, count, indices, values);
     if (!status) {
-        status = trv_sparse_build_given(runtime, &entries, trv_datum_of(0), false, &chosen, out_tensor);
+        status =
+            trv_sparse_build_given(runtime, &entries, trv_datum_of(0), false, &chosen, out_tensor);
     }
     trv_entries_free(&entries);
     return status;

@@ -39,7 +39,8 @@ static pair weigh_pair(const trv_contraction *self, size_t first, size_t second)
     double terms = 1;
     for (size_t i = 0; i < 2; i++) {
         const trv_factor *factor = factors[i];
-        if (factor->labels.count > 2 || factor->is_mask || !(factor->annihilates || trv_factor_is_dense(factor))) {
+        if (factor->labels.count > 2 || factor->is_mask ||
+            !(factor->annihilates || trv_factor_is_dense(factor))) {
             return two;
         }
         for (int axis = 0; axis < factor->labels.count; axis++) {
@@ -59,10 +60,12 @@ static pair weigh_pair(const trv_contraction *self, size_t first, size_t second)
 
 static trv_status multiply_pair(trv_contraction *self, const pair *two) {
     trv_factor *first = &self->factors[two->first];
-    trv_contraction part = {self->runtime, self->arena, self->algebra, self->dims, 2,
-                            {*first, self->factors[two->second]}, two->labels};
+    trv_contraction part = {self->runtime, self->arena, self->algebra,
+                            self->dims,    2,           {*first, self->factors[two->second]},
+                            two->labels};
     bool is_sparse = first->annihilates && part.factors[1].annihilates;
-    part.type = (trv_type){self->algebra.dtype, is_sparse ? TRV_SPARSE : TRV_DENSE, two->labels.count};
+    part.type =
+        (trv_type){self->algebra.dtype, is_sparse ? TRV_SPARSE : TRV_DENSE, two->labels.count};
     for (int axis = 0; axis < part.type.rank; axis++) {
         part.type.dims[axis] = self->dims[two->labels.values[axis]];
     }

@@ -47,7 +47,8 @@ static void transpose_task(void *context, size_t task, size_t worker) {
 static void transpose(const trv_contraction *self, void *out, const void *in, size_t rows,
                       size_t columns) {
     size_t size = trv_dtype_size(self->algebra.dtype);
-    transposition job = {trv_find_copy_kernel(self->runtime->isa, size), size, out, in, rows, columns};
+    transposition job = {
+        trv_find_copy_kernel(self->runtime->isa, size), size, out, in, rows, columns};
     if (columns > 0) {
         job.rows_per_task = trv_round_up(trv_divide_up(FINISH_ELEMENTS, columns), 32);
         trv_pool_run(self->runtime->pool, trv_divide_up(rows, job.rows_per_task), transpose_task,
@@ -178,7 +179,8 @@ static trv_status multiply_to_sparse(const trv_contraction *self, const trv_fact
     TRV_TRY(open_sparse(self, b, shared, &right));
     return mask ? trv_masked_spgemm(self->runtime, &sampling, &left, &right, &self->options,
                                     out_tensor)
-                : trv_spgemm(self->runtime, self->algebra, &left, &right, &self->options, out_tensor);
+                : trv_spgemm(self->runtime, self->algebra, &left, &right, &self->options,
+                             out_tensor);
 }
 
 static trv_status multiply_elements(const trv_contraction *self, trv_tensor **out_tensor) {

@@ -37,7 +37,7 @@ static trv_status change_values(trv_level *leaf, const leaf_change *change) {
     trv_slab values = {0};
     if (kind == TRV_LEVEL_ELEMENT && leaf->positions > 0) {
         TRV_TRY(trv_slab_extend(leaf->allocator, &values, leaf->positions,
-                                  trv_dtype_size(layout->dtype)));
+                                trv_dtype_size(layout->dtype)));
         if (leaf->kind == TRV_LEVEL_PATTERN) {
             trv_data_fill(layout->dtype, values.data, 0, leaf->positions, trv_datum_of(1));
         } else {
@@ -118,7 +118,8 @@ trv_status trv_sparse_build_result(trv_runtime *runtime, trv_entries *entries, t
                                    const trv_sparse_options *options, trv_tensor **out_tensor) {
     trv_layout layout = trv_layout_default(&entries->type, fill, entries->count);
     layout.count = entries->type.rank > 0 ? layout.count : 0;
-    TRV_TRY(apply_keeping_fill(&layout, options, &entries->type, trv_runtime_thread_count(runtime)));
+    TRV_TRY(
+        apply_keeping_fill(&layout, options, &entries->type, trv_runtime_thread_count(runtime)));
     return trv_sparse_build(runtime, entries, &layout, out_tensor);
 }
 

@@ -121,7 +121,7 @@ static trv_status store_sorted(trv_level *level, trv_entries *sorted) {
     }
     TRV_TRY(trv_entries_sort(sorted));
     TRV_TRY(trv_slab_extend(level->allocator, &level->indices[0], level->count,
-                              trv_index_size(level->wide)));
+                            trv_index_size(level->wide)));
 
     level->open = 0;
     for (size_t at = 0; at < sorted->count; at++) {

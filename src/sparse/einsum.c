@@ -55,9 +55,9 @@ static trv_status describe(trv_contraction *self, const trv_formula *formula,
     self->type = trv_formula_type(formula, types, options->mask != NULL, dtype);
 
     for (size_t i = 0; i < count; i++) {
-        bool is_zero = options->ignore_fills ||
-                       trv_datum_same(dtype, trv_operand_fill(operands[i], dtype),
-                                       trv_algebra_zero(self->algebra));
+        bool is_zero =
+            options->ignore_fills || trv_datum_same(dtype, trv_operand_fill(operands[i], dtype),
+                                                    trv_algebra_zero(self->algebra));
         add_factor(self, (trv_factor){operands[i], formula->operands[i],
                                       trv_sparse_of(operands[i]) && is_zero});
     }

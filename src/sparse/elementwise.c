@@ -19,8 +19,8 @@ typedef struct combination {
 
 static trv_status choose_dtype(trv_combiner combiner, trv_dtype joined, trv_dtype asked,
                                trv_dtype *out_dtype) {
-    TRV_REQUIRE((unsigned)combiner <= TRV_COMBINE_DIV, TRV_INVALID_ARGUMENT,
-                "%d is not a combiner", (int)combiner);
+    TRV_REQUIRE((unsigned)combiner <= TRV_COMBINE_DIV, TRV_INVALID_ARGUMENT, "%d is not a combiner",
+                (int)combiner);
     bool is_logical = combiner == TRV_COMBINE_AND || combiner == TRV_COMBINE_OR;
     TRV_REQUIRE(!is_logical || !asked || asked == TRV_BOOL, TRV_INVALID_ARGUMENT,
                 "and and or give bool, not %s", trv_dtype_name(asked));
@@ -101,9 +101,9 @@ static trv_status combine_as_dense(combination *self, trv_tensor **out_tensor) {
     size_t count = trv_type_elements(&right->type);
     for (size_t at = 0; at < count; at++) {
         trv_datum_set(self->dtype, values, at,
-                       trv_combine(self->dtype, self->combiner,
-                                   trv_datum_get(self->dtype, values, at),
-                                   trv_datum_get(self->dtype, right->data, at)));
+                      trv_combine(self->dtype, self->combiner,
+                                  trv_datum_get(self->dtype, values, at),
+                                  trv_datum_get(self->dtype, right->data, at)));
     }
     return trv_sparse_deliver(&self->options, trv_datum_of(0), out_tensor);
 }
@@ -199,8 +199,10 @@ static void fold_runs(const reduction *self, trv_entries *entries) {
     for (size_t start = 0, end = 0; start < entries->count; start = end) {
         int64_t index[TRV_MAX_RANK];
         trv_datum total = trv_entries_get(entries, start, index);
-        while (++end < entries->count && trv_entries_compare(entries, start, entries, end, 0) == 0) {
-            total = trv_combine(self->dtype, self->combiner, total, trv_entries_value(entries, end));
+        while (++end < entries->count &&
+               trv_entries_compare(entries, start, entries, end, 0) == 0) {
+            total =
+                trv_combine(self->dtype, self->combiner, total, trv_entries_value(entries, end));
         }
 
         if (fill_counts) {
@@ -223,8 +225,8 @@ static trv_status reduce(const reduction *self, const trv_tensor *tensor, const 
     status = status ? status : trv_entries_sort(&entries);
     if (!status) {
         fold_runs(self, &entries);
-        status = trv_sparse_build_result(tensor->runtime, &entries,
-                                         repeat(self, self->fill, self->length), options, out_tensor);
+        status = trv_sparse_build_result(
+            tensor->runtime, &entries, repeat(self, self->fill, self->length), options, out_tensor);
     }
     trv_entries_free(&entries);
     return status;
@@ -243,7 +245,8 @@ static trv_status split_axes(const trv_type *type, const trv_ints *axes, reducti
         }
     }
     TRV_REQUIRE(out_kept->count + axes->count == type->rank, TRV_INVALID_ARGUMENT,
-                "expected different axes of %s, found %s", TRV_SHOW_TYPE(type), TRV_SHOW_INTS(axes));
+                "expected different axes of %s, found %s", TRV_SHOW_TYPE(type),
+                TRV_SHOW_INTS(axes));
 
     bool counts_copies = self->combiner <= TRV_COMBINE_MUL &&
                          !trv_datum_same(self->dtype, self->fill, trv_datum_of(0));
@@ -264,7 +267,8 @@ trv_status trv_sparse_reduce(trv_combiner combiner, const trv_tensor *tensor, tr
 
     reduction self = {.combiner = combiner};
     trv_ints kept = {0};
-    TRV_TRY(choose_dtype(combiner, trv_dtype_join(0, tensor->type.dtype), chosen.dtype, &self.dtype));
+    TRV_TRY(
+        choose_dtype(combiner, trv_dtype_join(0, tensor->type.dtype), chosen.dtype, &self.dtype));
     self.fill = trv_operand_fill(tensor, self.dtype);
     TRV_TRY(split_axes(&tensor->type, &axes, &self, &kept));
 

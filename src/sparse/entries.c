@@ -20,10 +20,10 @@ void trv_entries_free(trv_entries *entries) {
 trv_status trv_entries_reserve(trv_entries *entries, size_t capacity) {
     for (int axis = 0; axis < entries->type.rank; axis++) {
         TRV_TRY(trv_slab_extend(entries->allocator, &entries->indices[axis], capacity,
-                                  trv_index_size(entries->wide)));
+                                trv_index_size(entries->wide)));
     }
     TRV_TRY(trv_slab_extend(entries->allocator, &entries->values, capacity,
-                              trv_dtype_size(entries->type.dtype)));
+                            trv_dtype_size(entries->type.dtype)));
     entries->capacity = TRV_MAX(entries->capacity, capacity);
     return TRV_OK;
 }
@@ -122,8 +122,7 @@ static void scatter(const trv_entries *from, trv_entries *to, digit place, size_
 }
 
 // A digit has about as many values as there are entries, so most axes take one pass.
-static trv_status sort_axis(trv_entries *entries, int axis, trv_entries *spare,
-                            trv_slab *starts) {
+static trv_status sort_axis(trv_entries *entries, int axis, trv_entries *spare, trv_slab *starts) {
     int bits = bit_length(entries->type.dims[axis] - 1);
     int widest = TRV_MAX(bit_length(entries->count), 6);
     int passes = (int)trv_divide_up(bits, widest);
@@ -174,8 +173,8 @@ trv_status trv_entries_combine(trv_entries *entries, trv_combiner combiner) {
     for (size_t at = 1; at < entries->count; at++) {
         if (trv_entries_compare(entries, kept - 1, entries, at, 0) == 0) {
             trv_datum_set(dtype, entries->values.data, kept - 1,
-                           trv_combine(dtype, combiner, trv_entries_value(entries, kept - 1),
-                                       trv_entries_value(entries, at)));
+                          trv_combine(dtype, combiner, trv_entries_value(entries, kept - 1),
+                                      trv_entries_value(entries, at)));
         } else if (kept++ < at) {
             int64_t index[TRV_MAX_RANK];
             trv_datum value = trv_entries_get(entries, at, index);

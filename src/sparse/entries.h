@@ -3,8 +3,8 @@
 #ifndef TRV_SPARSE_ENTRIES_H
 #define TRV_SPARSE_ENTRIES_H
 
-#include "sparse/slab.h"
 #include "sparse/layout.h"
+#include "sparse/slab.h"
 
 typedef struct trv_entries {
     const trv_allocator *allocator;

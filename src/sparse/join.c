@@ -197,11 +197,12 @@ TRV_SPECIALIZED void add_terms(trv_algebra algebra, const terms *factors, size_t
                                size_t offset, size_t step) {
     for (size_t k = 0; k < length; k++, offset += step) {
         trv_datum product = trv_datum_get(algebra.dtype, factors->arrays[0],
-                                            factors->offsets[0] + k * factors->steps[0]);
+                                          factors->offsets[0] + k * factors->steps[0]);
         for (size_t i = 1; i < factors->count; i++) {
-            product = trv_algebra_product(algebra, product,
-                                          trv_datum_get(algebra.dtype, factors->arrays[i],
-                                                         factors->offsets[i] + k * factors->steps[i]));
+            product =
+                trv_algebra_product(algebra, product,
+                                    trv_datum_get(algebra.dtype, factors->arrays[i],
+                                                  factors->offsets[i] + k * factors->steps[i]));
         }
         trv_datum sum = trv_datum_get(algebra.dtype, sums, offset);
         trv_datum_set(algebra.dtype, sums, offset, trv_algebra_sum(algebra, sum, product));
@@ -350,7 +351,8 @@ static void cut_tasks(join *self) {
     places all = whole_inputs(self);
     self->task_count = 1;
     self->cuts[1] = self->depth_count > 0 ? self->contraction->dims[self->labels[0]] : 0;
-    if (self->searched_depths == 0 || trv_ints_find(&self->contraction->labels, self->labels[0]) < 0) {
+    if (self->searched_depths == 0 ||
+        trv_ints_find(&self->contraction->labels, self->labels[0]) < 0) {
         return;
     }
 
@@ -360,8 +362,8 @@ static void cut_tasks(join *self) {
     double term_count = count_full_loops(self, false) * (driver >= 0 ? (double)length : 1);
     self->task_count = 1 + (size_t)fmin(term_count / TASK_TERMS, MOST_TASKS - 1);
     for (size_t task = 1; task < self->task_count; task++) {
-        size_t at = length / self->task_count * task +
-                    length % self->task_count * task / self->task_count;
+        size_t at =
+            length / self->task_count * task + length % self->task_count * task / self->task_count;
         self->cuts[task] =
             driver >= 0 ? trv_entries_index(&self->inputs[driver].entries, 0, at) : (int64_t)at;
     }
@@ -384,9 +386,9 @@ static trv_status prepare(join *self) {
 
     // A sparse result has a place for one element at a time.
     int last = self->depth_count - 1;
-    bool is_plain = last >= 0 && !is_searched(self, last) &&
-                    (contraction->target.data ||
-                     trv_ints_find(&contraction->labels, self->labels[last]) < 0);
+    bool is_plain =
+        last >= 0 && !is_searched(self, last) &&
+        (contraction->target.data || trv_ints_find(&contraction->labels, self->labels[last]) < 0);
     self->searched_depths = self->depth_count - is_plain;
     if (contraction->target.data) {
         add_strides(self, &contraction->labels, self->result_strides);
@@ -405,7 +407,7 @@ static trv_status run(join *self, trv_tensor **out_tensor) {
     TRV_TRY(prepare(self));
     if (contraction->target.data) {
         trv_data_fill(contraction->type.dtype, contraction->target.data, 0,
-                         trv_type_elements(&contraction->type), zero);
+                      trv_type_elements(&contraction->type), zero);
     }
 
     TRV_TRY(trv_pool_try(contraction->runtime->pool, self->task_count, run_task, self));

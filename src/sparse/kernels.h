@@ -1,5 +1,6 @@
-// The tuned kernels on matrices. Every operand has the algebra's elements and indices, an entry that
-// is not stored is the algebra's zero, and `options` are checked and say how the result is stored.
+// The tuned kernels on matrices. Every operand has the algebra's elements and indices, an entry
+// that is not stored is the algebra's zero, and `options` are checked and say how the result is
+// stored.
 #ifndef TRV_SPARSE_KERNELS_H
 #define TRV_SPARSE_KERNELS_H
 

@@ -70,8 +70,8 @@ static trv_status parse_fill(trv_cursor *cursor, trv_layout *layout) {
         return unexpected(cursor, "a fill value");
     }
 
-    bool is_exact = is_integer && as_integer.at == cursor->at &&
-                    !trv_dtype_is(layout->dtype, TRV_KIND_FLOAT);
+    bool is_exact =
+        is_integer && as_integer.at == cursor->at && !trv_dtype_is(layout->dtype, TRV_KIND_FLOAT);
     trv_dtype written = is_exact ? TRV_I64 : TRV_F64;
     layout->fill = trv_datum_cast(written, fill, layout->dtype);
     trv_datum back = trv_datum_cast(layout->dtype, layout->fill, written);
@@ -139,8 +139,9 @@ static trv_status cover_axes(trv_layout *layout, const trv_type *type) {
         layout->axes[open] += type->rank - covered;
         covered = type->rank;
     }
-    TRV_REQUIRE(covered == type->rank, TRV_INVALID_ARGUMENT, "the levels cover %d axes, and %s has %d",
-                covered, TRV_SHOW_TYPE(type), type->rank);
+    TRV_REQUIRE(covered == type->rank, TRV_INVALID_ARGUMENT,
+                "the levels cover %d axes, and %s has %d", covered, TRV_SHOW_TYPE(type),
+                type->rank);
     return TRV_OK;
 }
 

@@ -31,8 +31,8 @@ static trv_fiber dense_child(trv_fiber fiber, size_t entry, int64_t *out_index) 
 }
 
 static trv_status element_assemble(trv_level *level, size_t positions) {
-    TRV_TRY(trv_slab_extend(level->allocator, &level->values, positions,
-                              trv_dtype_size(level->dtype)));
+    TRV_TRY(
+        trv_slab_extend(level->allocator, &level->values, positions, trv_dtype_size(level->dtype)));
     trv_data_fill(level->dtype, level->values.data, level->positions, positions, level->fill);
     return TRV_OK;
 }

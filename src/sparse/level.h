@@ -15,8 +15,8 @@
 
 #include <stdatomic.h>
 
-#include "sparse/slab.h"
 #include "sparse/layout.h"
+#include "sparse/slab.h"
 
 typedef struct trv_level trv_level;
 

@@ -5,7 +5,7 @@
 
 static trv_status list_assemble(trv_level *level, size_t positions) {
     TRV_TRY(trv_slab_extend(level->allocator, &level->starts, positions + 1,
-                              trv_index_size(level->wide)));
+                            trv_index_size(level->wide)));
     trv_index_set(level->wide, level->starts.data, 0, 0);
     return TRV_OK;
 }
@@ -74,7 +74,7 @@ static trv_status list_insert(trv_fiber *fiber, const int64_t *index, size_t tas
 
     for (int axis = 0; axis < level->axes; axis++) {
         TRV_TRY(trv_slab_extend(level->allocator, &level->indices[axis], level->count + 1,
-                                  trv_index_size(level->wide)));
+                                trv_index_size(level->wide)));
         trv_index_set(level->wide, level->indices[axis].data, level->count, index[axis]);
     }
     TRV_TRY(trv_level_assemble(level->child, level->count + 1));

@@ -7,7 +7,8 @@ trv_matrix trv_matrix_of(const trv_tensor *tensor) {
     bool is_partial = root->kind != TRV_LEVEL_DENSE;
     return (trv_matrix){
         .dims = {root->dims[0], list->dims[0]},
-        .rows = {is_partial ? root->count : (size_t)root->dims[0], is_partial, root->indices[0].data},
+        .rows = {is_partial ? root->count : (size_t)root->dims[0], is_partial,
+                 root->indices[0].data},
         .shard = shard,
         .starts = list->starts.data,
         .columns = list->indices[0].data,
@@ -56,7 +57,8 @@ size_t trv_row_list_find(bool wide, const trv_row_list *rows, int64_t number) {
 
 size_t trv_matrix_count(bool wide, const trv_matrix *matrix, const trv_row_list *rows,
                         trv_range positions) {
-    bool is_own = rows->is_partial == matrix->rows.is_partial && rows->numbers == matrix->rows.numbers;
+    bool is_own =
+        rows->is_partial == matrix->rows.is_partial && rows->numbers == matrix->rows.numbers;
     if (is_own && !matrix->shard) {
         return trv_index_get(wide, matrix->starts, positions.end) -
                trv_index_get(wide, matrix->starts, positions.start);

@@ -14,7 +14,7 @@ typedef struct merge_job {
 
 TRV_SPECIALIZED trv_row row_of(bool wide, const trv_matrix *matrix, const trv_row_list *rows,
                                size_t position) {
-    return matrix->rows.is_partial && matrix->rows.numbers == rows->numbers
+    return rows->is_partial && matrix->rows.numbers == rows->numbers
                ? trv_matrix_at(wide, matrix, position)
                : trv_matrix_row(wide, matrix, trv_row_number(wide, rows, position));
 }
@@ -35,23 +35,25 @@ TRV_SPECIALIZED size_t unite_rows(trv_algebra algebra, trv_row a, trv_row b, con
 
         trv_index_set(algebra.wide, columns, count, TRV_MIN(a_column, b_column));
         trv_datum_set(dtype, values, count,
-                       trv_algebra_sum(algebra, trv_datum_get(dtype, left[from_a], 0),
-                                       trv_datum_get(dtype, right[from_b], 0)));
+                      trv_algebra_sum(algebra, trv_datum_get(dtype, left[from_a], 0),
+                                      trv_datum_get(dtype, right[from_b], 0)));
         a.start += from_a;
         b.start += from_b;
     }
 
     for (; a.start < a.end; a.start++, count++) {
-        trv_index_set(algebra.wide, columns, count, trv_index_get(algebra.wide, a.columns, a.start));
+        trv_index_set(algebra.wide, columns, count,
+                      trv_index_get(algebra.wide, a.columns, a.start));
         trv_datum_set(dtype, values, count,
-                       trv_algebra_sum(algebra, trv_datum_get(dtype, a.values, a.start),
-                                       trv_datum_get(dtype, &fills[1], 0)));
+                      trv_algebra_sum(algebra, trv_datum_get(dtype, a.values, a.start),
+                                      trv_datum_get(dtype, &fills[1], 0)));
     }
     for (; b.start < b.end; b.start++, count++) {
-        trv_index_set(algebra.wide, columns, count, trv_index_get(algebra.wide, b.columns, b.start));
+        trv_index_set(algebra.wide, columns, count,
+                      trv_index_get(algebra.wide, b.columns, b.start));
         trv_datum_set(dtype, values, count,
-                       trv_algebra_sum(algebra, trv_datum_get(dtype, &fills[0], 0),
-                                       trv_datum_get(dtype, b.values, b.start)));
+                      trv_algebra_sum(algebra, trv_datum_get(dtype, &fills[0], 0),
+                                      trv_datum_get(dtype, b.values, b.start)));
     }
     return count;
 }
@@ -71,9 +73,9 @@ TRV_SPECIALIZED size_t intersect_rows(trv_algebra algebra, trv_row a, trv_row b,
         } else {
             trv_index_set(wide, columns, count, a_column);
             trv_datum_set(algebra.dtype, values, count,
-                           trv_combine(algebra.dtype, algebra.product,
-                                       trv_datum_get(algebra.dtype, a.values, a.start),
-                                       trv_datum_get(algebra.dtype, b.values, b.start)));
+                          trv_combine(algebra.dtype, algebra.product,
+                                      trv_datum_get(algebra.dtype, a.values, a.start),
+                                      trv_datum_get(algebra.dtype, b.values, b.start)));
             count += a_column == b_column;
             a.start += a_column <= b_column;
             b.start += b_column <= a_column;
@@ -145,8 +147,8 @@ trv_status trv_matrix_merge(trv_runtime *runtime, const trv_merge *merge,
     }
 
     trv_producer producer = {
-        merge->algebra, merge->fill, {a->dims[0], a->dims[1]}, job.rows, &job, merge_cost,
-        compute_merge,
+        merge->algebra, merge->fill,   {a->dims[0], a->dims[1]}, job.rows, &job,
+        merge_cost,     compute_merge,
     };
     trv_status status = trv_produce(runtime, &producer, options, out_tensor);
     trv_slab_free(&runtime->allocator, &numbers);

@@ -6,8 +6,8 @@
 //
 // 1. A sample of the tasks runs first. What they give says how much room the rest will need.
 // 2. The others run in order. A task's place in the compact arrays is known once all before it have
-//    finished. If so, it goes straight there. If not, it waits in the Shard, and its worker moves it
-//    as soon as it can. Nobody ever waits for another thread.
+//    finished. If so, it goes straight there. If not, it waits in the Shard, and its worker moves
+//    it as soon as it can. Nobody ever waits for another thread.
 // 3. What is left in the Shard is moved, to larger arrays if the estimate was too low.
 #include "sparse/produce.h"
 
@@ -257,7 +257,8 @@ static size_t estimate_total(const production *self) {
     for (size_t task = 0; task < self->tasks.count; task++) {
         bool is_sample = task % self->sample_step == 0;
         sampled += is_sample ? (double)self->states[task].count : 0;
-        *(is_sample ? &sampled_bound : &other_bound) += (double)self->tasks.items[task].cost.entries;
+        *(is_sample ? &sampled_bound : &other_bound) +=
+            (double)self->tasks.items[task].cost.entries;
     }
 
     double share = sampled_bound > 0 ? fmin(1, 1.125 * sampled / sampled_bound) : 0;

@@ -73,9 +73,9 @@ TRV_SPECIALIZED void sample_dense(trv_algebra algebra, const sampled *job, trv_r
         }
 
         for (size_t at = mask.start; at < mask.end; at++, count++) {
-            trv_datum sum = job->dot_rows
-                                 ? trv_datum_get(algebra.dtype, writer->values, count)
-                                 : dot(algebra, job, row, trv_index_get(algebra.wide, mask.columns, at));
+            trv_datum sum = job->dot_rows ? trv_datum_get(algebra.dtype, writer->values, count)
+                                          : dot(algebra, job, row,
+                                                trv_index_get(algebra.wide, mask.columns, at));
             write_entry(algebra, job, mask, at, sum, writer, count);
         }
         writer->ends[position - rows.start] = count;
@@ -167,13 +167,15 @@ TRV_SPECIALIZED size_t sample_row(trv_algebra algebra, const sampled *job, trv_r
                                   trv_row a_row, trv_row_writer *writer, size_t count) {
     bool wide = algebra.wide;
     row_sums row = {mask, (char *)writer->values + count * trv_dtype_size(algebra.dtype),
-                    (char *)writer->columns + count * trv_index_size(wide), writer->scratch[0].data};
+                    (char *)writer->columns + count * trv_index_size(wide),
+                    writer->scratch[0].data};
     for (size_t at = mask.start; at < mask.end; at++) {
         size_t place = at - mask.start;
         trv_datum_set(algebra.dtype, row.sums, place, trv_algebra_zero(algebra));
         trv_index_set(wide, row.touched, place, 0);
         if (row.table) {
-            trv_index_set(wide, row.table, trv_index_get(wide, mask.columns, at), (int64_t)place + 1);
+            trv_index_set(wide, row.table, trv_index_get(wide, mask.columns, at),
+                          (int64_t)place + 1);
         }
     }
 
@@ -214,7 +216,7 @@ static trv_status compute_sparse(const void *context, trv_range rows, trv_row_wr
     trv_slab *table = &writer->scratch[0];
     if (job->has_table && !table->data) {
         TRV_TRY(trv_slab_extend(writer->allocator, table, job->b.dims[1],
-                                  trv_index_size(job->sampling.algebra.wide)));
+                                trv_index_size(job->sampling.algebra.wide)));
         memset(table->data, 0, table->size);
     }
     TRV_SPECIALIZE(job->sampling.algebra, sample_sparse, job, rows, writer);
@@ -228,7 +230,8 @@ static trv_cost cost_sparse(const void *context, trv_range rows) {
     trv_cost total = {0};
     for (size_t position = rows.start; position < rows.end; position++) {
         trv_row mask = trv_matrix_at(wide, matrix, position);
-        trv_row a_row = trv_matrix_row(wide, &job->a, trv_row_number(wide, &matrix->rows, position));
+        trv_row a_row =
+            trv_matrix_row(wide, &job->a, trv_row_number(wide, &matrix->rows, position));
         size_t entries = mask.end - mask.start;
         total.entries += entries;
         total.work += entries;

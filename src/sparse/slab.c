@@ -5,7 +5,7 @@
 #include "base/arithmetic.h"
 
 trv_status trv_slab_extend(const trv_allocator *allocator, trv_slab *slab, size_t count,
-                             size_t item_size) {
+                           size_t item_size) {
     size_t size = 0;
     if (!TRV_CHECKED_MULTIPLY(count, item_size, &size)) {
         return trv_out_of_memory();

@@ -17,7 +17,7 @@ static inline trv_slab trv_slab_borrow(const void *data, size_t size) {
 // Makes the slab own at least `count` items, and counts them as in use. New ones are not
 // initialized. On failure nothing changes.
 TRV_MUST_USE trv_status trv_slab_extend(const trv_allocator *allocator, trv_slab *slab,
-                                          size_t count, size_t item_size);
+                                        size_t count, size_t item_size);
 
 // Replaces borrowed memory with a copy.
 TRV_MUST_USE trv_status trv_slab_own(const trv_allocator *allocator, trv_slab *slab);

@@ -25,7 +25,8 @@ static inline trv_sparse *trv_sparse_of(const trv_tensor *tensor) {
     return tensor->type.storage == TRV_SPARSE ? tensor->data : NULL;
 }
 
-// Check a tensor that a caller gave: frozen and sparse, or either that or dense with plain elements.
+// Check a tensor that a caller gave: frozen and sparse, or either that or dense with plain
+// elements.
 TRV_MUST_USE trv_status trv_sparse_check(const trv_tensor *tensor);
 TRV_MUST_USE trv_status trv_sparse_check_operand(const trv_tensor *tensor);
 
@@ -57,11 +58,11 @@ size_t trv_operand_count(const trv_tensor *tensor);
 // The fill value as a `dtype`, or 0 for a dense tensor.
 trv_datum trv_operand_fill(const trv_tensor *tensor, trv_dtype dtype);
 
-// Lists the entries as `dtype`, in the order of storage. Where the last axis is dense, elements that
-// equal the fill value, which is `fill` for a dense tensor, are left out. Free the list even on
-// failure.
-TRV_MUST_USE trv_status trv_sparse_gather(const trv_tensor *tensor, trv_dtype dtype,
-                                          trv_datum fill, trv_entries *out_entries);
+// Lists the entries as `dtype`, in the order of storage. Where the last axis is dense, elements
+// that equal the fill value, which is `fill` for a dense tensor, are left out. Free the list even
+// on failure.
+TRV_MUST_USE trv_status trv_sparse_gather(const trv_tensor *tensor, trv_dtype dtype, trv_datum fill,
+                                          trv_entries *out_entries);
 
 // A tensor of sorted entries that share no index. It may take the list's arrays.
 TRV_MUST_USE trv_status trv_sparse_build(trv_runtime *runtime, trv_entries *entries,
@@ -70,10 +71,12 @@ TRV_MUST_USE trv_status trv_sparse_build(trv_runtime *runtime, trv_entries *entr
 // The same for a user's entries, which are in any order and are added where they share an index.
 // The checked options may name another fill value.
 TRV_MUST_USE trv_status trv_sparse_build_given(trv_runtime *runtime, trv_entries *entries,
-                                               trv_datum fill, bool is_pattern, const trv_sparse_options *options,
+                                               trv_datum fill, bool is_pattern,
+                                               const trv_sparse_options *options,
                                                trv_tensor **out_tensor);
 
-// As trv_sparse_build, in the layout that checked options ask for. They cannot name another fill value.
+// As trv_sparse_build, in the layout that checked options ask for. They cannot name another fill
+// value.
 TRV_MUST_USE trv_status trv_sparse_build_result(trv_runtime *runtime, trv_entries *entries,
                                                 trv_datum fill, const trv_sparse_options *options,
                                                 trv_tensor **out_tensor);

@@ -42,7 +42,7 @@ static trv_status open_accumulator(const spgemm *job, trv_row_writer *writer, ac
     size_t bitmap_bytes = job->group_count * (1 + WORD_BITS) * sizeof(uint64_t);
     size_t columns = job->group_count ? job->b.dims[1] : 0;
     TRV_TRY(trv_slab_extend(writer->allocator, memory,
-                              bitmap_bytes + columns * trv_dtype_size(job->algebra.dtype), 1));
+                            bitmap_bytes + columns * trv_dtype_size(job->algebra.dtype), 1));
 
     out->groups = memory->data;
     out->words = out->groups + job->group_count;
@@ -76,7 +76,8 @@ TRV_SPECIALIZED trv_range groups_to_scan(trv_algebra algebra, const spgemm *job,
             lowest = TRV_MIN(lowest, first);
             highest = TRV_MAX(highest, last);
             products += row.end - row.start;
-            __builtin_prefetch((const char *)row.values + row.start * trv_dtype_size(algebra.dtype));
+            __builtin_prefetch((const char *)row.values +
+                               row.start * trv_dtype_size(algebra.dtype));
         }
     }
 
@@ -111,7 +112,7 @@ TRV_SPECIALIZED size_t collect_sums(trv_algebra algebra, accumulator sums, trv_r
                 size_t column = word * WORD_BITS + __builtin_ctzll(bits);
                 trv_index_set(algebra.wide, columns, count, (int64_t)column);
                 trv_datum_set(algebra.dtype, values, count++,
-                               trv_datum_get(algebra.dtype, sums.sums, column));
+                              trv_datum_get(algebra.dtype, sums.sums, column));
                 trv_datum_set(algebra.dtype, sums.sums, column, trv_algebra_zero(algebra));
             }
             sums.words[word] = 0;
@@ -162,7 +163,7 @@ static trv_status merge_rows(const spgemm *job, trv_row a_row, trv_row_writer *w
                              size_t *count) {
     trv_algebra algebra = job->algebra;
     TRV_TRY(trv_slab_extend(writer->allocator, &writer->scratch[1], a_row.end - a_row.start,
-                              sizeof(run)));
+                            sizeof(run)));
     run *heap = writer->scratch[1].data;
 
     int64_t last_column = -1;

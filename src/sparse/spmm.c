@@ -35,7 +35,7 @@ TRV_SPECIALIZED void multiply_matrix(trv_algebra algebra, const product *job, tr
     const void *b = job->dense;
     void *out = job->out.data;
     trv_data_fill(algebra.dtype, out, rows.start * width, rows.end * width,
-                     trv_algebra_zero(algebra));
+                  trv_algebra_zero(algebra));
 
     for (size_t number = rows.start; number < rows.end; number++) {
         trv_row row = trv_matrix_row(algebra.wide, job->sparse, (int64_t)number);
@@ -59,8 +59,8 @@ static void multiply_with_vectors(const product *job, trv_range rows) {
         trv_row row = trv_matrix_row(wide, a, (int64_t)number);
         picked.count = row.end - row.start;
         picked.readable = (a->shard ? row.end : a->count) - row.start;
-        picked.indices = picked.count ? (const char *)row.columns + row.start * trv_index_size(wide)
-                                      : NULL;
+        picked.indices =
+            picked.count ? (const char *)row.columns + row.start * trv_index_size(wide) : NULL;
         job->sum_rows((char *)job->out.data + number * job->width * size,
                       picked.count ? (const char *)row.values + row.start * size : NULL, &picked);
     }
@@ -106,18 +106,19 @@ TRV_SPECIALIZED void scatter_rows(trv_algebra algebra, const product *job, trv_r
     const trv_matrix b = *job->sparse;
     void *out = job->out.data;
     trv_data_fill(algebra.dtype, out, rows.start * job->width, rows.end * job->width,
-                     trv_algebra_zero(algebra));
+                  trv_algebra_zero(algebra));
 
     for (size_t number = rows.start; number < rows.end; number++) {
         size_t offset = number * job->width;
         for (size_t position = 0; position < b.rows.count; position++) {
             size_t shared = trv_row_number(algebra.wide, &b.rows, position);
-            trv_datum factor = trv_datum_get(algebra.dtype, job->dense, number * b.dims[0] + shared);
+            trv_datum factor =
+                trv_datum_get(algebra.dtype, job->dense, number * b.dims[0] + shared);
             trv_row row = trv_matrix_at(algebra.wide, &b, position);
             for (size_t at = row.start; at < row.end; at++) {
                 trv_algebra_accumulate(algebra, out,
-                                       offset + trv_index_get(algebra.wide, row.columns, at), factor,
-                                       trv_datum_get(algebra.dtype, row.values, at));
+                                       offset + trv_index_get(algebra.wide, row.columns, at),
+                                       factor, trv_datum_get(algebra.dtype, row.values, at));
             }
         }
     }

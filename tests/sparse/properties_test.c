@@ -142,8 +142,8 @@ static void unions_and_intersections_match_dense_loops(void **state) {
         double expected[MOST_ELEMENTS];
         for (size_t at = 0; at < trv_type_elements(&type); at++) {
             bool counts = is_union || (a.is_stored[at] && b.is_stored[at]);
-            expected[at] = as_element(result->type.dtype,
-                                      counts ? combine(combiner, a.values[at], b.values[at]) : fill);
+            expected[at] = as_element(
+                result->type.dtype, counts ? combine(combiner, a.values[at], b.values[at]) : fill);
         }
         assert_holds(result, expected);
         trv_tensor_release(a.tensor);
@@ -170,7 +170,8 @@ static void reductions_take_in_the_fill_value(void **state) {
         assert_ok(trv_sparse_reduce(combiner, x.tensor, axes, NULL, &result));
         double expected[MOST_ELEMENTS];
         for (size_t at = 0; at < trv_type_elements(&result->type); at++) {
-            expected[at] = as_element(result->type.dtype, identities[combiner]);
+            bool is_false = combiner == TRV_COMBINE_MAX && type.dtype == TRV_BOOL;
+            expected[at] = is_false ? 0 : as_element(result->type.dtype, identities[combiner]);
         }
         for (size_t at = 0; at < trv_type_elements(&type); at++) {
             int64_t index[TRV_MAX_RANK];
@@ -257,13 +258,13 @@ static void evaluate(const expression *self, const trv_type *result, double *exp
 
 static void draw_expression(trv_runtime *runtime, uint64_t *seed, expression *self) {
     static const char *const specs[] = {
-        "ij,j->i",      "ij,i->j",       "i,ij->j",       "ij,jk->ik",    "ij,jk->ki",
-        "ji,jk->ik",    "ij,kj->ik",     "kj,ji->ki",     "ij,ij->ij",    "ij,ji->ij",
-        "ij,ik,kj->ij", "ik,ij,jk->ij",  "ik,kj,ji->ij",  "ij,jk,ki->",   "ij,jk,kl->il",
-        "ij,jk,k->i",   "ijk,jl,kl->il", "ijk,k->ij",     "ijk,ijk->k",   "ijk,kl->ijl",
-        "ii->i",        "ii->",          "iij,j->i",      "ij->ji",       "ij->j",
-        "i,j->ij",      "i,i->",         "i,i->i",        ",ij->ij",      "ij,kl->ilkj",
-        "ij,i->ij",     "i,ij,j->",      "ij,jk,kl,l->i", "ij,i,j->ij",   "->",
+        "ij,j->i",      "ij,i->j",       "i,ij->j",       "ij,jk->ik",  "ij,jk->ki",
+        "ji,jk->ik",    "ij,kj->ik",     "kj,ji->ki",     "ij,ij->ij",  "ij,ji->ij",
+        "ij,ik,kj->ij", "ik,ij,jk->ij",  "ik,kj,ji->ij",  "ij,jk,ki->", "ij,jk,kl->il",
+        "ij,jk,k->i",   "ijk,jl,kl->il", "ijk,k->ij",     "ijk,ijk->k", "ijk,kl->ijl",
+        "ii->i",        "ii->",          "iij,j->i",      "ij->ji",     "ij->j",
+        "i,j->ij",      "i,i->",         "i,i->i",        ",ij->ij",    "ij,kl->ilkj",
+        "ij,i->ij",     "i,ij,j->",      "ij,jk,kl,l->i", "ij,i,j->ij", "->",
     };
     self->spec = specs[random_below(seed, TRV_COUNT_OF(specs))];
     self->semiring = random_below(seed, 2) ? TRV_PLUS_TIMES : random_below(seed, 5);
@@ -306,7 +307,8 @@ static void einsums_match_dense_loops(void **state) {
         int rank = (int)strlen(strchr(self.spec, '>') + 1);
         trv_type_text format = random_format(&seed, rank, "Element");
         trv_sparse_options stored = random_options(&seed, trial % 3 ? NULL : format.text);
-        trv_einsum_options options = {sizeof options, self.semiring, self.mask.tensor, false, &stored};
+        trv_einsum_options options = {sizeof options, self.semiring, self.mask.tensor, false,
+                                      &stored};
         trv_tensor *result = NULL;
         assert_ok(trv_einsum(self.spec, operands, self.count, &options, &result));
 

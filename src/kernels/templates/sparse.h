@@ -61,7 +61,8 @@ SIMD_INLINE void sum_strip(size_t size, char *out, const void *factors, const tr
     }
 }
 
-SIMD_INLINE void sum_rows(size_t size, void *out, const void *factors, const trv_picked_rows *rows) {
+SIMD_INLINE void sum_rows(size_t size, void *out, const void *factors,
+                          const trv_picked_rows *rows) {
     size_t bytes = rows->width * size;
     size_t offset = 0;
     for (; bytes - offset >= WIDEST_STRIP * sizeof(vf32); offset += WIDEST_STRIP * sizeof(vf32)) {
@@ -93,7 +94,8 @@ SIMD_INLINE void store_total(size_t size, void *out, size_t at, vf32 sums) {
     ((double *)out)[at] = total;
 }
 
-SIMD_INLINE void dot_rows(size_t size, void *out, const char *factors, const trv_picked_rows *rows) {
+SIMD_INLINE void dot_rows(size_t size, void *out, const char *factors,
+                          const trv_picked_rows *rows) {
     size_t bytes = rows->width * size;
     for (size_t entry = 0; entry < rows->count; entry++) {
         const char *row = picked(rows, size, entry);
