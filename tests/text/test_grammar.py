@@ -39,7 +39,11 @@ SHAPES = {
     "maxItems": 4,
     "items": {
         "anyOf": [
-            {"properties": {"kind": {"const": kind}, "size": size}, "required": ["kind", "size"]}
+            {
+                "type": "object",
+                "properties": {"kind": {"const": kind}, "size": size},
+                "required": ["kind", "size"],
+            }
             for kind, size in [
                 ("dot", {"type": "null"}),
                 ("disc", {"type": "number"}),

@@ -16,7 +16,17 @@
 #include "base/limits.h"
 #include "base/utf8.h"
 
-#define WORD "[" TRV_WORD_MEMBERS "]"
+// Unicode's White_Space and word characters, as members of a class. PCRE2's own \s also takes
+// U+180E, and its \w leaves out marks.
+#define SPACE_MEMBERS "\\t-\\r\\x{85}\\p{Z}"
+#define ALPHABETIC_MEMBERS                                                       \
+    "\\p{L}\\p{Nl}\\x{24B6}-\\x{24E9}\\x{1F130}-\\x{1F149}\\x{1F150}-\\x{1F169}" \
+    "\\x{1F170}-\\x{1F189}"
+#define WORD_MEMBERS ALPHABETIC_MEMBERS "\\p{M}\\p{Nd}\\p{Pc}"
+
+// Outside a class, Oniguruma also counts Latin-1's superscripts and fractions as word characters.
+#define BARE_WORD_MEMBERS WORD_MEMBERS "\\x{B2}\\x{B3}\\x{B9}\\x{BC}-\\x{BE}"
+#define WORD "[" BARE_WORD_MEMBERS "]"
 
 // Before 10.40, a script's bare name meant the script alone.
 #define SCRIPT_PREFIX (PCRE2_MAJOR == 10 && PCRE2_MINOR < 40 ? "" : "sc:")
@@ -26,11 +36,11 @@ static const struct {
     const char *name;
     const char *members;
 } named_sets[] = {
-    {'s', "space", TRV_SPACE_MEMBERS},
-    {'w', "word", TRV_WORD_MEMBERS},
+    {'s', "space", SPACE_MEMBERS},
+    {'w', "word", WORD_MEMBERS},
     {'d', "digit", "\\p{Nd}"},
     {'h', "xdigit", "0-9A-Fa-f"},
-    {0, "white_space", TRV_SPACE_MEMBERS},
+    {0, "white_space", SPACE_MEMBERS},
     {0, "ascii", "\\x{0}-\\x{7F}"},
     {0, "punct", "\\p{P}"},
     {0, "punctuation", "\\p{P}"},
@@ -142,6 +152,10 @@ static trv_status read_class_item(trv_cursor *cursor, class_item *out_item) {
     if (trv_cursor_accept(cursor, "\\")) {
         return read_escape(cursor, out_item);
     }
+    if (trv_cursor_accept(cursor, "[:punct:]")) {
+        *out_item = (class_item){"", trv_string_of("\\p{P}\\p{S}"), ""};
+        return TRV_OK;
+    }
     if (trv_cursor_accept(cursor, "[:")) {
         return read_named_set(cursor, ":]", false, out_item);
     }
@@ -228,6 +242,8 @@ static trv_status translate_escape(trv_cursor *cursor, trv_writer *output) {
         trv_write_text(output, "(?(?<=" WORD ")(?!" WORD ")|(?=" WORD "))");
     } else if (trv_cursor_accept(cursor, "B")) {
         trv_write_text(output, "(?(?<=" WORD ")(?=" WORD ")|(?!" WORD "))");
+    } else if (trv_cursor_accept(cursor, "w") || trv_cursor_accept(cursor, "W")) {
+        trv_write_text(output, letter == 'w' ? WORD : "[^" BARE_WORD_MEMBERS "]");
     } else if (letter > 0 && strchr("AzZRX123456789", letter)) {
         trv_write_byte(output, '\\');
         trv_write_string(output, take_character(cursor));

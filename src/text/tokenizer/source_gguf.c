@@ -160,6 +160,8 @@ static uint32_t flags_of(const metadata *source, size_t token) {
         return added | TRV_TOKEN_CONTROL;
     case TYPE_USER_DEFINED:
         return added;
+    case TYPE_BYTE:
+        return source->preset ? TRV_TOKEN_IN_MODEL : TRV_TOKEN_BYTE;
     case TYPE_UNUSED:
         return 0;
     default:

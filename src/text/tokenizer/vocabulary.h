@@ -11,7 +11,7 @@
 #include "formats/cache.h"
 #include "text/tokenizer.h"
 
-#define TRV_VOCABULARY_LAYOUT 1
+#define TRV_VOCABULARY_LAYOUT 2
 
 enum {
     TRV_TOKEN_IN_MODEL = 1, // The model may produce it from a word.
@@ -21,6 +21,7 @@ enum {
     TRV_TOKEN_STRIPS_LEFT = 16,
     TRV_TOKEN_STRIPS_RIGHT = 32,
     TRV_TOKEN_SINGLE_WORD = 64,
+    TRV_TOKEN_BYTE = 128, // Only byte fallback produces it, and never a merge.
 };
 
 typedef struct trv_token_record {

@@ -1,0 +1,152 @@
+// The matcher's calls, refused schemas and failed allocations. test_grammar.py judges the outputs.
+#include "text/grammar.h"
+
+#include "base/arithmetic.h"
+#include "tiny_tokenizer.h"
+
+#define MASK_WORDS 10
+
+static trv_matcher *matcher_of(const char *schema, watched_allocator *watched,
+                               trv_matcher **out_second) {
+    trv_tokenizer *tokenizer = tiny_tokenizer("", watched);
+    trv_grammar *grammar = NULL;
+    trv_matcher *matcher = NULL;
+    assert_ok(trv_grammar_compile(tokenizer, trv_string_of(schema), &grammar));
+    assert_ok(trv_matcher_create(grammar, &matcher));
+    if (out_second) {
+        assert_ok(trv_matcher_create(grammar, out_second));
+    }
+    trv_tokenizer_release(tokenizer);
+    trv_grammar_release(grammar);
+    return matcher;
+}
+
+static void accept_bytes(trv_matcher *matcher, const char *bytes) {
+    for (; *bytes; bytes++) {
+        assert_true(trv_matcher_accept(matcher, (uint8_t)*bytes));
+    }
+}
+
+static bool allows(trv_matcher *matcher, int32_t token) {
+    uint32_t mask[MASK_WORDS];
+    memset(mask, 0xFF, sizeof mask);
+    trv_matcher_fill_mask(matcher, mask, MASK_WORDS);
+    return mask[token / 32] >> token % 32 & 1;
+}
+
+static void a_string_takes_only_tokens_that_fit_and_nothing_is_allocated(void **state) {
+    (void)state;
+    watched_allocator watched;
+    watched_allocator_init(&watched);
+    trv_matcher *copy = NULL;
+    trv_matcher *matcher = matcher_of("{\"minLength\": 2, \"maxLength\": 12}", &watched, &copy);
+    size_t made = watched.made;
+
+    accept_bytes(matcher, "\"é");
+    assert_true(allows(matcher, AAAA) && allows(matcher, TOOL) && allows(matcher, 0xC3));
+    assert_false(allows(matcher, '"') || allows(matcher, END) || allows(matcher, 0x80));
+    assert_false(allows(matcher, TINY_TOKEN_COUNT) ||
+                 trv_matcher_accept(matcher, TINY_TOKEN_COUNT));
+
+    trv_matcher_copy(copy, matcher);
+    accept_bytes(matcher, "\\ud83d\\ude001234567");
+    assert_true(allows(matcher, AA) && allows(copy, AAAA));
+    assert_false(allows(matcher, AAAA) || trv_matcher_accept(matcher, AAAA));
+
+    assert_false(trv_matcher_may_end(matcher));
+    accept_bytes(matcher, "890\"");
+    assert_true(trv_matcher_must_end(matcher));
+    assert_int_equal(watched.made, made);
+    trv_matcher_free(matcher);
+    trv_matcher_free(copy);
+    assert_int_equal(watched.live, 0);
+}
+
+static void a_number_may_end_before_it_must(void **state) {
+    (void)state;
+    trv_matcher *matcher = matcher_of("{\"enum\": [1, 12]}", NULL, NULL);
+    accept_bytes(matcher, "1");
+    assert_true(trv_matcher_may_end(matcher) && !trv_matcher_must_end(matcher));
+    accept_bytes(matcher, "2");
+    assert_true(trv_matcher_must_end(matcher));
+    trv_matcher_reset(matcher);
+    assert_false(trv_matcher_may_end(matcher));
+    trv_matcher_free(matcher);
+}
+
+static void nothing_is_opened_that_cannot_be_closed(void **state) {
+    (void)state;
+    trv_matcher *matcher =
+        matcher_of("{\"items\": {\"items\": {\"$ref\": \"#\"}, \"minItems\": 1}}", NULL, NULL);
+    for (int depth = 0; depth < 31; depth++) {
+        accept_bytes(matcher, "[");
+    }
+    assert_true(allows(matcher, ']') && !allows(matcher, '['));
+    trv_matcher_free(matcher);
+}
+
+static void schemas_that_cannot_be_enforced_are_refused(void **state) {
+    (void)state;
+    static const struct {
+        const char *schema;
+        trv_code code;
+        const char *message;
+    } cases[] = {
+        {"{\"items\": {\"pattern\": \"a\"}}", TRV_UNSUPPORTED, "'pattern'"},
+        {"{\"anyOf\": [{}], \"required\": []}", TRV_UNSUPPORTED,
+         "'anyOf' is not supported beside 'required'"},
+        {"{\"const\": [1], \"maxItems\": 0}", TRV_UNSUPPORTED, "an array in 'enum' or 'const'"},
+        {"{\"$ref\": \"other.json\"}", TRV_UNSUPPORTED, "'other.json'"},
+        {"{\"$ref\": \"#/$defs/a\"}", TRV_INVALID_DATA, "points to nothing"},
+        {"{\"$ref\": \"#\"}", TRV_INVALID_DATA, "no document"},
+        {"{\"items\": {\"$ref\": \"#\"}, \"minItems\": 1}", TRV_INVALID_DATA, "no document"},
+        {"{\"type\": \"text\"}", TRV_INVALID_DATA, "'text'"},
+        {"{\"minItems\": -1}", TRV_INVALID_DATA, "minItems"},
+        {"{\"const\": NaN}", TRV_INVALID_DATA, "NaN"},
+        {"[]", TRV_INVALID_DATA, "found an array"},
+        {"{", TRV_INVALID_DATA, "JSON Schema: line 1"},
+    };
+
+    trv_tokenizer *tokenizer = tiny_tokenizer("", NULL);
+    for (size_t i = 0; i < TRV_COUNT_OF(cases); i++) {
+        trv_grammar *grammar = NULL;
+        assert_fails(trv_grammar_compile(tokenizer, trv_string_of(cases[i].schema), &grammar),
+                     cases[i].code, cases[i].message);
+    }
+    trv_tokenizer_release(tokenizer);
+}
+
+static trv_status compile_and_match(trv_runtime *runtime, void *path) {
+    trv_string schema =
+        trv_string_of("{\"properties\": {\"a\": {\"$ref\": \"#\"}}, \"required\": [\"b\"]}");
+    trv_tokenizer *tokenizer = NULL;
+    trv_grammar *grammar = NULL;
+    trv_matcher *matcher = NULL;
+    TRV_TRY(trv_tokenizer_open(runtime, path, &tokenizer));
+
+    trv_status status = trv_grammar_compile(tokenizer, schema, &grammar);
+    status = status ? status : trv_matcher_create(grammar, &matcher);
+    if (!status) {
+        accept_bytes(matcher, "{\"a\":{\"b\":1},\"b\":[]}");
+    }
+    trv_matcher_free(matcher);
+    trv_grammar_release(grammar);
+    trv_tokenizer_release(tokenizer);
+    return status;
+}
+
+static void any_allocation_may_fail(void **state) {
+    (void)state;
+    fail_each_allocation(compile_and_match, (void *)tiny_tokenizer_file("tiny.json", ""));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_string_takes_only_tokens_that_fit_and_nothing_is_allocated),
+        cmocka_unit_test(a_number_may_end_before_it_must),
+        cmocka_unit_test(nothing_is_opened_that_cannot_be_closed),
+        cmocka_unit_test(schemas_that_cannot_be_enforced_are_refused),
+        cmocka_unit_test(any_allocation_may_fail),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
