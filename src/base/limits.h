@@ -2,6 +2,7 @@
 #ifndef TRV_BASE_LIMITS_H
 #define TRV_BASE_LIMITS_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define TRV_LIMIT_THREADS 1024
@@ -9,6 +10,13 @@
 // Levels of nesting in anything parsed or built: JSON, templates, schemas, regions. Code that
 // recurses over input stops here, well within a small thread's stack.
 #define TRV_LIMIT_NESTING 128
+
+// One parse or rendering of a chat template. A step is a node of its tree, an item of a list or
+// some bytes of a text. The depth counts expressions and blocks, through the calls of macros.
+#define TRV_LIMIT_TEMPLATE_STEPS ((size_t)50000000)
+#define TRV_LIMIT_TEMPLATE_MEMORY ((size_t)512 << 20)
+#define TRV_LIMIT_TEMPLATE_DEPTH 256
+#define TRV_LIMIT_TEMPLATE_RANGE 100000
 
 // The product of a tensor's non-zero dimensions. Byte sizes and strides therefore never overflow.
 #define TRV_LIMIT_ELEMENTS (INT64_C(1) << 48)
