@@ -1,0 +1,104 @@
+// The options that reach a model's chat template.
+#include <string.h>
+
+#include "answer.h"
+#include "report.h"
+
+static const char *system_text;
+static const char *template_file;
+static const char *tools_file;
+static text_list variables;
+
+const option template_options[] = {
+    {'s', "system", "TEXT", "The system prompt", .text = &system_text},
+    {0, "var", "NAME=VALUE", "A variable of the template, as in enable_thinking=false",
+     .list = &variables},
+    {0, "tools", "FILE", "A JSON array of tools to describe to the model", .text = &tools_file},
+    {0, "template", "FILE", "A Jinja chat template, in place of the model's",
+     .text = &template_file},
+    {0},
+};
+
+const char *system_prompt(void) {
+    return system_text;
+}
+
+bool has_template(const trv_model_info *info) {
+    return template_file || info->chat_template;
+}
+
+bool wants_template(void) {
+    return system_text || template_file || tools_file || variables.count > 0;
+}
+
+// A value is JSON if it can be read as that, or as one of Python's constants; otherwise a string.
+static void write_value(FILE *stream, const char *value) {
+    static const char *const constants[][2] = {
+        {"True", "true"}, {"False", "false"}, {"None", "null"}};
+    for (size_t i = 0; i < COUNT_OF(constants); i++) {
+        value = strcmp(value, constants[i][0]) == 0 ? constants[i][1] : value;
+    }
+
+    json_value parsed = NULL;
+    trv_status status = json_parse(value, strlen(value), &parsed);
+    if (status) {
+        json_quote(stream, value, strlen(value));
+    } else {
+        fputs(value, stream);
+    }
+    trv_status_release(status);
+}
+
+static trv_status read_tools(void) {
+    json_value tools = NULL;
+    TRY(read_json(tools_file, &tools));
+    if (!json_is_array(tools)) {
+        return fail("%s: expected a JSON array of tools", tools_file);
+    }
+
+    text_list_add(&variables, format_text("tools=%s", json_source(tools)));
+    return TRV_OK;
+}
+
+static trv_status variables_as_json(const char **out_json) {
+    char *json = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&json, &size);
+    if (!stream) {
+        return fail_system("cannot list the template's variables");
+    }
+
+    fputc('{', stream);
+    for (size_t i = 0; i < variables.count; i++) {
+        const char *equals = strchr(variables.items[i], '=');
+        if (!equals) {
+            usage_error("--var takes NAME=VALUE, found '%s'", variables.items[i]);
+        }
+        fputs(i > 0 ? "," : "", stream);
+        json_quote(stream, variables.items[i], equals - variables.items[i]);
+        fputc(':', stream);
+        write_value(stream, equals + 1);
+    }
+    fputc('}', stream);
+
+    fclose(stream);
+    *out_json = keep(json);
+    return TRV_OK;
+}
+
+trv_status create_chat(trv_model *model, trv_chat **out_chat) {
+    trv_chat_options options;
+    trv_chat_options_init(&options);
+
+    if (template_file) {
+        input_text source = {0};
+        TRY(read_text(template_file, KEEP_LINE_ENDS, &source));
+        options.chat_template = source.data;
+    }
+    if (tools_file) {
+        TRY(read_tools());
+    }
+
+    TRY(variables_as_json(&options.variables));
+    return trv_chat_create(model, &options, out_chat);
+}

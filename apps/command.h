@@ -1,0 +1,36 @@
+// A command of the `trivet` program. To add one, write commands/NAME.c, declare it here and list it
+// in main.c.
+#ifndef TRIVET_APPS_COMMAND_H
+#define TRIVET_APPS_COMMAND_H
+
+#include <trivet/trivet.h>
+
+#include "options.h"
+#include "report.h"
+
+enum {
+    MOST_OPTION_TABLES = 12
+};
+
+typedef struct command {
+    const char *name;
+    const char *operands; // As in the usage line.
+    const char *summary;
+    const char *example; // What follows "trivet NAME ".
+
+    size_t least_operands;
+    size_t most_operands;
+    const option *options[MOST_OPTION_TABLES];
+
+    // The options have been set by then. An error is printed, and gives exit status 1.
+    trv_status (*run)(text_list operands);
+} command;
+
+extern const command bench_command;
+extern const command devices_command;
+extern const command generate_command;
+extern const command inspect_command;
+extern const command perplexity_command;
+extern const command tokenize_command;
+
+#endif

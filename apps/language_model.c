@@ -1,0 +1,116 @@
+// Loads a language model and its draft model, and makes the context.
+#include "language_model.h"
+
+#include <string.h>
+
+#include "device.h"
+#include "hub/hub.h"
+#include "report.h"
+
+static size_t context_length;
+static trv_dtype weight_dtype;
+static trv_dtype kv_dtype = TRV_F16;
+static size_t chunk_size;
+static bool static_shapes;
+
+static const char *draft;
+static size_t draft_length;
+static bool always_draft;
+
+const option model_options[] = {
+    {'c', "context", "N", "The most tokens in the context (default: the model's)",
+     .count = &context_length},
+    {0, "quant", "TYPE", "Convert the weights: f32, f16, bf16, q8_0, q4_0, ...",
+     .dtype = &weight_dtype},
+    {0, "kv", "TYPE", "The KV cache's type: f32, f16 (default) or q8_0", .dtype = &kv_dtype,
+     .choices = "f32|f16|q8_0"},
+    {0, "chunk", "N", "The most prompt tokens in one run of the graph", .count = &chunk_size,
+     .least = 1},
+    {0, "static", NULL, "Use fixed shapes: padded prefills and a fixed KV cache",
+     .flag = &static_shapes},
+    {0},
+};
+
+const option draft_options[] = {
+    {0, "draft", "ngram|MODEL", "Guess tokens ahead; changes the speed and nothing else",
+     .text = &draft},
+    {0, "draft-length", "N", "The most tokens in one guess", .count = &draft_length, .least = 1},
+    {0, "always-draft", NULL, "Keep guessing even while it does not pay", .flag = &always_draft},
+    {0},
+};
+
+static trv_status load(trv_session *session, const char *path, model_use use,
+                       trv_model **out_model) {
+    trv_model_options options;
+    trv_model_options_init(&options);
+    options.weight_dtype = weight_dtype;
+    options.kv_dtype = kv_dtype;
+    options.context_length = context_length;
+    options.shapes = static_shapes ? TRV_SHAPES_STATIC : TRV_SHAPES_AUTOMATIC;
+    options.skip_tokenizer = use == WITH_TOKENS_ONLY;
+    return trv_model_load(session, path, &options, out_model);
+}
+
+static trv_status create_context(language_model *loaded) {
+    trv_context_settings settings;
+    trv_context_settings_init(&settings);
+    settings.chunk_size = chunk_size ? chunk_size : settings.chunk_size;
+    settings.draft_length = draft_length ? draft_length : settings.draft_length;
+    settings.always_draft = always_draft;
+
+    if (draft && strcmp(draft, "ngram") == 0) {
+        settings.drafter = TRV_DRAFTER_NGRAM;
+    } else if (draft) {
+        const char *path = NULL;
+        settings.drafter = TRV_DRAFTER_MODEL;
+        TRY(find_model(draft, NEED_WEIGHTS, &path));
+        TRY(load(loaded->session, path, WITH_TOKENS_ONLY, &settings.draft_model));
+    }
+
+    trv_status status = trv_context_create(loaded->model, &settings, &loaded->context);
+    trv_model_release(settings.draft_model);
+    return status;
+}
+
+static trv_status open_model(const char *name, model_use use, language_model *loaded) {
+    TRY(open_session(&loaded->session));
+    TRY(find_model(name, use == WITH_TEXT ? NEED_EVERYTHING : NEED_WEIGHTS, &loaded->path));
+    TRY(load(loaded->session, loaded->path, use, &loaded->model));
+
+    loaded->info = trv_model_describe(loaded->model);
+    return create_context(loaded);
+}
+
+trv_status with_language_model(const char *name, model_use use,
+                               trv_status (*job)(language_model *, void *user), void *user) {
+    language_model loaded = {0};
+    trv_status status = open_model(name, use, &loaded);
+    if (!status) {
+        status = job(&loaded, user);
+    }
+
+    trv_context_release(loaded.context);
+    trv_model_release(loaded.model);
+    trv_session_release(loaded.session);
+    return status;
+}
+
+trv_status encode_text(const trv_tokenizer *tokenizer, input_text text, uint32_t flags,
+                       token_list *out_tokens) {
+    if (!tokenizer) {
+        return fail("the model has no tokenizer, so it cannot read text");
+    }
+
+    // A token for each byte is nearly always enough, and pages that stay unused cost nothing.
+    size_t count = text.size + 8;
+    size_t capacity = 0;
+    int32_t *tokens = NULL;
+    while (count > capacity) {
+        capacity = count;
+        tokens = keep(allocate(capacity, sizeof *tokens));
+        TRY(trv_tokenizer_encode(tokenizer, text.data, text.size, flags, tokens, capacity, &count));
+    }
+
+    *out_tokens = (token_list){tokens, count};
+    return TRV_OK;
+}

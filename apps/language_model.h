@@ -1,0 +1,40 @@
+// A loaded language model with one context, set up as the shared options say.
+#ifndef TRIVET_APPS_LANGUAGE_MODEL_H
+#define TRIVET_APPS_LANGUAGE_MODEL_H
+
+#include <trivet/context.h>
+
+#include "input.h"
+
+typedef struct language_model {
+    const char *path;
+    trv_session *session;
+    trv_model *model;
+    const trv_model_info *info;
+    trv_context *context;
+} language_model;
+
+// -c, --quant, --kv, --chunk and --static; and --draft with its relatives.
+extern const option model_options[];
+extern const option draft_options[];
+
+typedef enum model_use {
+    WITH_TEXT,
+    WITH_TOKENS_ONLY,
+} model_use;
+
+// Loads the model of that name, downloading it if need be, calls `job` and releases everything.
+TRV_MUST_USE trv_status with_language_model(const char *name, model_use use,
+                                            trv_status (*job)(language_model *, void *user),
+                                            void *user);
+
+typedef struct token_list {
+    const int32_t *items;
+    size_t count;
+} token_list;
+
+// The tokens last as long as the command.
+TRV_MUST_USE trv_status encode_text(const trv_tokenizer *tokenizer, input_text text, uint32_t flags,
+                                    token_list *out_tokens);
+
+#endif

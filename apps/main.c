@@ -1,0 +1,108 @@
+// The `trivet` program: finds the command, parses its options and reports how it went.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "command.h"
+
+// In the order of the help.
+static const command *const commands[] = {
+    &generate_command,   //
+    &tokenize_command,   //
+    &perplexity_command, //
+    &inspect_command,    //
+    &bench_command,      //
+    &devices_command,    //
+};
+
+static bool wants_help;
+
+static const option help_options[] = {
+    {'h', "help", NULL, "Show this help", .flag = &wants_help},
+    {0},
+};
+
+static void print_overview(FILE *stream) {
+    fputs("Usage: trivet COMMAND [OPTIONS]\n\nCommands:\n", stream);
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        fprintf(stream, "  %-12s %s\n", commands[i]->name, commands[i]->summary);
+    }
+    fputs(
+        "\nA MODEL is a file, a folder or a Hugging Face id: ORG/NAME or ORG/NAME:Q4_K_M.\n"
+        "`trivet COMMAND --help` lists a command's options; `trivet --version` gives the version.\n"
+        "\nExample:\n  trivet chat HuggingFaceTB/SmolLM2-135M-Instruct\n",
+        stream);
+}
+
+static void print_help(const command *chosen, const option *const *tables) {
+    printf("Usage: trivet %s %s%s[OPTIONS]\n\n%s.\n\nOptions:\n", chosen->name, chosen->operands,
+           chosen->operands[0] ? " " : "", chosen->summary);
+    print_options(tables);
+    printf("\nExample:\n  trivet %s %s\n", chosen->name, chosen->example);
+}
+
+static const command *find_command(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(commands[i]->name, name) == 0) {
+            return commands[i];
+        }
+    }
+    usage_error("unknown command '%s'", name);
+}
+
+static trv_status run_command(const command *chosen, char *const *arguments, size_t count) {
+    const option *tables[MOST_OPTION_TABLES + 2] = {0};
+    size_t table_count = 0;
+    for (; table_count < MOST_OPTION_TABLES && chosen->options[table_count]; table_count++) {
+        tables[table_count] = chosen->options[table_count];
+    }
+    tables[table_count] = help_options;
+
+    text_list operands = parse_options(tables, arguments, count);
+    if (wants_help) {
+        print_help(chosen, tables);
+        return TRV_OK;
+    }
+
+    if (operands.count < chosen->least_operands) {
+        usage_error("%s needs %s", chosen->name, chosen->operands);
+    }
+    if (operands.count > chosen->most_operands) {
+        usage_error("unexpected argument '%s'", operands.items[chosen->most_operands]);
+    }
+    return chosen->run(operands);
+}
+
+static trv_status dispatch(char *const *arguments, size_t count) {
+    const char *first = arguments[0];
+    if (strcmp(first, "--version") == 0) {
+        printf("trivet %s\n", trv_version());
+        return TRV_OK;
+    }
+    if (strcmp(first, "help") != 0 && strcmp(first, "--help") != 0 && strcmp(first, "-h") != 0) {
+        return run_command(find_command(first), arguments + 1, count - 1);
+    }
+
+    if (count > 1) {
+        wants_help = true;
+        return run_command(find_command(arguments[1]), NULL, 0);
+    }
+    print_overview(stdout);
+    return TRV_OK;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+
+    trv_status status = dispatch(argv + 1, argc - 1);
+    if (!status && (fflush(stdout) != 0 || ferror(stdout))) {
+        status = fail("cannot write to standard output");
+    }
+
+    bool failed = report_error(status);
+    free_kept();
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,43 @@
+// The option parser. An option is a row of a table, which points to the variable that it sets.
+//
+// It takes `--name VALUE`, `--name=VALUE`, `-n VALUE` and `-nVALUE`, before or after the operands.
+// What follows `--` is operands.
+#ifndef TRIVET_APPS_OPTIONS_H
+#define TRIVET_APPS_OPTIONS_H
+
+#include <trivet/type.h>
+
+// The initial value of a count that has no default of its own. A real uses NAN.
+#define NOT_GIVEN SIZE_MAX
+
+typedef struct text_list {
+    const char **items;
+    size_t count;
+} text_list;
+
+typedef struct option {
+    char letter; // Or 0.
+    const char *name;
+    const char *value_name; // NULL for a flag.
+    const char *help;
+
+    // Exactly one of these is set.
+    bool *flag;
+    const char **text;
+    text_list *list; // The option may be repeated.
+    size_t *count;
+    double *real;
+    trv_dtype *dtype;
+
+    double least;
+    double most;         // 0 means no limit.
+    const char *choices; // For a text or a dtype, as in "f32|f16". NULL allows any.
+} option;
+
+// A table ends in a row without a name, and a list of tables in NULL. Wrong usage exits.
+text_list parse_options(const option *const *tables, char *const *arguments, size_t count);
+void print_options(const option *const *tables);
+
+void text_list_add(text_list *list, const char *text);
+
+#endif

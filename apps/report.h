@@ -1,0 +1,54 @@
+// Errors, notes and the short strings that go into them. All of it goes to stderr.
+#ifndef TRIVET_APPS_REPORT_H
+#define TRIVET_APPS_REPORT_H
+
+#include <trivet/status.h>
+
+#define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+// Returns from the calling function if `call` fails.
+#define TRY(call)                   \
+    do {                            \
+        trv_status tried_ = (call); \
+        if (tried_) {               \
+            return tried_;          \
+        }                           \
+    } while (0)
+
+enum {
+    EXIT_USAGE = 2
+};
+
+// A message starts in lower case and has no final stop. The second adds what errno says.
+TRV_MUST_USE PRINTF_LIKE trv_status fail(const char *format, ...);
+TRV_MUST_USE PRINTF_LIKE trv_status fail_system(const char *format, ...);
+
+// Consumes `status` and puts "CONTEXT: " before its message. TRV_OK stays as it is.
+TRV_MUST_USE trv_status annotate(trv_status status, const char *context);
+
+// Prints and releases an error. False for TRV_OK.
+bool report_error(trv_status status);
+
+// Prints the message and exits with EXIT_USAGE.
+_Noreturn PRINTF_LIKE void usage_error(const char *format, ...);
+
+// Prints a line.
+PRINTF_LIKE void note(const char *format, ...);
+
+// Zeroed memory, and a change of its size. The command exits if there is none.
+void *allocate(size_t count, size_t size);
+void *reallocate(void *memory, size_t count, size_t size);
+
+// Hands memory over to be freed when the command ends, and gives it back.
+void *keep(void *memory);
+void free_kept(void);
+
+// These strings are kept in that way. A size reads as in "1.5 GB".
+PRINTF_LIKE char *format_text(const char *format, ...);
+char *format_size(uint64_t bytes);
+
+// Seconds since a fixed moment in the past.
+double seconds_now(void);
+
+#endif
