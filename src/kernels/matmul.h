@@ -32,34 +32,46 @@
 #define TRV_MATMUL_MAX_TOKENS 128
 #define TRV_MATMUL_SCRATCH_SIZE (32 * 1024)
 
-// How activations are laid out for a kernel. Products that want the same form can share them.
+// How a token is laid out for a kernel. Products that want the same form can share their tokens.
 typedef enum trv_activation_form {
-    TRV_FORM_F32,   // As they are.
-    TRV_FORM_BYTES, // Each row is a trv_quantized_row.
-    TRV_FORM_COUNT,
+    TRV_FORM_F32,   // As it is.
+    TRV_FORM_BYTES, // A trv_rounded_row of trv_byte_part.
+    TRV_FORM_WIDE,  // A trv_rounded_row of trv_wide_part, with the same codes.
 } trv_activation_form;
+
+typedef struct trv_rounded_row {
+    float scale; // NaN if the row holds a value that is not finite.
+    _Alignas(64) uint8_t parts[];
+} trv_rounded_row;
 
 // A word of four codes makes two 16-bit sums, one of its bytes 0 and 1 and one of its bytes 2
 // and 3, so every integer here is such a pair. Index 0 is of the whole part, and 1 and 2 are of its
 // halves.
-typedef struct trv_quantized_part {
+typedef struct trv_byte_part {
     int8_t codes[TRV_PART_DEPTH];
     int16_t multiplier[2];
     int16_t biases[3][2]; // What centres unsigned weights: -16, -32 and -32 times the codes' sums.
     float float_multiplier;
     float sums[3]; // Of multiplier * code.
-} trv_quantized_part;
+} trv_byte_part;
 
-typedef struct trv_quantized_row {
-    float scale; // NaN if the row holds a value that is not finite.
-    _Alignas(64) trv_quantized_part parts[];
-} trv_quantized_row;
+typedef struct trv_wide_part {
+    int16_t even_codes[TRV_PART_DEPTH / 4][2];
+    int16_t odd_codes[TRV_PART_DEPTH / 4][2];
+    int32_t bias; // Minus the sum of each even code times the odd one after it.
+    float float_multiplier;
+} trv_wide_part;
+
+static inline size_t trv_form_part_size(trv_activation_form form) {
+    return form == TRV_FORM_WIDE ? sizeof(trv_wide_part) : sizeof(trv_byte_part);
+}
 
 static inline size_t trv_form_row_size(trv_activation_form form, size_t depth) {
     if (form == TRV_FORM_F32) {
         return depth * sizeof(float);
     }
-    return sizeof(trv_quantized_row) + depth / TRV_PART_DEPTH * sizeof(trv_quantized_part);
+    size_t size = depth / TRV_PART_DEPTH * trv_form_part_size(form);
+    return sizeof(trv_rounded_row) + trv_round_up(size, _Alignof(trv_rounded_row));
 }
 
 typedef void trv_form_kernel(void *row, const float *in, size_t depth);
@@ -84,14 +96,6 @@ typedef struct trv_matmul_block {
 
 typedef void trv_matmul_kernel(const trv_matmul_block *block);
 
-typedef struct trv_matmul_kernels {
-    trv_matmul_kernel *floats;
-    trv_matmul_kernel *quantized;
-    trv_form_kernel *to_form[TRV_FORM_COUNT];
-} trv_matmul_kernels;
-
-TRV_DECLARE_TIERS(trv_matmul_kernels)
-
 // What one product runs: `to_form` on each token, unless it is NULL, and `multiply` on each block.
 typedef struct trv_matmul_method {
     trv_activation_form form;
@@ -99,7 +103,21 @@ typedef struct trv_matmul_method {
     trv_matmul_kernel *multiply;
 } trv_matmul_method;
 
-// `dtype` is packable.
-trv_matmul_method trv_find_matmul_method(trv_isa isa, trv_dtype dtype, size_t token_count);
+// out[row] = the sum over k of a[k] * rows[row * depth + k], with nothing packed. For the types
+// that have no packed kernel, and for outputs too small to fill a group's lanes.
+typedef void trv_dot_kernel(void *out, const void *a, const void *rows, size_t row_count, size_t depth);
+
+typedef struct trv_matmul_kernels {
+    trv_matmul_method (*find_method)(trv_dtype dtype, size_t token_count);
+    trv_dot_kernel *dots[TRV_PLAIN_DTYPE_COUNT]; // For f32, f64 and integers of 32 and 64 bits.
+} trv_matmul_kernels;
+
+TRV_DECLARE_TIERS(trv_matmul_kernels)
+
+// `dtype` is packable. The method for one token takes blocks of one token, and any other method
+// takes blocks of two or more.
+static inline trv_matmul_method trv_find_matmul_method(trv_isa isa, trv_dtype dtype, size_t token_count) {
+    return trv_matmul_kernels_of(isa)->find_method(dtype, token_count);
+}
 
 #endif

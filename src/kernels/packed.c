@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kernels/copy.h"
+
 // How a block divides into the units that are interleaved.
 typedef struct block_shape {
     size_t size;
@@ -44,63 +46,64 @@ static void reorder_fifth_bits(uint8_t *word, bool is_undoing) {
     memcpy(word, &bits, sizeof bits);
 }
 
-static void pack_block(const block_shape *shape, uint8_t *packed, const uint8_t *block,
+static void pack_block(block_shape shape, uint8_t *packed, const uint8_t *block,
                        size_t lane) {
-    for (size_t i = 0, at = shape->first_word; i < shape->word_count; i++, at += 4) {
+    for (size_t i = 0, at = shape.first_word; i < shape.word_count; i++, at += 4) {
         memcpy(packed + TRV_GROUP_ROWS * at + 4 * lane, block + at, 4);
     }
-    if (shape->half != SIZE_MAX) {
-        memcpy(packed + TRV_GROUP_ROWS * shape->half + 2 * lane, block + shape->half, 2);
+    if (shape.half != SIZE_MAX) {
+        memcpy(packed + TRV_GROUP_ROWS * shape.half + 2 * lane, block + shape.half, 2);
     }
-    if (shape->fifth_bits != SIZE_MAX) {
-        reorder_fifth_bits(packed + TRV_GROUP_ROWS * shape->fifth_bits + 4 * lane, false);
+    if (shape.fifth_bits != SIZE_MAX) {
+        reorder_fifth_bits(packed + TRV_GROUP_ROWS * shape.fifth_bits + 4 * lane, false);
     }
 }
 
-static void unpack_block(const block_shape *shape, uint8_t *block, const uint8_t *packed,
+static void unpack_block(block_shape shape, uint8_t *block, const uint8_t *packed,
                          size_t lane) {
-    for (size_t i = 0, at = shape->first_word; i < shape->word_count; i++, at += 4) {
+    for (size_t i = 0, at = shape.first_word; i < shape.word_count; i++, at += 4) {
         memcpy(block + at, packed + TRV_GROUP_ROWS * at + 4 * lane, 4);
     }
-    if (shape->half != SIZE_MAX) {
-        memcpy(block + shape->half, packed + TRV_GROUP_ROWS * shape->half + 2 * lane, 2);
+    if (shape.half != SIZE_MAX) {
+        memcpy(block + shape.half, packed + TRV_GROUP_ROWS * shape.half + 2 * lane, 2);
     }
-    if (shape->fifth_bits != SIZE_MAX) {
-        reorder_fifth_bits(block + shape->fifth_bits, true);
-    }
-}
-
-static inline void interleave(uint8_t *group, const uint8_t *rows, size_t row_count, size_t depth,
-                              size_t size) {
-    for (size_t k = 0; k < depth; k++) {
-        for (size_t row = 0; row < row_count; row++) {
-            memcpy(group + (k * TRV_GROUP_ROWS + row) * size, rows + (row * depth + k) * size,
-                   size);
-        }
+    if (shape.fifth_bits != SIZE_MAX) {
+        reorder_fifth_bits(block + shape.fifth_bits, true);
     }
 }
 
-void trv_pack_group(trv_dtype dtype, void *group, const void *rows, size_t row_count,
-                    size_t depth) {
-    if (row_count < TRV_GROUP_ROWS) {
-        memset(group, 0, trv_packed_group_size(dtype, depth));
-    }
-    if (dtype == TRV_F32) {
-        interleave(group, rows, row_count, depth, 4);
-        return;
-    }
-    if (trv_dtype_is(dtype, TRV_KIND_FLOAT)) {
-        interleave(group, rows, row_count, depth, 2);
-        return;
-    }
+static void pack_quantized(uint8_t *group, const uint8_t *rows, const trv_matrix_layout *layout,
+                           size_t row_count) {
+    block_shape shape = shape_of(layout->dtype);
+    size_t row_size = trv_dtype_bytes(layout->dtype, layout->depth);
+    ptrdiff_t pitch = trv_matrix_row_offset(layout, 1);
 
-    block_shape shape = shape_of(dtype);
-    size_t row_size = trv_dtype_bytes(dtype, depth);
     for (size_t at = 0; at < row_size; at += shape.size) {
         for (size_t row = 0; row < row_count; row++) {
-            pack_block(&shape, (uint8_t *)group + TRV_GROUP_ROWS * at,
-                       (const uint8_t *)rows + row * row_size + at, row);
+            pack_block(shape, group + TRV_GROUP_ROWS * at, rows + (ptrdiff_t)row * pitch + at, row);
         }
+    }
+}
+
+void trv_pack_rows(trv_isa isa, void *packed, const void *rows, const trv_matrix_layout *layout,
+                   size_t row_count) {
+    size_t group_size = trv_packed_group_size(layout->dtype, layout->depth);
+    uint8_t *group = packed;
+
+    for (size_t row = 0; group_size > 0 && row < row_count; row += TRV_GROUP_ROWS) {
+        const uint8_t *from = (const uint8_t *)rows + trv_matrix_row_offset(layout, row);
+        size_t count = TRV_MIN(row_count - row, TRV_GROUP_ROWS);
+        if (count < TRV_GROUP_ROWS) {
+            memset(group, 0, group_size);
+        }
+
+        if (trv_dtype_is(layout->dtype, TRV_KIND_QUANTIZED)) {
+            pack_quantized(group, from, layout, count);
+        } else {
+            trv_find_copy_kernel(isa, trv_dtype_size(layout->dtype))(
+                group, TRV_GROUP_ROWS, from, layout->column_stride, layout->row_stride, layout->depth, count);
+        }
+        group += group_size;
     }
 }
 
@@ -122,7 +125,7 @@ void trv_unpack_row(trv_dtype dtype, void *out, const void *packed, size_t depth
     } else {
         block_shape shape = shape_of(dtype);
         for (size_t at = 0; at < trv_dtype_bytes(dtype, count); at += shape.size) {
-            unpack_block(&shape, (uint8_t *)out + at, from + TRV_GROUP_ROWS * at, lane);
+            unpack_block(shape, (uint8_t *)out + at, from + TRV_GROUP_ROWS * at, lane);
         }
     }
 }

@@ -20,6 +20,7 @@
 #define TRV_KERNELS_PACKED_H
 
 #include "base/arithmetic.h"
+#include "base/cpu.h"
 #include "tensor/quant.h"
 
 // Packed weights are cached on disk. Any change to the layout, or to what the encoder gives for the
@@ -45,8 +46,24 @@ static inline size_t trv_packed_first_word(size_t block_size, const trv_quant_tr
     return traits->scale_offset == 0 ? block_size % 4 : 0;
 }
 
-// Packs up to 16 contiguous rows into a group.
-void trv_pack_group(trv_dtype dtype, void *group, const void *rows, size_t row_count, size_t depth);
+// How the elements of a matrix lie before packing. Strides count elements. Quantized rows start at
+// a block, and have a column stride of 1.
+typedef struct trv_matrix_layout {
+    trv_dtype dtype;
+    size_t depth;
+    ptrdiff_t row_stride;
+    ptrdiff_t column_stride;
+} trv_matrix_layout;
+
+// From the start of the matrix to that of a row, in bytes.
+static inline ptrdiff_t trv_matrix_row_offset(const trv_matrix_layout *layout, size_t row) {
+    const trv_dtype_traits *traits = &trv_dtypes[layout->dtype];
+    return (ptrdiff_t)row * layout->row_stride / traits->block_elements * traits->block_size;
+}
+
+// Packs `row_count` rows, from `rows` on, into whole groups.
+void trv_pack_rows(trv_isa isa, void *packed, const void *rows, const trv_matrix_layout *layout,
+                   size_t row_count);
 
 // Gives back columns `start` to `start` + `count` of a row as they were before packing.
 void trv_unpack_row(trv_dtype dtype, void *out, const void *packed, size_t depth, size_t row,

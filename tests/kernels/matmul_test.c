@@ -35,12 +35,9 @@ static void set_scales(kernel_trial *trial, const product *p) {
 }
 
 static void pack(kernel_trial *trial, product *p) {
-    size_t row_size = trv_dtype_bytes(p->dtype, p->depth);
     p->packed = trial_bytes(trial, trv_packed_size(p->dtype, p->rows, p->depth));
-    for (size_t row = 0; row < p->rows; row += TRV_GROUP_ROWS) {
-        trv_pack_group(p->dtype, p->packed + row * row_size, p->weights + row * row_size,
-                       TRV_MIN(p->rows - row, TRV_GROUP_ROWS), p->depth);
-    }
+    trv_matrix_layout layout = {p->dtype, p->depth, (ptrdiff_t)p->depth, 1};
+    trv_pack_rows(trial->isa, p->packed, p->weights, &layout, p->rows);
 }
 
 // Quantized weights are random bytes, so that every code and sub-scale occurs.

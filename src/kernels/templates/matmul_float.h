@@ -150,7 +150,7 @@ static void multiply_float_tiles(const trv_matmul_block *block) {
     for (size_t row = 0; row < block->row_count; row += TRV_GROUP_ROWS) {
         tile.ahead = (uintptr_t)tile.weights + distance;
         for (size_t token = 0, left = tile_count; left > 0; left--) {
-            size_t count = next_tile_size(block->token_count - token, left);
+            size_t count = next_tile_size(block->token_count - token, left, FLOAT_TILE_TOKENS);
             tile.tokens = (const uint8_t *)block->tokens + token * block->token_pitch;
             float_types[block->dtype].tile(count, &tile);
             tile.ahead += tile.ahead_step * block->depth;
@@ -181,13 +181,5 @@ static void multiply_float_vector(const trv_matmul_block *block) {
         for (size_t stream = 0, row = first; row < block->row_count; stream++, row += run) {
             store_group(block->out + row, sums[stream], block->row_count - row);
         }
-    }
-}
-
-static void multiply_floats(const trv_matmul_block *block) {
-    if (block->token_count == 1) {
-        multiply_float_vector(block);
-    } else {
-        multiply_float_tiles(block);
     }
 }

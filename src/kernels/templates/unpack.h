@@ -24,6 +24,11 @@ SIMD_INLINE layout layout_of(trv_dtype dtype) {
     return traits->span == 32 && bits <= 5 ? CENTRED_32 : CENTRED_16;
 }
 
+SIMD_INLINE size_t parts_per_block(trv_dtype dtype) {
+    bool is_one_span = trv_quant_types[dtype].sub_scales == TRV_SUB_SCALES_NONE;
+    return is_one_span ? 1 : TRV_QUANT_MAX_BLOCK / TRV_PART_DEPTH;
+}
+
 SIMD_INLINE size_t spans_per_part(layout kind) {
     return kind == CENTRED_16 || kind == AFFINE_16 ? 2 : 1;
 }
@@ -113,15 +118,16 @@ SIMD_INLINE vf32 read_half(packed_strip strip, unsigned which) {
     return simd_load_f16(halves + strip.index * LANES);
 }
 
-// What is shared by a whole block, and so read once.
-typedef struct block_scales {
+// weight = scale * code + offset
+typedef struct span_scales {
     vf32 scale;
     vf32 offset;
-} block_scales;
+} span_scales;
 
-SIMD_INLINE block_scales read_block_scales(packed_strip strip) {
+// What the spans of a block share, and so is read once.
+SIMD_INLINE span_scales read_block_scales(packed_strip strip) {
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
-    block_scales scales = {read_half(strip, 0)};
+    span_scales scales = {read_half(strip, 0)};
     if (traits->has_minimum) {
         vf32 minimum = read_half(strip, 1);
         scales.offset = traits->sub_scales == TRV_SUB_SCALES_NONE ? minimum : -minimum;
@@ -130,7 +136,7 @@ SIMD_INLINE block_scales read_block_scales(packed_strip strip) {
 }
 
 // The scale and the offset of weight `index`. Both products are exact.
-SIMD_INLINE block_scales read_span_scales(packed_strip strip, block_scales scales, size_t index) {
+SIMD_INLINE span_scales read_span_scales(packed_strip strip, span_scales scales, size_t index) {
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
     if (traits->sub_scales != TRV_SUB_SCALES_NONE) {
         scales.scale *= to_floats(read_sub_scale(strip, index / traits->span, 0));

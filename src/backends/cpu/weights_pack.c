@@ -1,0 +1,247 @@
+// Packs a module's weights, into memory or into the cache.
+//
+// A weight is packed a slab of rows at a time, and each slab's source then leaves memory, so that
+// the peak stays near the size of the packed weights. A cache entry is the packed weights in the
+// order in which the module uses them, each starting at a multiple of TRV_ALIGNMENT.
+#include "backends/cpu/weights.h"
+
+#include "base/hash.h"
+#include "formats/cache.h"
+#include "kernels/copy.h"
+#include "kernels/recode.h"
+
+enum {
+    SLAB_SIZE = 4 << 20,
+    TASK_SIZE = 64 << 10,
+};
+
+typedef struct packer {
+    trv_runtime *runtime;
+    trv_arena arena;
+
+    // The slab at hand.
+    const trv_weight *weight;
+    size_t first_row;
+    size_t row_count;
+    char *out;
+
+    // For a weight that is converted, each worker's:  | a group's rows, dense | the same, converted |
+    char *scratch;
+    size_t scratch_pitch;
+} packer;
+
+static size_t packed_size(const trv_weight *weight) {
+    return trv_packed_size(weight->dtype, weight->row_count, weight->layout.depth);
+}
+
+static size_t padded_size(const trv_weight *weight) {
+    return trv_round_up(packed_size(weight), TRV_ALIGNMENT);
+}
+
+// The rows, in whole groups, that take about `size` bytes in the larger of the two types.
+static size_t rows_in(const trv_weight *weight, size_t size) {
+    size_t source = trv_packed_group_size(weight->layout.dtype, weight->layout.depth);
+    size_t packed = trv_packed_group_size(weight->dtype, weight->layout.depth);
+    return trv_divide_up(size, TRV_MAX(source, packed)) * TRV_GROUP_ROWS;
+}
+
+static size_t gathered_size(const trv_weight *weight) {
+    return trv_round_up(trv_packed_group_size(weight->layout.dtype, weight->layout.depth), TRV_ALIGNMENT);
+}
+
+static void convert_group(trv_isa isa, const trv_weight *weight, void *group, const char *rows,
+                          size_t row_count, char *scratch) {
+    trv_matrix_layout from = weight->layout;
+    if (from.column_stride != 1) {
+        trv_find_copy_kernel(isa, trv_dtype_size(from.dtype))(scratch, (ptrdiff_t)from.depth, rows, from.row_stride,
+                                                              from.column_stride, row_count, from.depth);
+        rows = scratch;
+        from.row_stride = (ptrdiff_t)from.depth;
+    }
+
+    char *converted = scratch + gathered_size(weight);
+    trv_matrix_layout to = {weight->dtype, from.depth, (ptrdiff_t)from.depth, 1};
+    for (size_t row = 0; row < row_count; row++) {
+        trv_recode(isa, to.dtype, converted + trv_matrix_row_offset(&to, row), from.dtype,
+                   rows + trv_matrix_row_offset(&from, row), from.depth);
+    }
+    trv_pack_rows(isa, group, converted, &to, row_count);
+}
+
+static void pack_task(void *context, size_t task, size_t worker) {
+    const packer *self = context;
+    const trv_weight *weight = self->weight;
+    const char *source = (const char *)weight->source->data + weight->offset;
+    size_t task_rows = rows_in(weight, TASK_SIZE);
+    size_t end = TRV_MIN((task + 1) * task_rows, self->row_count);
+
+    for (size_t row = task * task_rows; row < end; row += TRV_GROUP_ROWS) {
+        const char *rows = source + trv_matrix_row_offset(&weight->layout, self->first_row + row);
+        char *group = self->out + trv_packed_size(weight->dtype, row, weight->layout.depth);
+        size_t count = TRV_MIN(end - row, TRV_GROUP_ROWS);
+        if (weight->dtype == weight->layout.dtype) {
+            trv_pack_rows(self->runtime->isa, group, rows, &weight->layout, count);
+        } else {
+            convert_group(self->runtime->isa, weight, group, rows, count,
+                          self->scratch + worker * self->scratch_pitch);
+        }
+    }
+}
+
+// Gives the bytes that it wrote.
+static size_t pack_slab(packer *self, const trv_weight *weight, size_t first_row, char *out) {
+    self->weight = weight;
+    self->first_row = first_row;
+    self->row_count = TRV_MIN(rows_in(weight, SLAB_SIZE), weight->row_count - first_row);
+    self->out = out;
+    size_t task_count = trv_divide_up(self->row_count, rows_in(weight, TASK_SIZE));
+    trv_pool_run(self->runtime->pool, task_count, pack_task, self);
+
+    // Every slab of a transposed matrix touches the same pages.
+    if (weight->layout.column_stride == 1 || first_row + self->row_count == weight->row_count) {
+        trv_tensor_evict(weight->source, 0, weight->source->size);
+    }
+    return trv_packed_size(weight->dtype, self->row_count, weight->layout.depth);
+}
+
+static trv_status allocate_scratch(packer *self, const trv_weight *weights, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (weights[i].dtype != weights[i].layout.dtype) {
+            size_t converted = trv_packed_group_size(weights[i].dtype, weights[i].layout.depth);
+            size_t size = gathered_size(&weights[i]) + trv_round_up(converted, TRV_ALIGNMENT);
+            self->scratch_pitch = TRV_MAX(self->scratch_pitch, size);
+        }
+    }
+    size_t thread_count = trv_pool_thread_count(self->runtime->pool);
+    return TRV_NEW_ALIGNED(&self->arena.allocator, self->scratch, thread_count * self->scratch_pitch);
+}
+
+static trv_type packed_type(const trv_weight *weight) {
+    return (trv_type){weight->dtype, TRV_PACKED, 2, {(int64_t)weight->row_count, (int64_t)weight->layout.depth}};
+}
+
+// ---- In memory ----
+
+static void release_tensor(void *tensor) {
+    trv_tensor_release(tensor);
+}
+
+static trv_status pack_in_memory(packer *self, trv_weight *weight) {
+    trv_tensor *bytes = NULL;
+    TRV_TRY(trv_tensor_allocate(self->runtime, &TRV_TYPE(TRV_U8, (int64_t)packed_size(weight)), &bytes));
+
+    char *out = bytes->data;
+    for (size_t row = 0; row < weight->row_count; row += self->row_count) {
+        out += pack_slab(self, weight, row, out);
+    }
+
+    trv_type type = packed_type(weight);
+    trv_status status = trv_tensor_wrap(self->runtime, &type, bytes->data, bytes->size,
+                                        release_tensor, bytes, &weight->packed);
+    if (status) {
+        trv_tensor_release(bytes);
+    }
+    return status;
+}
+
+// ---- In the cache ----
+
+static trv_cache_key key_of(const trv_runtime *runtime, uint64_t cache_key, const trv_weight *weights,
+                            size_t count) {
+    const char *tier = trv_isa_name(runtime->isa);
+    uint64_t hash = trv_hash(cache_key, tier, strlen(tier));
+    for (const trv_weight *weight = weights; weight < weights + count; weight++) {
+        const trv_matrix_layout *layout = &weight->layout;
+        uint64_t facts[] = {weight->dtype, weight->row_count, weight->offset, layout->dtype,
+                            layout->depth, (uint64_t)layout->row_stride, (uint64_t)layout->column_stride};
+        hash = trv_hash(hash, facts, sizeof facts);
+    }
+    return (trv_cache_key){"weights", TRV_PACKED_VERSION, hash};
+}
+
+static bool write_weight(packer *self, trv_cache_writer *writer, const trv_weight *weight, char *slab) {
+    for (size_t row = 0; row < weight->row_count; row += self->row_count) {
+        if (!trv_cache_append(writer, slab, pack_slab(self, weight, row, slab))) {
+            return false;
+        }
+    }
+    return trv_cache_append(writer, NULL, padded_size(weight) - packed_size(weight));
+}
+
+static bool write_entry(packer *self, trv_cache_key key, size_t size, const trv_weight *weights,
+                        size_t count, trv_cache_entry *out_entry) {
+    size_t slab_size = 0;
+    for (const trv_weight *weight = weights; weight < weights + count; weight++) {
+        size_t rows = TRV_MIN(rows_in(weight, SLAB_SIZE), weight->row_count);
+        slab_size = TRV_MAX(slab_size, trv_packed_size(weight->dtype, rows, weight->layout.depth));
+    }
+
+    trv_cache_writer writer;
+    char *slab = trv_allocate_aligned(&self->arena.allocator, slab_size, 1);
+    if (!slab || !trv_cache_begin(self->runtime, key, size, &writer)) {
+        return false;
+    }
+
+    bool is_written = true;
+    for (size_t i = 0; is_written && i < count; i++) {
+        is_written = write_weight(self, &writer, &weights[i], slab);
+    }
+    return trv_cache_commit(&writer, out_entry);
+}
+
+// Leaves the entry empty if the cache cannot serve.
+static void find_entry(packer *self, uint64_t cache_key, const trv_weight *weights, size_t count,
+                       trv_cache_entry *out_entry) {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        size += padded_size(&weights[i]);
+    }
+
+    trv_cache_key key = key_of(self->runtime, cache_key, weights, count);
+    bool is_found = trv_cache_find(self->runtime, key, out_entry) ||
+                    write_entry(self, key, size, weights, count, out_entry);
+    if (is_found && out_entry->bytes.size != size) {
+        trv_file_release(out_entry->file);
+        *out_entry = (trv_cache_entry){0};
+    }
+}
+
+static trv_status map_entry(packer *self, const trv_cache_entry *entry, trv_weight *weights, size_t count) {
+    TRV_TRY(trv_arena_adopt(&self->arena, trv_file_release, entry->file));
+
+    const char *data = entry->bytes.data;
+    for (trv_weight *weight = weights; weight < weights + count; weight++) {
+        trv_type type = packed_type(weight);
+        TRV_TRY(trv_tensor_wrap(self->runtime, &type, (void *)data, packed_size(weight),
+                                trv_file_release, entry->file, &weight->packed));
+        trv_file_retain(entry->file);
+        weight->packed->is_read_only = true;
+        data += padded_size(weight);
+    }
+    return TRV_OK;
+}
+
+static trv_status pack_all(packer *self, uint64_t cache_key, trv_weight *weights, size_t count) {
+    TRV_TRY(allocate_scratch(self, weights, count));
+
+    trv_cache_entry entry = {0};
+    if (cache_key != 0 && self->runtime->cache_folder && count > 0) {
+        find_entry(self, cache_key, weights, count, &entry);
+    }
+    if (entry.file) {
+        return map_entry(self, &entry, weights, count);
+    }
+
+    for (size_t i = 0; i < count; i++) {
+        TRV_TRY(pack_in_memory(self, &weights[i]));
+    }
+    return TRV_OK;
+}
+
+trv_status trv_weights_pack(trv_runtime *runtime, uint64_t cache_key, trv_weight *weights, size_t count) {
+    packer self = {runtime};
+    trv_arena_init(&self.arena, &runtime->allocator);
+    trv_status status = pack_all(&self, cache_key, weights, count);
+    trv_arena_clear(&self.arena);
+    return status;
+}

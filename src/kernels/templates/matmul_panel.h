@@ -1,0 +1,269 @@
+// Quantized weights times several tokens.
+//
+// A stretch of one group is unpacked into a panel in the L1 cache, in one of the layouts of
+// unpack.h. Tiles of a few tokens then pass over it, with one loop for each layout. Between them
+// they prefetch the weights of the next panel, so that even two tokens keep memory busy.
+#include "kernels/templates/span.h"
+
+#ifndef TT
+#define TT 4
+#endif
+#ifndef WT
+#define WT 4
+#endif
+#ifndef PP
+#define PP 16
+#endif
+enum {
+    TILE_STRIPS = 2,
+    TILE_TOKENS = TT,
+    PANEL_PARTS = PP,
+};
+
+// 32 columns of a group. Signed codes take 16 bits each: a word's even ones, then its odd ones.
+typedef struct panel_part {
+    span_scales spans[2][GROUP_STRIPS];
+    vu32 codes[2 * PART_WORDS][GROUP_STRIPS];
+    vi32 biases[GROUP_STRIPS];
+} panel_part;
+
+typedef struct panel {
+    panel_part parts[PANEL_PARTS];
+    vf32 totals[TRV_MATMUL_MAX_TOKENS][GROUP_STRIPS];
+} panel;
+
+_Static_assert(sizeof(panel) <= TRV_MATMUL_SCRATCH_SIZE, "the panel must fit the scratch memory");
+
+// ---- Unpacking ----
+
+SIMD_INLINE void unpack_codes(packed_strip strip, size_t start, panel_part *restrict part) {
+    layout kind = layout_of(strip.dtype);
+    if (kind != SIGNED_32) {
+        unsigned recentring = centre_of(kind) - trv_quant_types[strip.dtype].codes.centre;
+        UNROLLED for (size_t word = 0; word < PART_WORDS; word++) {
+            part->codes[word][strip.index] = read_codes(strip, start + 4 * word) + recentring * 0x01010101U;
+        }
+        return;
+    }
+
+    vi32 bias = {0};
+    UNROLLED_IF_TUNED for (size_t word = 0; word < PART_WORDS; word++) {
+        vu32 codes = read_codes(strip, start + 4 * word);
+        part->codes[2 * word][strip.index] = (vu32)even_bytes(codes);
+        part->codes[2 * word + 1][strip.index] = (vu32)odd_bytes(codes);
+        bias -= widen_pairs(even_bytes(codes), odd_bytes(codes));
+    }
+    part->biases[strip.index] = bias;
+}
+
+SIMD_INLINE void unpack_strip(packed_strip strip, panel_part *restrict parts) {
+    layout kind = layout_of(strip.dtype);
+    span_scales scales = read_block_scales(strip);
+
+    UNROLLED_IF_TUNED for (size_t part = 0; part < parts_per_block(strip.dtype); part++) {
+        unpack_codes(strip, part * TRV_PART_DEPTH, &parts[part]);
+        UNROLLED_IF_TUNED for (size_t span = 0; span < spans_per_part(kind); span++) {
+            span_scales line = read_span_scales(strip, scales, part * TRV_PART_DEPTH + 16 * span);
+            parts[part].spans[span][strip.index].scale = line.scale;
+            if (is_affine(kind)) {
+                parts[part].spans[span][strip.index].offset = line.offset;
+            }
+        }
+    }
+}
+
+typedef void unpack_kernel(panel_part *parts, const uint8_t *packed, size_t part_count);
+
+SIMD_INLINE void unpack_panel(trv_dtype dtype, size_t block_size, panel_part *parts,
+                              const uint8_t *packed, size_t part_count) {
+    for (size_t part = 0; part < part_count; part += parts_per_block(dtype)) {
+        NOT_UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
+            unpack_strip((packed_strip){dtype, packed, strip}, parts + part);
+        }
+        packed += TRV_GROUP_ROWS * block_size;
+    }
+}
+
+// ---- Tiles ----
+
+// A panel times a few tokens. On the way it prefetches `ahead_step` bytes for each part.
+typedef struct tile {
+    const panel_part *parts;
+    size_t part_count;
+    const uint8_t *tokens; // The first token's first part.
+    size_t token_pitch;
+    vf32 (*totals)[GROUP_STRIPS];
+    uintptr_t ahead;
+    size_t ahead_step;
+} tile;
+
+SIMD_INLINE const void *token_part(tile at, size_t token) {
+    return at.tokens + token * at.token_pitch;
+}
+
+SIMD_INLINE void multiply_unsigned_span(layout kind, size_t token_count, tile at, size_t first_strip, size_t span) {
+    vu16 sums[TILE_TOKENS][TILE_STRIPS];
+    UNROLLED for (size_t token = 0; token < token_count; token++) {
+        UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
+            sums[token][strip] = start_pairs(kind, centre_of(kind), token_part(at, token), span);
+        }
+    }
+
+    size_t span_words = PART_WORDS / spans_per_part(kind);
+    UNROLLED_IF_TUNED for (size_t step = 0; step < span_words; step++) {
+        size_t word = span * span_words + step;
+        const vu32 *weights = &at.parts->codes[word][first_strip];
+        UNROLLED for (size_t token = 0; token < token_count; token++) {
+            const trv_byte_part *part = token_part(at, token);
+            vu32 codes = broadcast(part->codes + 4 * word);
+            vu16 first = unsigned_pairs(weights[0], codes);
+            vu16 second = unsigned_pairs(weights[1], codes);
+#ifndef NOMM
+            KEEP_IN_REGISTER(first);
+            KEEP_IN_REGISTER(second);
+#endif
+            sums[token][0] += first;
+            sums[token][1] += second;
+            KEEP_IN_REGISTER(sums[token][0]);
+            KEEP_IN_REGISTER(sums[token][1]);
+        }
+    }
+
+    span_scales scales[] = {at.parts->spans[span][first_strip], at.parts->spans[span][first_strip + 1]};
+    UNROLLED for (size_t token = 0; token < token_count; token++) {
+        vf32 *totals = &at.totals[token][first_strip];
+        vf32 first = finish_pairs(kind, totals[0], sums[token][0], scales[0], token_part(at, token), span);
+        totals[1] = finish_pairs(kind, totals[1], sums[token][1], scales[1], token_part(at, token), span);
+        totals[0] = first;
+    }
+}
+
+// Winograd's inner product, which trades half of the multiplications for additions:
+//
+//   w0 x0 + w1 x1 = (w0 + x1) (w1 + x0) - w0 w1 - x0 x1
+//
+// The last two terms are the biases, each known from one side alone. In integers this is exact.
+SIMD_INLINE void multiply_signed_span(size_t token_count, tile at, size_t first_strip) {
+    vi32 sums[TILE_TOKENS][TILE_STRIPS];
+    UNROLLED for (size_t token = 0; token < token_count; token++) {
+        const trv_wide_part *part = token_part(at, token);
+        UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
+            sums[token][strip] = at.parts->biases[first_strip + strip] + (vi32)broadcast(&part->bias);
+            KEEP_IN_REGISTER(sums[token][strip]);
+        }
+    }
+
+    UNROLLED_IF_TUNED for (size_t word = 0; word < PART_WORDS; word++) {
+        const vu32 *even = &at.parts->codes[2 * word][first_strip];
+        const vu32 *odd = &at.parts->codes[2 * word + 1][first_strip];
+        UNROLLED for (size_t token = 0; token < token_count; token++) {
+            const trv_wide_part *part = token_part(at, token);
+            UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
+                sums[token][strip] += widen_pairs((vu16)even[strip] + (vu16)broadcast(part->odd_codes[word]),
+                                                  (vu16)odd[strip] + (vu16)broadcast(part->even_codes[word]));
+                KEEP_IN_REGISTER(sums[token][strip]);
+            }
+        }
+    }
+
+    vf32 scales[] = {at.parts->spans[0][first_strip].scale, at.parts->spans[0][first_strip + 1].scale};
+    UNROLLED for (size_t token = 0; token < token_count; token++) {
+        const trv_wide_part *part = token_part(at, token);
+        vf32 *totals = &at.totals[token][first_strip];
+        vf32 first = finish_signed(totals[0], sums[token][0], scales[0], &part->float_multiplier);
+        totals[1] = finish_signed(totals[1], sums[token][1], scales[1], &part->float_multiplier);
+        totals[0] = first;
+    }
+}
+
+SIMD_INLINE trv_activation_form panel_form(layout kind) {
+    return kind == SIGNED_32 ? TRV_FORM_WIDE : TRV_FORM_BYTES;
+}
+
+SIMD_INLINE void multiply_tile(layout kind, size_t token_count, tile at) {
+    for (const panel_part *end = at.parts + at.part_count; at.parts < end; at.parts++) {
+        prefetch(at.ahead, at.ahead_step);
+        NOT_UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip += TILE_STRIPS) {
+            UNROLLED_IF_TUNED for (size_t span = 0; span < spans_per_part(kind); span++) {
+                if (kind == SIGNED_32) {
+                    multiply_signed_span(token_count, at, strip);
+                } else {
+                    multiply_unsigned_span(kind, token_count, at, strip, span);
+                }
+
+                // The integer sums fill the registers, so the totals are best left in memory.
+                __asm__ volatile("" ::: "memory");
+            }
+        }
+        at.tokens += trv_form_part_size(panel_form(kind));
+        at.ahead += at.ahead_step;
+    }
+}
+
+#define TILE_KERNEL(kind) \
+    static void tile_##kind(size_t token_count, const tile *at) { \
+        if (token_count == 2) { \
+            multiply_tile(kind, 2, *at); \
+        } else if (token_count == 3) { \
+            multiply_tile(kind, 3, *at); \
+        } else if (TT > 4 && token_count == 4) { \
+            multiply_tile(kind, 4, *at); \
+        } else if (TT > 5 && token_count == 5) { \
+            multiply_tile(kind, 5, *at); \
+        } else { \
+            multiply_tile(kind, TILE_TOKENS, *at); \
+        } \
+    }
+
+TILE_KERNEL(CENTRED_32)
+TILE_KERNEL(CENTRED_16)
+TILE_KERNEL(AFFINE_32)
+TILE_KERNEL(AFFINE_16)
+TILE_KERNEL(SIGNED_32)
+
+static void (*const tile_kernels[LAYOUT_COUNT])(size_t token_count, const tile *at) = {
+    [CENTRED_32] = tile_CENTRED_32, [CENTRED_16] = tile_CENTRED_16, [AFFINE_32] = tile_AFFINE_32,
+    [AFFINE_16] = tile_AFFINE_16, [SIGNED_32] = tile_SIGNED_32,
+};
+
+static void multiply_group(const trv_matmul_block *block, unpack_kernel *unpack, const uint8_t *packed) {
+    layout kind = layout_of(block->dtype);
+    size_t part_count = block->depth / TRV_PART_DEPTH;
+    size_t part_size = TRV_GROUP_ROWS * trv_dtype_size(block->dtype) / parts_per_block(block->dtype);
+    size_t tile_count = trv_divide_up(block->token_count, kind == SIGNED_32 ? WT : TILE_TOKENS);
+
+    panel *work = block->scratch;
+    memset(work->totals, 0, block->token_count * sizeof work->totals[0]);
+    tile at = {work->parts, .token_pitch = block->token_pitch, .ahead_step = trv_divide_up(part_size, tile_count)};
+
+    for (size_t part = 0; part < part_count; part += PANEL_PARTS) {
+        at.part_count = TRV_MIN(part_count - part, PANEL_PARTS);
+        unpack(work->parts, packed + part * part_size, at.part_count);
+        at.ahead = (uintptr_t)packed + (part + PANEL_PARTS) * part_size;
+        at.tokens = ((const trv_rounded_row *)block->tokens)->parts + part * trv_form_part_size(panel_form(kind));
+        at.totals = work->totals;
+
+        for (size_t tokens_left = block->token_count, left = tile_count; left > 0; left--) {
+            size_t count = next_tile_size(tokens_left, left, kind == SIGNED_32 ? WT : TILE_TOKENS);
+            tile_kernels[kind](count, &at);
+            tokens_left -= count;
+            at.totals += count;
+            at.tokens += tokens_left > 0 ? count * at.token_pitch : 0;
+            at.ahead += at.ahead_step * at.part_count;
+        }
+    }
+}
+
+static void multiply_tokens(const trv_matmul_block *block, unpack_kernel *unpack) {
+    const panel *work = block->scratch;
+    size_t row_size = trv_dtype_bytes(block->dtype, block->depth);
+
+    for (size_t row = 0; row < block->row_count; row += TRV_GROUP_ROWS) {
+        multiply_group(block, unpack, (const uint8_t *)block->weights + row * row_size);
+        for (size_t token = 0; token < block->token_count; token++) {
+            const trv_rounded_row *in = (const void *)((const uint8_t *)block->tokens + token * block->token_pitch);
+            store_totals(block->out + token * block->out_pitch + row, work->totals[token], in->scale,
+                         block->row_count - row);
+        }
+    }
+}
