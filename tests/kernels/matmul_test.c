@@ -58,7 +58,7 @@ static product random_product(kernel_trial *trial, trv_dtype dtype, size_t most_
     return p;
 }
 
-// Multiplies `step` tokens at a time.
+// Multiplies `step` tokens at a time. The last block may overlap the one before.
 static float *multiply(kernel_trial *trial, const product *p, size_t step) {
     trv_matmul_method method = trv_find_matmul_method(trial->isa, p->dtype, step);
     size_t pitch = trv_form_row_size(method.form, p->depth);
@@ -70,10 +70,11 @@ static float *multiply(kernel_trial *trial, const product *p, size_t step) {
 
     float *out = trial_output(trial, TRV_F32, p->token_count * p->rows);
     void *scratch = trial_bytes(trial, TRV_MATMUL_SCRATCH_SIZE);
-    for (size_t token = 0; token < p->token_count; token += step) {
+    for (size_t next = 0; next < p->token_count; next += step) {
+ size_t token = TRV_MIN(next, p->token_count - step);
         method.multiply(&(trv_matmul_block){
             p->dtype, p->depth, p->packed, p->rows, tokens + token * pitch, pitch,
-            TRV_MIN(step, p->token_count - token), out + token * p->rows, p->rows, scratch});
+            step, out + token * p->rows, p->rows, scratch});
     }
     return out;
 }

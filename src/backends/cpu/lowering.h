@@ -26,7 +26,6 @@
     X(ATTENTION, attention)                       \
     X(CACHE_WRITE, cache_write)                   \
     X(PAGED_ATTENTION, paged_attention)           \
-    X(WHILE, while)                               \
     X(CONVERT, convert) \
  X(DOT, dot) \
  X(LINEAR, linear) \

@@ -54,14 +54,6 @@ SIMD_INLINE vf32 load_bf16(const uint16_t *from) {
     return (vf32)((vu32){from[0], from[1], from[2], from[3]} << 16);
 }
 
-SIMD_INLINE vu16 even_bytes(vu32 bytes) {
-    return (vu16)((vi16)((vu16)bytes << 8) >> 8);
-}
-
-SIMD_INLINE vu16 odd_bytes(vu32 bytes) {
-    return (vu16)((vi16)bytes >> 8);
-}
-
 SIMD_INLINE vu16 signed_pairs(vu32 weights, vu32 codes) {
     return even_bytes(weights) * even_bytes(codes) + odd_bytes(weights) * odd_bytes(codes);
 }
@@ -71,8 +63,25 @@ SIMD_INLINE vu16 unsigned_pairs(vu32 weights, vu32 codes) {
     return (pairs & 0xFF) * even_bytes(codes) + (pairs >> 8) * odd_bytes(codes);
 }
 
-SIMD_INLINE vi32 widen_pairs(vu16 pairs, vu16 factor) {
-    return (((vi32)((vu32)pairs << 16) >> 16) + ((vi32)pairs >> 16)) * ((vi32)factor >> 16);
+SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
+#if defined(__x86_64__)
+    return __builtin_ia32_pmaddwd128((vi16)a, (vi16)b);
+#else
+    vi32 even = ((vi32)((vu32)a << 16) >> 16) * ((vi32)((vu32)b << 16) >> 16);
+    return even + ((vi32)a >> 16) * ((vi32)b >> 16);
+#endif
+}
+
+// Floats next to 1.5 * 2^23 are 1 apart, so adding that rounds, and leaves the integer's low bits.
+SIMD_INLINE vu32 round_to_bytes(const vf32 values[4]) {
+    vf32 columns[] = {values[0], values[1], values[2], values[3]};
+    simd_transpose(columns);
+
+    vu32 bytes = {0};
+    UNROLLED for (int i = 0; i < 4; i++) {
+        bytes |= ((vu32)(columns[i] + 0x1.8p23F) & 0xFF) << 8 * i;
+    }
+    return bytes;
 }
 
 SIMD_INLINE vu32 look_up_levels(vu32 indices) {

@@ -13,6 +13,7 @@ typedef uint16_t vu16 __attribute__((vector_size(4 * LANES)));
 typedef int16_t vi16 __attribute__((vector_size(4 * LANES)));
 
 #define GROUP_STRIPS (TRV_GROUP_ROWS / LANES)
+#define PART_WORDS (TRV_PART_DEPTH / 4)
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 
 // a * b + c, rounded once on every tier.
@@ -28,8 +29,11 @@ SIMD_INLINE vf32 low_f16(vu32 pairs);
 SIMD_INLINE vu16 unsigned_pairs(vu32 weights, vu32 codes);
 SIMD_INLINE vu16 signed_pairs(vu32 weights, vu32 codes);
 
-// The same of signed 16-bit integers, where both halves of a lane of `factor` are equal.
-SIMD_INLINE vi32 widen_pairs(vu16 pairs, vu16 factor);
+// The same of signed 16-bit integers.
+SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b);
+
+// The nearest integers, which are within 127 of 0, in order.
+SIMD_INLINE vu32 round_to_bytes(const vf32 values[4]);
 
 // The trv_quant_levels of each byte.
 SIMD_INLINE vu32 look_up_levels(vu32 indices);
@@ -45,6 +49,15 @@ SIMD_INLINE vu32 broadcast(const void *from) {
     uint32_t word = 0;
     memcpy(&word, from, sizeof word);
     return (vu32){0} + word;
+}
+
+// Bytes 0 and 2, or 1 and 3, of each lane, widened with their signs.
+SIMD_INLINE vu16 even_bytes(vu32 bytes) {
+    return (vu16)((vi16)((vu16)bytes << 8) >> 8);
+}
+
+SIMD_INLINE vu16 odd_bytes(vu32 bytes) {
+    return (vu16)((vi16)bytes >> 8);
 }
 
 SIMD_INLINE vf32 to_floats(vi32 values) {
@@ -69,9 +82,12 @@ SIMD_INLINE void store_group(float *out, const vf32 sums[GROUP_STRIPS], size_t c
     }
 }
 
-// Tokens are shared evenly between tiles, so that no tile is left with only one.
-SIMD_INLINE size_t next_tile_size(size_t tokens_left, size_t tiles_left) {
-    return (uint32_t)tokens_left / (uint32_t)tiles_left;
+// Tiles are full, but for the last two, which share what is left so that neither has only one token.
+SIMD_INLINE size_t next_tile_size(size_t tokens_left, size_t tiles_left, size_t full) {
+    if (tiles_left > 2) {
+        return full;
+    }
+    return tiles_left == 2 ? tokens_left / 2 : tokens_left;
 }
 
 #endif

@@ -6,7 +6,11 @@
 
 #include "kernels/templates/strip.h"
 
+#ifdef PINRW
 #define KEEP_IN_REGISTER(vector) __asm__ volatile("" : "+x"(vector))
+#else
+#define KEEP_IN_REGISTER(vector) __asm__ volatile("" : : "x"(vector))
+#endif
 #define UNROLLED_IF_TUNED UNROLLED
 
 SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c) {
@@ -33,8 +37,15 @@ SIMD_INLINE vu16 signed_pairs(vu32 weights, vu32 codes) {
                                       _mm256_sign_epi8((__m256i)codes, (__m256i)weights));
 }
 
-SIMD_INLINE vi32 widen_pairs(vu16 pairs, vu16 factor) {
-    return (vi32)_mm256_madd_epi16((__m256i)pairs, (__m256i)factor);
+SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
+    return (vi32)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+// Packing works within each half of a vector, and leaves the words out of order.
+SIMD_INLINE vu32 round_to_bytes(const vf32 values[4]) {
+    __m256i first = _mm256_packs_epi32(_mm256_cvtps_epi32(values[0]), _mm256_cvtps_epi32(values[1]));
+    __m256i second = _mm256_packs_epi32(_mm256_cvtps_epi32(values[2]), _mm256_cvtps_epi32(values[3]));
+    return (vu32)_mm256_permutevar8x32_epi32(_mm256_packs_epi16(first, second), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
 SIMD_INLINE vu32 look_up_levels(vu32 indices) {
