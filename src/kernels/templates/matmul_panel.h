@@ -5,19 +5,10 @@
 // they prefetch the weights of the next panel, so that even two tokens keep memory busy.
 #include "kernels/templates/span.h"
 
-#ifndef TT
-#define TT 4
-#endif
-#ifndef WT
-#define WT 4
-#endif
-#ifndef PP
-#define PP 16
-#endif
 enum {
     TILE_STRIPS = 2,
-    TILE_TOKENS = TT,
-    PANEL_PARTS = PP,
+    TILE_TOKENS = 4,
+    PANEL_PARTS = 8,
 };
 
 // 32 columns of a group. Signed codes take 16 bits each: a word's even ones, then its odd ones.
@@ -112,20 +103,15 @@ SIMD_INLINE void multiply_unsigned_span(layout kind, size_t token_count, tile at
     size_t span_words = PART_WORDS / spans_per_part(kind);
     UNROLLED_IF_TUNED for (size_t step = 0; step < span_words; step++) {
         size_t word = span * span_words + step;
-        const vu32 *weights = &at.parts->codes[word][first_strip];
+        const vu32 *pair = &at.parts->codes[word][first_strip];
+ vu32 weights[] = {pair[0], pair[1]};
         UNROLLED for (size_t token = 0; token < token_count; token++) {
             const trv_byte_part *part = token_part(at, token);
             vu32 codes = broadcast(part->codes + 4 * word);
-            vu16 first = unsigned_pairs(weights[0], codes);
-            vu16 second = unsigned_pairs(weights[1], codes);
-#ifndef NOMM
-            KEEP_IN_REGISTER(first);
-            KEEP_IN_REGISTER(second);
-#endif
-            sums[token][0] += first;
-            sums[token][1] += second;
-            KEEP_IN_REGISTER(sums[token][0]);
-            KEEP_IN_REGISTER(sums[token][1]);
+            UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
+                sums[token][strip] += unsigned_pairs(weights[strip], codes);
+                KEEP_IN_REGISTER(sums[token][strip]);
+            }
         }
     }
 
@@ -154,13 +140,15 @@ SIMD_INLINE void multiply_signed_span(size_t token_count, tile at, size_t first_
     }
 
     UNROLLED_IF_TUNED for (size_t word = 0; word < PART_WORDS; word++) {
-        const vu32 *even = &at.parts->codes[2 * word][first_strip];
-        const vu32 *odd = &at.parts->codes[2 * word + 1][first_strip];
+        const vu32(*pair)[GROUP_STRIPS] = &at.parts->codes[2 * word];
+        vu16 even[] = {(vu16)pair[0][first_strip], (vu16)pair[0][first_strip + 1]};
+        vu16 odd[] = {(vu16)pair[1][first_strip], (vu16)pair[1][first_strip + 1]};
         UNROLLED for (size_t token = 0; token < token_count; token++) {
             const trv_wide_part *part = token_part(at, token);
+            vu16 even_codes = (vu16)broadcast(part->even_codes[word]);
+            vu16 odd_codes = (vu16)broadcast(part->odd_codes[word]);
             UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
-                sums[token][strip] += widen_pairs((vu16)even[strip] + (vu16)broadcast(part->odd_codes[word]),
-                                                  (vu16)odd[strip] + (vu16)broadcast(part->even_codes[word]));
+                sums[token][strip] += widen_pairs(even[strip] + odd_codes, odd[strip] + even_codes);
                 KEEP_IN_REGISTER(sums[token][strip]);
             }
         }
@@ -206,10 +194,6 @@ SIMD_INLINE void multiply_tile(layout kind, size_t token_count, tile at) {
             multiply_tile(kind, 2, *at); \
         } else if (token_count == 3) { \
             multiply_tile(kind, 3, *at); \
-        } else if (TT > 4 && token_count == 4) { \
-            multiply_tile(kind, 4, *at); \
-        } else if (TT > 5 && token_count == 5) { \
-            multiply_tile(kind, 5, *at); \
         } else { \
             multiply_tile(kind, TILE_TOKENS, *at); \
         } \
@@ -230,7 +214,7 @@ static void multiply_group(const trv_matmul_block *block, unpack_kernel *unpack,
     layout kind = layout_of(block->dtype);
     size_t part_count = block->depth / TRV_PART_DEPTH;
     size_t part_size = TRV_GROUP_ROWS * trv_dtype_size(block->dtype) / parts_per_block(block->dtype);
-    size_t tile_count = trv_divide_up(block->token_count, kind == SIGNED_32 ? WT : TILE_TOKENS);
+    size_t tile_count = trv_divide_up(block->token_count, TILE_TOKENS);
 
     panel *work = block->scratch;
     memset(work->totals, 0, block->token_count * sizeof work->totals[0]);
@@ -244,7 +228,7 @@ static void multiply_group(const trv_matmul_block *block, unpack_kernel *unpack,
         at.totals = work->totals;
 
         for (size_t tokens_left = block->token_count, left = tile_count; left > 0; left--) {
-            size_t count = next_tile_size(tokens_left, left, kind == SIGNED_32 ? WT : TILE_TOKENS);
+            size_t count = next_tile_size(tokens_left, left, TILE_TOKENS);
             tile_kernels[kind](count, &at);
             tokens_left -= count;
             at.totals += count;

@@ -6,11 +6,7 @@
 
 #include "kernels/templates/strip.h"
 
-#ifdef PINRW
-#define KEEP_IN_REGISTER(vector) __asm__ volatile("" : "+x"(vector))
-#else
 #define KEEP_IN_REGISTER(vector) __asm__ volatile("" : : "x"(vector))
-#endif
 #define UNROLLED_IF_TUNED UNROLLED
 
 SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c) {
