@@ -105,7 +105,8 @@ typedef struct trv_matmul_method {
 
 // out[row] = the sum over k of a[k] * rows[row * depth + k], with nothing packed. For the types
 // that have no packed kernel, and for outputs too small to fill a group's lanes.
-typedef void trv_dot_kernel(void *out, const void *a, const void *rows, size_t row_count, size_t depth);
+typedef void trv_dot_kernel(void *out, const void *a, const void *rows, size_t row_count,
+                            size_t depth);
 
 typedef struct trv_matmul_kernels {
     trv_matmul_method (*find_method)(trv_dtype dtype, size_t token_count);
@@ -116,7 +117,8 @@ TRV_DECLARE_TIERS(trv_matmul_kernels)
 
 // `dtype` is packable. The method for one token takes blocks of one token, and any other method
 // takes blocks of two or more.
-static inline trv_matmul_method trv_find_matmul_method(trv_isa isa, trv_dtype dtype, size_t token_count) {
+static inline trv_matmul_method trv_find_matmul_method(trv_isa isa, trv_dtype dtype,
+                                                       size_t token_count) {
     return trv_matmul_kernels_of(isa)->find_method(dtype, token_count);
 }
 

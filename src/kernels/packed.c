@@ -46,8 +46,7 @@ static void reorder_fifth_bits(uint8_t *word, bool is_undoing) {
     memcpy(word, &bits, sizeof bits);
 }
 
-static void pack_block(block_shape shape, uint8_t *packed, const uint8_t *block,
-                       size_t lane) {
+static void pack_block(block_shape shape, uint8_t *packed, const uint8_t *block, size_t lane) {
     for (size_t i = 0, at = shape.first_word; i < shape.word_count; i++, at += 4) {
         memcpy(packed + TRV_GROUP_ROWS * at + 4 * lane, block + at, 4);
     }
@@ -59,8 +58,7 @@ static void pack_block(block_shape shape, uint8_t *packed, const uint8_t *block,
     }
 }
 
-static void unpack_block(block_shape shape, uint8_t *block, const uint8_t *packed,
-                         size_t lane) {
+static void unpack_block(block_shape shape, uint8_t *block, const uint8_t *packed, size_t lane) {
     for (size_t i = 0, at = shape.first_word; i < shape.word_count; i++, at += 4) {
         memcpy(block + at, packed + TRV_GROUP_ROWS * at + 4 * lane, 4);
     }
@@ -101,7 +99,8 @@ void trv_pack_rows(trv_isa isa, void *packed, const void *rows, const trv_matrix
             pack_quantized(group, from, layout, count);
         } else {
             trv_find_copy_kernel(isa, trv_dtype_size(layout->dtype))(
-                group, TRV_GROUP_ROWS, from, layout->column_stride, layout->row_stride, layout->depth, count);
+                group, TRV_GROUP_ROWS, from, layout->column_stride, layout->row_stride,
+                layout->depth, count);
         }
         group += group_size;
     }

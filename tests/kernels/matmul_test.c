@@ -71,10 +71,10 @@ static float *multiply(kernel_trial *trial, const product *p, size_t step) {
     float *out = trial_output(trial, TRV_F32, p->token_count * p->rows);
     void *scratch = trial_bytes(trial, TRV_MATMUL_SCRATCH_SIZE);
     for (size_t next = 0; next < p->token_count; next += step) {
- size_t token = TRV_MIN(next, p->token_count - step);
-        method.multiply(&(trv_matmul_block){
-            p->dtype, p->depth, p->packed, p->rows, tokens + token * pitch, pitch,
-            step, out + token * p->rows, p->rows, scratch});
+        size_t token = TRV_MIN(next, p->token_count - step);
+        method.multiply(&(trv_matmul_block){p->dtype, p->depth, p->packed, p->rows,
+                                            tokens + token * pitch, pitch, step,
+                                            out + token * p->rows, p->rows, scratch});
     }
     return out;
 }

@@ -9,6 +9,7 @@
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/product.h"
 #include "ir/ops/attributes.h"
+#include "ir/shape.h"
 
 enum {
     BATCH,
@@ -23,10 +24,9 @@ enum {
 
 trv_ints trv_dot_order(int rank, const trv_ints *batch, const trv_ints *contracted) {
     trv_ints order = *batch;
-    for (int axis = 0; axis < rank; axis++) {
-        if (trv_ints_find(batch, axis) < 0 && trv_ints_find(contracted, axis) < 0) {
-            trv_ints_push(&order, axis);
-        }
+    trv_ints free_axes = trv_other_axes(rank, batch, contracted);
+    for (int i = 0; i < free_axes.count; i++) {
+        trv_ints_push(&order, free_axes.values[i]);
     }
     for (int i = 0; i < contracted->count; i++) {
         trv_ints_push(&order, contracted->values[i]);
@@ -62,7 +62,8 @@ static trv_status view_operand(trv_planner *planner, const trv_value *value, con
 
     trv_address address = {0};
     TRV_TRY(trv_plan_compact(planner, out_view, &address));
-    trv_type type = trv_type_of(view.type.dtype, merged_dims(&out_view->type, batch->count, contracted->count));
+    trv_type type =
+        trv_type_of(view.type.dtype, merged_dims(&out_view->type, batch->count, contracted->count));
     *out_view = trv_view_dense(address, &type);
     return TRV_OK;
 }
@@ -99,7 +100,8 @@ static trv_status prepare_packed(trv_planner *planner, trv_view *tokens, trv_vie
     if (tokens->type.dtype != TRV_F32 || !has_rows) {
         TRV_TRY(make_dense(planner, tokens, TRV_F32));
     }
-    return trv_dtype_is_packable(weights->type.dtype) ? TRV_OK : make_dense(planner, weights, TRV_F32);
+    return trv_dtype_is_packable(weights->type.dtype) ? TRV_OK
+                                                      : make_dense(planner, weights, TRV_F32);
 }
 
 static trv_status plan_packed(trv_planner *planner, const trv_view *tokens, const trv_view *weights,
@@ -204,7 +206,8 @@ static trv_status plan_sums(trv_planner *planner, const trv_node *node, trv_dtyp
     // A single column of results lies in memory as a single line does, and that fills the lanes.
     trv_view *tokens = b.type.dims[FREE] == 1 ? &b : &a;
     trv_view *weights = b.type.dims[FREE] == 1 ? &a : &b;
-    bool is_packed = dtype == TRV_F32 && TRV_MAX(a.type.dims[FREE], b.type.dims[FREE]) >= TRV_PRODUCT_FEWEST_ROWS;
+    bool is_packed = dtype == TRV_F32 &&
+                     TRV_MAX(a.type.dims[FREE], b.type.dims[FREE]) >= TRV_PRODUCT_FEWEST_ROWS;
     if (is_packed) {
         TRV_TRY(prepare_packed(planner, tokens, weights));
     } else {
@@ -233,5 +236,6 @@ trv_status trv_lower_dot(trv_planner *planner, const trv_node *node) {
 
     trv_address out = {0};
     TRV_TRY(trv_plan_output(planner, &node->outputs[0], &out));
-    return trv_plan_convert(planner, out, type->dtype, sums.address, dtype, trv_type_elements(type));
+    return trv_plan_convert(planner, out, type->dtype, sums.address, dtype,
+                            trv_type_elements(type));
 }

@@ -24,7 +24,8 @@ typedef struct rounding_step {
     size_t out_pitch;
 } rounding_step;
 
-static void run_rounding(const void *arguments, const trv_frame *frame, size_t task, void *scratch) {
+static void run_rounding(const void *arguments, const trv_frame *frame, size_t task,
+                         void *scratch) {
     (void)scratch;
     const rounding_step *step = arguments;
     const float *in = trv_frame_at(frame, step->in);
@@ -130,7 +131,8 @@ static void look_up(trv_isa isa, float *out, const void *table, const trv_type *
     }
 }
 
-static void run_embedding(const void *arguments, const trv_frame *frame, size_t task, void *scratch) {
+static void run_embedding(const void *arguments, const trv_frame *frame, size_t task,
+                          void *scratch) {
     (void)scratch;
     const embedding_step *step = arguments;
     size_t width = (size_t)step->table_type.dims[1];
@@ -146,7 +148,8 @@ static void run_embedding(const void *arguments, const trv_frame *frame, size_t 
 
 trv_status trv_lower_embedding(trv_planner *planner, const trv_node *node) {
     const trv_type *ids = trv_input_type(node, 1);
-    embedding_step step = {.table_type = *trv_input_type(node, 0), .id_dtype = ids->dtype,
+    embedding_step step = {.table_type = *trv_input_type(node, 0),
+                           .id_dtype = ids->dtype,
                            .id_count = trv_type_elements(ids)};
     TRV_TRY(trv_plan_dense(planner, node->inputs[0], &step.table));
     TRV_TRY(trv_plan_dense(planner, node->inputs[1], &step.ids));
@@ -179,14 +182,15 @@ static void run_recode(const void *arguments, const trv_frame *frame, size_t tas
     char *out = trv_frame_at(frame, step->out);
 
     trv_recode(frame->runtime->isa, step->to, out + trv_dtype_bytes(step->to, start), step->from,
-               in + trv_dtype_bytes(step->from, start), TRV_MIN(step->count - start, TASK_ELEMENTS));
+               in + trv_dtype_bytes(step->from, start),
+               TRV_MIN(step->count - start, TASK_ELEMENTS));
 }
 
 trv_status trv_lower_convert(trv_planner *planner, const trv_node *node) {
     const trv_type *from = trv_input_type(node, 0);
     const trv_type *to = &node->outputs[0].type;
-    TRV_REQUIRE(from->storage == TRV_DENSE, TRV_UNSUPPORTED, "cannot convert %s: expected dense storage",
-                TRV_SHOW_TYPE(from));
+    TRV_REQUIRE(from->storage == TRV_DENSE, TRV_UNSUPPORTED,
+                "cannot convert %s: expected dense storage", TRV_SHOW_TYPE(from));
 
     recode_step step = {.from = from->dtype, .to = to->dtype, .count = trv_type_elements(to)};
     TRV_TRY(trv_plan_dense(planner, node->inputs[0], &step.in));

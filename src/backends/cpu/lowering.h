@@ -26,11 +26,11 @@
     X(ATTENTION, attention)                       \
     X(CACHE_WRITE, cache_write)                   \
     X(PAGED_ATTENTION, paged_attention)           \
-    X(CONVERT, convert) \
- X(DOT, dot) \
- X(LINEAR, linear) \
- X(EMBEDDING, embedding) \
- X(WHILE, while)                               \
+    X(CONVERT, convert)                           \
+    X(DOT, dot)                                   \
+    X(LINEAR, linear)                             \
+    X(EMBEDDING, embedding)                       \
+    X(WHILE, while)                               \
     X(CASE, case)                                 \
     X(CUSTOM, custom)
 

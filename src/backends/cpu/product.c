@@ -41,7 +41,8 @@ static range share_of(size_t total, size_t parts, size_t index) {
         return (range){0, total};
     }
     size_t longer = total % parts;
-    return (range){index * (total / parts) + TRV_MIN(index, longer), total / parts + (index < longer)};
+    return (range){index * (total / parts) + TRV_MIN(index, longer),
+                   total / parts + (index < longer)};
 }
 
 static const void *weights_of(const product_step *step, const trv_frame *frame, size_t batch,
@@ -100,7 +101,8 @@ static void run_product(const void *arguments, const trv_frame *frame, size_t ta
 static double estimate_time(const product_step *step) {
     const trv_product *product = &step->product;
     bool is_quantized = trv_dtype_is(product->layout.dtype, TRV_KIND_QUANTIZED);
-    double group_products = (double)product->token_count * TRV_GROUP_ROWS * (double)(product->layout.depth + 8);
+    double group_products =
+        (double)product->token_count * TRV_GROUP_ROWS * (double)(product->layout.depth + 8);
     double group_time = (double)step->group_size / 16 + group_products / (is_quantized ? 96 : 48);
     return (double)product->batch_count * (double)step->group_count * group_time;
 }
@@ -114,17 +116,21 @@ static size_t wanted_tasks(const product_step *step, size_t thread_count) {
 static void divide(product_step *step, size_t thread_count) {
     const trv_product *product = &step->product;
     size_t token_size = trv_form_row_size(product->method.form, product->layout.depth);
-    size_t fitting = TOKEN_BLOCK_SIZE / (token_size + 1) / FEWEST_BLOCK_TOKENS * FEWEST_BLOCK_TOKENS;
+    size_t fitting =
+        TOKEN_BLOCK_SIZE / (token_size + 1) / FEWEST_BLOCK_TOKENS * FEWEST_BLOCK_TOKENS;
     step->block_tokens = TRV_MIN(TRV_MAX(fitting, FEWEST_BLOCK_TOKENS), TRV_MATMUL_MAX_TOKENS);
 
     size_t tasks = trv_divide_up(wanted_tasks(step, thread_count), product->batch_count);
     size_t token_blocks = trv_divide_up(product->token_count, step->block_tokens);
     if (product->is_packed) {
         // An epilogue and the tokens' way into the cache both cost less over many rows.
-        size_t most_row_tasks = token_blocks > 1 ? trv_divide_up(step->group_count, 8) : step->group_count;
+        size_t most_row_tasks =
+            token_blocks > 1 ? trv_divide_up(step->group_count, 8) : step->group_count;
         size_t row_tasks = TRV_MIN(trv_divide_up(tasks, token_blocks), most_row_tasks);
         step->token_tasks = token_blocks;
-        step->row_tasks = token_blocks < thread_count && tasks > 1 ? trv_round_up(row_tasks, thread_count) : row_tasks;
+        step->row_tasks = token_blocks < thread_count && tasks > 1
+                              ? trv_round_up(row_tasks, thread_count)
+                              : row_tasks;
         step->row_tasks = TRV_MIN(step->row_tasks, step->group_count);
         return;
     }
@@ -145,7 +151,8 @@ trv_status trv_plan_product(trv_planner *planner, const char *name, const trv_pr
     divide(&step, trv_pool_thread_count(runtime->pool));
 
     size_t kernel_size = product->method.form == TRV_FORM_F32 ? 0 : TRV_MATMUL_SCRATCH_SIZE;
-    step.packing_offset = trv_round_up(TRV_MAX(kernel_size, product->result.scratch_size), TRV_ALIGNMENT);
+    step.packing_offset =
+        trv_round_up(TRV_MAX(kernel_size, product->result.scratch_size), TRV_ALIGNMENT);
     size_t packing_size = trv_divide_up(step.group_count, step.row_tasks) * step.group_size;
 
     uint64_t rows = (uint64_t)product->batch_count * product->row_count;

@@ -1,4 +1,5 @@
-// The packing pass: finds a module's weights, has each packed once, and makes its functions use them.
+// The packing pass: finds a module's weights, has each packed once, and makes its functions use
+// them.
 //
 // A weight is a constant, followed by any transposes, slices and reshapes, and at most one convert.
 // Two weights are the same if they take the same elements to the same type.
@@ -30,6 +31,7 @@ typedef struct weight_table {
     trv_arena arena;
     TRV_ARRAY(trv_weight) weights;
     trv_map places; // By weight_key.
+    bool has_changes;
 } weight_table;
 
 // ---- Matching ----
@@ -65,7 +67,8 @@ static bool apply(derived_constant *constant, const trv_node *node) {
     trv_ints dims = trv_type_dims(type);
     switch (node->op) {
     case TRV_OP_TRANSPOSE:
-        constant->view = trv_view_transpose(&before, &((const trv_axes_attributes *)node->attributes)->axes);
+        constant->view =
+            trv_view_transpose(&before, &((const trv_axes_attributes *)node->attributes)->axes);
         return true;
     case TRV_OP_RESHAPE:
         return trv_view_reshape(&before, &dims, &constant->view);
@@ -185,7 +188,8 @@ static bool match_node(const trv_node *node, trv_weight *out_weight) {
 static bool is_whole_source(const trv_weight *weight) {
     const trv_type *type = &weight->source->type;
     return weight->dtype == type->dtype && type->rank == 2 &&
-           (size_t)type->dims[0] == weight->row_count && (size_t)type->dims[1] == weight->layout.depth &&
+           (size_t)type->dims[0] == weight->row_count &&
+           (size_t)type->dims[1] == weight->layout.depth &&
            weight->layout.row_stride == type->dims[1] && weight->layout.column_stride == 1;
 }
 
@@ -193,14 +197,16 @@ static bool is_whole_source(const trv_weight *weight) {
 
 static weight_key key_of(const trv_weight *weight) {
     const trv_matrix_layout *layout = &weight->layout;
-    return (weight_key){{(uintptr_t)weight->source->data + weight->offset, weight->row_count, weight->dtype,
-                         layout->dtype, layout->depth, (uint64_t)layout->row_stride, (uint64_t)layout->column_stride}};
+    return (weight_key){{(uintptr_t)weight->source->data + weight->offset, weight->row_count,
+                         weight->dtype, layout->dtype, layout->depth, (uint64_t)layout->row_stride,
+                         (uint64_t)layout->column_stride}};
 }
 
 static const trv_weight *find_weight(const weight_table *table, const trv_weight *weight) {
     weight_key key = key_of(weight);
     uintptr_t place = 0;
-    bool is_found = trv_map_get(&table->places, (trv_string){(const char *)&key, sizeof key}, &place);
+    bool is_found =
+        trv_map_get(&table->places, (trv_string){(const char *)&key, sizeof key}, &place);
     return is_found ? &table->weights.items[place] : NULL;
 }
 
@@ -209,20 +215,31 @@ static trv_status add_weight(weight_table *table, const trv_weight *weight) {
     TRV_TRY(TRV_NEW(&table->arena.allocator, key, 1));
     *key = key_of(weight);
 
-    TRV_TRY(trv_map_put(&table->places, (trv_string){(const char *)key, sizeof *key}, table->weights.count));
+    TRV_TRY(trv_map_put(&table->places, (trv_string){(const char *)key, sizeof *key},
+                        table->weights.count));
     return TRV_ARRAY_PUSH(&table->arena.allocator, &table->weights, *weight);
 }
 
 // A table that is only looked up stays where it is, so that only the rows in use are in memory.
+static trv_status collect_node(weight_table *table, const trv_node *node) {
+    trv_weight weight;
+    if (!match_node(node, &weight) || find_weight(table, &weight)) {
+        return TRV_OK;
+    }
+    if (node->op == TRV_OP_EMBEDDING && is_whole_source(&weight)) {
+        table->has_changes |= !trv_match_constant(node->inputs[0]);
+        return TRV_OK;
+    }
+
+    table->has_changes = true;
+    return add_weight(table, &weight);
+}
+
 // Regions nest no deeper than the builder allows.
 static trv_status collect(weight_table *table, const trv_function *function) {
     for (size_t i = 0; i < function->node_count; i++) {
         const trv_node *node = function->nodes[i];
-        trv_weight weight;
-        if (match_node(node, &weight) && !find_weight(table, &weight) &&
-            !(node->op == TRV_OP_EMBEDDING && is_whole_source(&weight))) {
-            TRV_TRY(add_weight(table, &weight));
-        }
+        TRV_TRY(collect_node(table, node));
         for (size_t region = 0; region < node->region_count; region++) {
             TRV_TRY(collect(table, node->regions[region].function));
         }
@@ -232,7 +249,8 @@ static trv_status collect(weight_table *table, const trv_function *function) {
 
 // ---- Rewriting ----
 
-static trv_value *emit_dot_as_linear(trv_rewriter *rewriter, const trv_node *node, trv_value *weight) {
+static trv_value *emit_dot_as_linear(trv_rewriter *rewriter, const trv_node *node,
+                                     trv_value *weight) {
     trv_builder *builder = rewriter->builder;
     const trv_dot_attributes *axes = node->attributes;
     size_t side = weight_side(node);
@@ -252,7 +270,8 @@ static trv_value *emit_dot_as_linear(trv_rewriter *rewriter, const trv_node *nod
         x = trv_reshape(builder, x, dims);
     }
 
-    trv_value *result = TRV_EMIT(builder, TRV_OP_LINEAR, NULL, trv_convert(builder, x, TRV_F32), weight);
+    trv_value *result =
+        TRV_EMIT(builder, TRV_OP_LINEAR, NULL, trv_convert(builder, x, TRV_F32), weight);
     const trv_type *type = &node->outputs[0].type;
     if (type->rank != result_dims.count + 1) {
         while (result_dims.count < type->rank) {
@@ -276,9 +295,11 @@ static bool use_packed_weight(trv_rewriter *rewriter, const trv_node *node) {
     if (node->op == TRV_OP_DOT) {
         result = emit_dot_as_linear(rewriter, node, matrix);
     } else if (node->op == TRV_OP_LINEAR) {
-        result = TRV_EMIT(builder, node->op, NULL, trv_rewriter_get(rewriter, node->inputs[0]), matrix);
+        result =
+            TRV_EMIT(builder, node->op, NULL, trv_rewriter_get(rewriter, node->inputs[0]), matrix);
     } else {
-        result = TRV_EMIT(builder, node->op, NULL, matrix, trv_rewriter_get(rewriter, node->inputs[1]));
+        result =
+            TRV_EMIT(builder, node->op, NULL, matrix, trv_rewriter_get(rewriter, node->inputs[1]));
     }
     return trv_rewriter_set(rewriter, &node->outputs[0], result);
 }
@@ -292,7 +313,13 @@ static trv_status pack_module(weight_table *table, const trv_module *module, uin
     for (size_t i = 0; i < module->entries.count; i++) {
         TRV_TRY(collect(table, module->entries.items[i].function));
     }
-    TRV_TRY(trv_weights_pack(module->runtime, cache_key, table->weights.items, table->weights.count));
+    if (!table->has_changes) {
+        *out_module = trv_module_retain((trv_module *)module);
+        return TRV_OK;
+    }
+
+    TRV_TRY(
+        trv_weights_pack(module->runtime, cache_key, table->weights.items, table->weights.count));
     return trv_module_transform(module, rewrite, table, out_module);
 }
 

@@ -23,7 +23,8 @@ TRV_MUST_USE trv_status trv_weights_pack(trv_runtime *runtime, uint64_t cache_ke
 
 // The pass. In the new module, each linear whose weight follows from a constant reads it packed, as
 // does each embedding that shares such a weight, and a dot with a constant matrix is a linear. It
-// runs before constants are folded, which would make copies of the weights.
+// runs before constants are folded, which would make copies of the weights, and may run again
+// afterwards, for the weights that folding has made.
 TRV_MUST_USE trv_status trv_pack_weights(const trv_module *module, uint64_t cache_key,
                                          trv_module **out_module);
 

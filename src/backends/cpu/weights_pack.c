@@ -25,7 +25,8 @@ typedef struct packer {
     size_t row_count;
     char *out;
 
-    // For a weight that is converted, each worker's:  | a group's rows, dense | the same, converted |
+    // For a weight that is converted, each worker's:  | a group's rows, dense | the same, converted
+    // |
     char *scratch;
     size_t scratch_pitch;
 } packer;
@@ -46,15 +47,17 @@ static size_t rows_in(const trv_weight *weight, size_t size) {
 }
 
 static size_t gathered_size(const trv_weight *weight) {
-    return trv_round_up(trv_packed_group_size(weight->layout.dtype, weight->layout.depth), TRV_ALIGNMENT);
+    return trv_round_up(trv_packed_group_size(weight->layout.dtype, weight->layout.depth),
+                        TRV_ALIGNMENT);
 }
 
 static void convert_group(trv_isa isa, const trv_weight *weight, void *group, const char *rows,
                           size_t row_count, char *scratch) {
     trv_matrix_layout from = weight->layout;
     if (from.column_stride != 1) {
-        trv_find_copy_kernel(isa, trv_dtype_size(from.dtype))(scratch, (ptrdiff_t)from.depth, rows, from.row_stride,
-                                                              from.column_stride, row_count, from.depth);
+        trv_find_copy_kernel(isa, trv_dtype_size(from.dtype))(scratch, (ptrdiff_t)from.depth, rows,
+                                                              from.row_stride, from.column_stride,
+                                                              row_count, from.depth);
         rows = scratch;
         from.row_stride = (ptrdiff_t)from.depth;
     }
@@ -113,11 +116,13 @@ static trv_status allocate_scratch(packer *self, const trv_weight *weights, size
         }
     }
     size_t thread_count = trv_pool_thread_count(self->runtime->pool);
-    return TRV_NEW_ALIGNED(&self->arena.allocator, self->scratch, thread_count * self->scratch_pitch);
+    return TRV_NEW_ALIGNED(&self->arena.allocator, self->scratch,
+                           thread_count * self->scratch_pitch);
 }
 
 static trv_type packed_type(const trv_weight *weight) {
-    return (trv_type){weight->dtype, TRV_PACKED, 2, {(int64_t)weight->row_count, (int64_t)weight->layout.depth}};
+    return (trv_type){
+        weight->dtype, TRV_PACKED, 2, {(int64_t)weight->row_count, (int64_t)weight->layout.depth}};
 }
 
 // ---- In memory ----
@@ -128,7 +133,8 @@ static void release_tensor(void *tensor) {
 
 static trv_status pack_in_memory(packer *self, trv_weight *weight) {
     trv_tensor *bytes = NULL;
-    TRV_TRY(trv_tensor_allocate(self->runtime, &TRV_TYPE(TRV_U8, (int64_t)packed_size(weight)), &bytes));
+    TRV_TRY(trv_tensor_allocate(self->runtime, &TRV_TYPE(TRV_U8, (int64_t)packed_size(weight)),
+                                &bytes));
 
     char *out = bytes->data;
     for (size_t row = 0; row < weight->row_count; row += self->row_count) {
@@ -146,20 +152,26 @@ static trv_status pack_in_memory(packer *self, trv_weight *weight) {
 
 // ---- In the cache ----
 
-static trv_cache_key key_of(const trv_runtime *runtime, uint64_t cache_key, const trv_weight *weights,
-                            size_t count) {
+static trv_cache_key key_of(const trv_runtime *runtime, uint64_t cache_key,
+                            const trv_weight *weights, size_t count) {
     const char *tier = trv_isa_name(runtime->isa);
     uint64_t hash = trv_hash(cache_key, tier, strlen(tier));
     for (const trv_weight *weight = weights; weight < weights + count; weight++) {
         const trv_matrix_layout *layout = &weight->layout;
-        uint64_t facts[] = {weight->dtype, weight->row_count, weight->offset, layout->dtype,
-                            layout->depth, (uint64_t)layout->row_stride, (uint64_t)layout->column_stride};
+        uint64_t facts[] = {weight->dtype,
+                            weight->row_count,
+                            weight->offset,
+                            layout->dtype,
+                            layout->depth,
+                            (uint64_t)layout->row_stride,
+                            (uint64_t)layout->column_stride};
         hash = trv_hash(hash, facts, sizeof facts);
     }
     return (trv_cache_key){"weights", TRV_PACKED_VERSION, hash};
 }
 
-static bool write_weight(packer *self, trv_cache_writer *writer, const trv_weight *weight, char *slab) {
+static bool write_weight(packer *self, trv_cache_writer *writer, const trv_weight *weight,
+                         char *slab) {
     for (size_t row = 0; row < weight->row_count; row += self->row_count) {
         if (!trv_cache_append(writer, slab, pack_slab(self, weight, row, slab))) {
             return false;
@@ -206,7 +218,8 @@ static void find_entry(packer *self, uint64_t cache_key, const trv_weight *weigh
     }
 }
 
-static trv_status map_entry(packer *self, const trv_cache_entry *entry, trv_weight *weights, size_t count) {
+static trv_status map_entry(packer *self, const trv_cache_entry *entry, trv_weight *weights,
+                            size_t count) {
     TRV_TRY(trv_arena_adopt(&self->arena, trv_file_release, entry->file));
 
     const char *data = entry->bytes.data;
@@ -238,7 +251,8 @@ static trv_status pack_all(packer *self, uint64_t cache_key, trv_weight *weights
     return TRV_OK;
 }
 
-trv_status trv_weights_pack(trv_runtime *runtime, uint64_t cache_key, trv_weight *weights, size_t count) {
+trv_status trv_weights_pack(trv_runtime *runtime, uint64_t cache_key, trv_weight *weights,
+                            size_t count) {
     packer self = {runtime};
     trv_arena_init(&self.arena, &runtime->allocator);
     trv_status status = pack_all(&self, cache_key, weights, count);

@@ -12,12 +12,13 @@
     X(Q2_K, 84) X(Q3_K, 110) X(Q4_K, 144) X(Q5_K, 176) X(Q6_K, 210) X(IQ4_XS, 136)
 // clang-format on
 
-#define X(type, block_size) \
-    static void streams_##type(streams at, const trv_byte_part *parts, size_t part_count, vf32 (*totals)[GROUP_STRIPS]) { \
-        multiply_streams(TRV_##type, block_size, at, parts, part_count, totals); \
-    } \
+#define X(type, block_size)                                                                  \
+    static void streams_##type(streams at, const trv_byte_part *parts, size_t part_count,    \
+                               vf32(*totals)[GROUP_STRIPS]) {                                \
+        multiply_streams(TRV_##type, block_size, at, parts, part_count, totals);             \
+    }                                                                                        \
     static void unpack_##type(panel_part *parts, const uint8_t *packed, size_t part_count) { \
-        unpack_panel(TRV_##type, block_size, parts, packed, part_count); \
+        unpack_panel(TRV_##type, block_size, parts, packed, part_count);                     \
     }
 QUANTIZED_TYPES(X)
 #undef X
@@ -41,7 +42,8 @@ static void multiply_quantized_tiles(const trv_matmul_block *block) {
 
 static trv_matmul_method find_method(trv_dtype dtype, size_t token_count) {
     if (trv_dtype_is(dtype, TRV_KIND_FLOAT)) {
-        return (trv_matmul_method){TRV_FORM_F32, NULL, token_count == 1 ? multiply_float_vector : multiply_float_tiles};
+        return (trv_matmul_method){TRV_FORM_F32, NULL,
+                                   token_count == 1 ? multiply_float_vector : multiply_float_tiles};
     }
     if (token_count == 1) {
         return (trv_matmul_method){TRV_FORM_BYTES, round_to_byte_row, multiply_quantized_vector};

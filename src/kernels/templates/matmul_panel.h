@@ -32,7 +32,8 @@ SIMD_INLINE void unpack_codes(packed_strip strip, size_t start, panel_part *rest
     if (kind != SIGNED_32) {
         unsigned recentring = centre_of(kind) - trv_quant_types[strip.dtype].codes.centre;
         UNROLLED for (size_t word = 0; word < PART_WORDS; word++) {
-            part->codes[word][strip.index] = read_codes(strip, start + 4 * word) + recentring * 0x01010101U;
+            part->codes[word][strip.index] =
+                read_codes(strip, start + 4 * word) + recentring * 0x01010101U;
         }
         return;
     }
@@ -92,7 +93,8 @@ SIMD_INLINE const void *token_part(tile at, size_t token) {
     return at.tokens + token * at.token_pitch;
 }
 
-SIMD_INLINE void multiply_unsigned_span(layout kind, size_t token_count, tile at, size_t first_strip, size_t span) {
+SIMD_INLINE void multiply_unsigned_span(layout kind, size_t token_count, tile at,
+                                        size_t first_strip, size_t span) {
     vu16 sums[TILE_TOKENS][TILE_STRIPS];
     UNROLLED for (size_t token = 0; token < token_count; token++) {
         UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
@@ -104,7 +106,7 @@ SIMD_INLINE void multiply_unsigned_span(layout kind, size_t token_count, tile at
     UNROLLED_IF_TUNED for (size_t step = 0; step < span_words; step++) {
         size_t word = span * span_words + step;
         const vu32 *pair = &at.parts->codes[word][first_strip];
- vu32 weights[] = {pair[0], pair[1]};
+        vu32 weights[] = {pair[0], pair[1]};
         UNROLLED for (size_t token = 0; token < token_count; token++) {
             const trv_byte_part *part = token_part(at, token);
             vu32 codes = broadcast(part->codes + 4 * word);
@@ -115,11 +117,14 @@ SIMD_INLINE void multiply_unsigned_span(layout kind, size_t token_count, tile at
         }
     }
 
-    span_scales scales[] = {at.parts->spans[span][first_strip], at.parts->spans[span][first_strip + 1]};
+    span_scales scales[] = {at.parts->spans[span][first_strip],
+                            at.parts->spans[span][first_strip + 1]};
     UNROLLED for (size_t token = 0; token < token_count; token++) {
         vf32 *totals = &at.totals[token][first_strip];
-        vf32 first = finish_pairs(kind, totals[0], sums[token][0], scales[0], token_part(at, token), span);
-        totals[1] = finish_pairs(kind, totals[1], sums[token][1], scales[1], token_part(at, token), span);
+        vf32 first =
+            finish_pairs(kind, totals[0], sums[token][0], scales[0], token_part(at, token), span);
+        totals[1] =
+            finish_pairs(kind, totals[1], sums[token][1], scales[1], token_part(at, token), span);
         totals[0] = first;
     }
 }
@@ -134,7 +139,8 @@ SIMD_INLINE void multiply_signed_span(size_t token_count, tile at, size_t first_
     UNROLLED for (size_t token = 0; token < token_count; token++) {
         const trv_wide_part *part = token_part(at, token);
         UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
-            sums[token][strip] = at.parts->biases[first_strip + strip] + (vi32)broadcast(&part->bias);
+            sums[token][strip] =
+                at.parts->biases[first_strip + strip] + (vi32)broadcast(&part->bias);
             KEEP_IN_REGISTER(sums[token][strip]);
         }
     }
@@ -154,7 +160,8 @@ SIMD_INLINE void multiply_signed_span(size_t token_count, tile at, size_t first_
         }
     }
 
-    vf32 scales[] = {at.parts->spans[0][first_strip].scale, at.parts->spans[0][first_strip + 1].scale};
+    vf32 scales[] = {at.parts->spans[0][first_strip].scale,
+                     at.parts->spans[0][first_strip + 1].scale};
     UNROLLED for (size_t token = 0; token < token_count; token++) {
         const trv_wide_part *part = token_part(at, token);
         vf32 *totals = &at.totals[token][first_strip];
@@ -188,15 +195,15 @@ SIMD_INLINE void multiply_tile(layout kind, size_t token_count, tile at) {
     }
 }
 
-#define TILE_KERNEL(kind) \
+#define TILE_KERNEL(kind)                                         \
     static void tile_##kind(size_t token_count, const tile *at) { \
-        if (token_count == 2) { \
-            multiply_tile(kind, 2, *at); \
-        } else if (token_count == 3) { \
-            multiply_tile(kind, 3, *at); \
-        } else { \
-            multiply_tile(kind, TILE_TOKENS, *at); \
-        } \
+        if (token_count == 2) {                                   \
+            multiply_tile(kind, 2, *at);                          \
+        } else if (token_count == 3) {                            \
+            multiply_tile(kind, 3, *at);                          \
+        } else {                                                  \
+            multiply_tile(kind, TILE_TOKENS, *at);                \
+        }                                                         \
     }
 
 TILE_KERNEL(CENTRED_32)
@@ -207,24 +214,28 @@ TILE_KERNEL(SIGNED_32)
 
 static void (*const tile_kernels[LAYOUT_COUNT])(size_t token_count, const tile *at) = {
     [CENTRED_32] = tile_CENTRED_32, [CENTRED_16] = tile_CENTRED_16, [AFFINE_32] = tile_AFFINE_32,
-    [AFFINE_16] = tile_AFFINE_16, [SIGNED_32] = tile_SIGNED_32,
+    [AFFINE_16] = tile_AFFINE_16,   [SIGNED_32] = tile_SIGNED_32,
 };
 
-static void multiply_group(const trv_matmul_block *block, unpack_kernel *unpack, const uint8_t *packed) {
+static void multiply_group(const trv_matmul_block *block, unpack_kernel *unpack,
+                           const uint8_t *packed) {
     layout kind = layout_of(block->dtype);
     size_t part_count = block->depth / TRV_PART_DEPTH;
-    size_t part_size = TRV_GROUP_ROWS * trv_dtype_size(block->dtype) / parts_per_block(block->dtype);
+    size_t part_size =
+        TRV_GROUP_ROWS * trv_dtype_size(block->dtype) / parts_per_block(block->dtype);
     size_t tile_count = trv_divide_up(block->token_count, TILE_TOKENS);
 
     panel *work = block->scratch;
     memset(work->totals, 0, block->token_count * sizeof work->totals[0]);
-    tile at = {work->parts, .token_pitch = block->token_pitch, .ahead_step = trv_divide_up(part_size, tile_count)};
+    tile at = {work->parts, .token_pitch = block->token_pitch,
+               .ahead_step = trv_divide_up(part_size, tile_count)};
 
     for (size_t part = 0; part < part_count; part += PANEL_PARTS) {
         at.part_count = TRV_MIN(part_count - part, PANEL_PARTS);
         unpack(work->parts, packed + part * part_size, at.part_count);
         at.ahead = (uintptr_t)packed + (part + PANEL_PARTS) * part_size;
-        at.tokens = ((const trv_rounded_row *)block->tokens)->parts + part * trv_form_part_size(panel_form(kind));
+        at.tokens = ((const trv_rounded_row *)block->tokens)->parts +
+                    part * trv_form_part_size(panel_form(kind));
         at.totals = work->totals;
 
         for (size_t tokens_left = block->token_count, left = tile_count; left > 0; left--) {
@@ -245,9 +256,10 @@ static void multiply_tokens(const trv_matmul_block *block, unpack_kernel *unpack
     for (size_t row = 0; row < block->row_count; row += TRV_GROUP_ROWS) {
         multiply_group(block, unpack, (const uint8_t *)block->weights + row * row_size);
         for (size_t token = 0; token < block->token_count; token++) {
-            const trv_rounded_row *in = (const void *)((const uint8_t *)block->tokens + token * block->token_pitch);
-            store_totals(block->out + token * block->out_pitch + row, work->totals[token], in->scale,
-                         block->row_count - row);
+            const trv_rounded_row *in =
+                (const void *)((const uint8_t *)block->tokens + token * block->token_pitch);
+            store_totals(block->out + token * block->out_pitch + row, work->totals[token],
+                         in->scale, block->row_count - row);
         }
     }
 }

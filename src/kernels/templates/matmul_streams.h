@@ -32,7 +32,8 @@ SIMD_INLINE vf32 multiply_signed_part(packed_strip strip, span_scales scales, si
         sum += widen_pairs(pairs, (vu16){0} + 1);
         KEEP_IN_REGISTER(sum);
     }
-    return finish_signed(total, sum, read_span_scales(strip, scales, start).scale, &part->float_multiplier);
+    return finish_signed(total, sum, read_span_scales(strip, scales, start).scale,
+                         &part->float_multiplier);
 }
 
 SIMD_INLINE vf32 multiply_part(packed_strip strip, span_scales scales, size_t start,
@@ -47,10 +48,12 @@ SIMD_INLINE vf32 multiply_part(packed_strip strip, span_scales scales, size_t st
         size_t first = span * span_depth;
         vu16 pairs = start_pairs(kind, trv_quant_types[strip.dtype].codes.centre, part, span);
         UNROLLED for (size_t step = 0; step < span_depth; step += 4) {
-            pairs += unsigned_pairs(read_codes(strip, start + first + step), broadcast(part->codes + first + step));
+            pairs += unsigned_pairs(read_codes(strip, start + first + step),
+                                    broadcast(part->codes + first + step));
             KEEP_IN_REGISTER(pairs);
         }
-        total = finish_pairs(kind, total, pairs, read_span_scales(strip, scales, start + first), part, span);
+        total = finish_pairs(kind, total, pairs, read_span_scales(strip, scales, start + first),
+                             part, span);
     }
     return total;
 }
@@ -71,18 +74,21 @@ SIMD_INLINE void multiply_blocks(trv_dtype dtype, size_t block_size, streams at,
                 if (part == 0) {
                     scales[stream][index] = read_block_scales(strip);
                 }
-                totals[stream][index] = multiply_part(strip, scales[stream][index], part * TRV_PART_DEPTH,
-                                                      &parts[part], totals[stream][index]);
+                totals[stream][index] =
+                    multiply_part(strip, scales[stream][index], part * TRV_PART_DEPTH, &parts[part],
+                                  totals[stream][index]);
             }
         }
     }
 }
 
 // One group of each stream.
-typedef void streams_kernel(streams at, const trv_byte_part *parts, size_t part_count, vf32 (*totals)[GROUP_STRIPS]);
+typedef void streams_kernel(streams at, const trv_byte_part *parts, size_t part_count,
+                            vf32 (*totals)[GROUP_STRIPS]);
 
-SIMD_INLINE void multiply_streams(trv_dtype dtype, size_t block_size, streams at, const trv_byte_part *parts,
-                                  size_t part_count, vf32 (*totals)[GROUP_STRIPS]) {
+SIMD_INLINE void multiply_streams(trv_dtype dtype, size_t block_size, streams at,
+                                  const trv_byte_part *parts, size_t part_count,
+                                  vf32 (*totals)[GROUP_STRIPS]) {
     for (size_t part = 0; part < part_count; part += parts_per_block(dtype)) {
         multiply_blocks(dtype, block_size, at, parts + part, totals);
         at.first += TRV_GROUP_ROWS * block_size;

@@ -17,7 +17,8 @@ SIMD_INLINE vf32 part_magnitudes(const float *in) {
 
 // Sets the row's scale, and gives what takes a magnitude to its multiplier. That is 0, and the
 // parts are zeros, if the row is not finite or is nearly 0.
-static float start_row(trv_activation_form form, trv_rounded_row *row, const float *in, size_t depth) {
+static float start_row(trv_activation_form form, trv_rounded_row *row, const float *in,
+                       size_t depth) {
     vf32 magnitudes = {0};
     vu32 special = {0};
     for (size_t start = 0; start < depth; start += TRV_PART_DEPTH) {
@@ -27,7 +28,8 @@ static float start_row(trv_activation_form form, trv_rounded_row *row, const flo
         }
     }
 
-    float largest = simd_fold(simd_select((vi32)special, simd_splat(INFINITY), magnitudes), simd_max)[0];
+    float largest =
+        simd_fold(simd_select((vi32)special, simd_splat(INFINITY), magnitudes), simd_max)[0];
     if (largest >= 0x1p-100F && largest < INFINITY) {
         row->scale = largest / (LARGEST_MULTIPLIER * LARGEST_CODE);
         return LARGEST_MULTIPLIER / largest;
@@ -54,7 +56,8 @@ SIMD_INLINE int32_t round_part(vu32 codes[PART_VECTORS], const float *in, float 
     return multiplier;
 }
 
-SIMD_INLINE void store_byte_part(trv_byte_part *part, const vu32 codes[PART_VECTORS], int32_t multiplier) {
+SIMD_INLINE void store_byte_part(trv_byte_part *part, const vu32 codes[PART_VECTORS],
+                                 int32_t multiplier) {
     // Each of the four words of a half becomes that half's pair of sums.
     vi16 pairs[PART_VECTORS];
     UNROLLED for (size_t i = 0; i < PART_VECTORS; i++) {
@@ -80,7 +83,8 @@ SIMD_INLINE void store_byte_part(trv_byte_part *part, const vu32 codes[PART_VECT
     part->float_multiplier = (float)multiplier;
 }
 
-SIMD_INLINE void store_wide_part(trv_wide_part *part, const vu32 codes[PART_VECTORS], int32_t multiplier) {
+SIMD_INLINE void store_wide_part(trv_wide_part *part, const vu32 codes[PART_VECTORS],
+                                 int32_t multiplier) {
     vf32 products = {0};
     UNROLLED for (size_t i = 0; i < PART_VECTORS; i++) {
         vu16 even = even_bytes(codes[i]);
@@ -95,7 +99,8 @@ SIMD_INLINE void store_wide_part(trv_wide_part *part, const vu32 codes[PART_VECT
     part->float_multiplier = (float)multiplier;
 }
 
-SIMD_INLINE void round_row(trv_activation_form form, trv_rounded_row *row, const float *in, size_t depth) {
+SIMD_INLINE void round_row(trv_activation_form form, trv_rounded_row *row, const float *in,
+                           size_t depth) {
     float row_factor = start_row(form, row, in, depth);
     for (size_t part = 0; row_factor > 0 && part < depth / TRV_PART_DEPTH; part++) {
         vu32 codes[PART_VECTORS];

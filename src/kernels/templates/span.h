@@ -35,7 +35,8 @@ SIMD_INLINE vf32 finish_signed(vf32 total, vi32 sum, vf32 scale, const float *mu
     return fused(to_floats(sum) * (vf32)broadcast(multiplier), scale, total);
 }
 
-SIMD_INLINE void store_totals(float *out, const vf32 totals[GROUP_STRIPS], float scale, size_t count) {
+SIMD_INLINE void store_totals(float *out, const vf32 totals[GROUP_STRIPS], float scale,
+                              size_t count) {
     vf32 scaled[GROUP_STRIPS];
     UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
         scaled[strip] = totals[strip] * scale;

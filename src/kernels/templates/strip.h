@@ -82,7 +82,8 @@ SIMD_INLINE void store_group(float *out, const vf32 sums[GROUP_STRIPS], size_t c
     }
 }
 
-// Tiles are full, but for the last two, which share what is left so that neither has only one token.
+// Tiles are full, but for the last two, which share what is left so that neither has only one
+// token.
 SIMD_INLINE size_t next_tile_size(size_t tokens_left, size_t tiles_left, size_t full) {
     if (tiles_left > 2) {
         return full;

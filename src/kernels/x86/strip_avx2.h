@@ -39,9 +39,12 @@ SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
 
 // Packing works within each half of a vector, and leaves the words out of order.
 SIMD_INLINE vu32 round_to_bytes(const vf32 values[4]) {
-    __m256i first = _mm256_packs_epi32(_mm256_cvtps_epi32(values[0]), _mm256_cvtps_epi32(values[1]));
-    __m256i second = _mm256_packs_epi32(_mm256_cvtps_epi32(values[2]), _mm256_cvtps_epi32(values[3]));
-    return (vu32)_mm256_permutevar8x32_epi32(_mm256_packs_epi16(first, second), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    __m256i first =
+        _mm256_packs_epi32(_mm256_cvtps_epi32(values[0]), _mm256_cvtps_epi32(values[1]));
+    __m256i second =
+        _mm256_packs_epi32(_mm256_cvtps_epi32(values[2]), _mm256_cvtps_epi32(values[3]));
+    return (vu32)_mm256_permutevar8x32_epi32(_mm256_packs_epi16(first, second),
+                                             _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
 SIMD_INLINE vu32 look_up_levels(vu32 indices) {
