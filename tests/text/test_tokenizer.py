@@ -15,11 +15,15 @@ normalizers, splitters, decoders = (
     tokenizers.decoders,
 )
 
-WORDS = "the The THE quick brown don't DON'T we'll I'd 'ſ naïve cafe\u0301 Straße İstanbul ΟΔΟΣ привет ﬁn x² ½ ①"
+WORDS = (
+    "the The THE quick brown don't DON'T we'll I'd 'ſ naïve cafe\u0301 Straße İstanbul ΟΔΟΣ "
+    "привет ﬁn x² ½ ① 1 42 2024 3.14159 ٣٤ 你好世界 こんにちは 한국어 "
+    "\u1112\u1161\u11ab สวัสดี नमस्ते مرحبا a\u0323\u0307\u0301 "
+    "😀 👩\u200d👩\u200d👧 🇫🇷 . , ... !? -- (){} a_b $ + ` ▁ ▁▁ "
+    "<0x41> <s> </s> <s <|im_end|> <|endoftext|>"
+)
 FRAGMENTS = [
     *WORDS.split(),
-    *"1 42 2024 3.14159 ٣٤ 你好世界 こんにちは 한국어 \u1112\u1161\u11ab สวัสดี नमस्ते مرحبا a\u0323\u0307\u0301".split(),
-    *"😀 👩\u200d👩\u200d👧 🇫🇷 . , ... !? -- (){} a_b $ + ` ▁ ▁▁ <0x41> <s> </s> <s <|im_end|> <|endoftext|>".split(),
     *[
         " ",
         " ",
@@ -61,7 +65,10 @@ BLOCKS = [
     (0x2000, 0x205F),
     (0x4E00, 0x9FA5),
 ]
-GPT4 = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+GPT4 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def strings(count, seed=0):
@@ -242,7 +249,7 @@ PATTERNS = [
 COMPONENTS = [
     *(
         (getattr(normalizers, name)(), None)
-        for name in "NFC NFD NFKC NFKD Lowercase Strip StripAccents".split()
+        for name in ["NFC", "NFD", "NFKC", "NFKD", "Lowercase", "Strip", "StripAccents"]
     ),
     (
         normalizers.Sequence(
@@ -263,7 +270,7 @@ COMPONENTS = [
     ),
     *(
         (None, getattr(splitters, name)())
-        for name in "Whitespace WhitespaceSplit BertPreTokenizer ByteLevel".split()
+        for name in ["Whitespace", "WhitespaceSplit", "BertPreTokenizer", "ByteLevel"]
     ),
     (None, splitters.Sequence([splitters.Digits(), splitters.Punctuation("contiguous")])),
     (None, splitters.CharDelimiterSplit("e")),

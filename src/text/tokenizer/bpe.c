@@ -52,10 +52,11 @@ static void heap_push(word_state *word, uint64_t entry) {
 static uint64_t heap_pop(word_state *word) {
     uint64_t *heap = word->heap;
     uint64_t lowest = heap[0];
-    uint64_t last = heap[--word->heap_size];
+    size_t size = --word->heap_size;
+    uint64_t last = heap[size];
 
     size_t at = 0;
-    for (size_t child = 1; child < word->heap_size; at = child, child = 2 * at + 1) {
+    for (size_t child = 1; child < size; at = child, child = 2 * at + 1) {
         child += heap[child + 1] < heap[child];
         if (last <= heap[child]) {
             break;

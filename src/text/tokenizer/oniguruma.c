@@ -29,7 +29,7 @@
 #define WORD "[" BARE_WORD_MEMBERS "]"
 
 // Before 10.40, a script's bare name meant the script alone.
-#define SCRIPT_PREFIX (PCRE2_MAJOR == 10 && PCRE2_MINOR < 40 ? "" : "sc:")
+#define HAS_SCRIPT_PREFIX (PCRE2_MINOR >= 40)
 
 static const struct {
     char escape;
@@ -104,7 +104,7 @@ static trv_status read_named_set(trv_cursor *cursor, const char *end, bool is_ne
 
     bool is_category = name.size <= 2 && !trv_string_is(name, "Yi");
     const char *before = is_negated ? "\\P{" : "\\p{";
-    if (!is_category && *SCRIPT_PREFIX) {
+    if (!is_category && HAS_SCRIPT_PREFIX) {
         before = is_negated ? "\\P{sc:" : "\\p{sc:";
     }
     *out_item = (class_item){before, name, "}"};
