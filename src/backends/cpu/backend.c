@@ -4,6 +4,7 @@
 
 #include "backends/cpu/call.h"
 #include "backends/cpu/lowering.h"
+#include "backends/cpu/weights.h"
 #include "base/arithmetic.h"
 
 // Each run borrows a workspace, so there are as many as there have been runs at once.
@@ -31,16 +32,35 @@ static bool takes(const void *context, const trv_node *node) {
     return trv_op_has(node->op, TRV_MAPS_ELEMENTS) || trv_find_lowering(node->op);
 }
 
+static trv_status run_passes_and_pack(const trv_module *module, const trv_pass *passes,
+                                      size_t count, uint64_t cache_key, trv_module **out_module) {
+    *out_module = NULL;
+    trv_module *rewritten = NULL;
+    TRV_TRY(trv_run_passes(module, passes, count, &rewritten));
+
+    trv_status status = trv_pack_weights(rewritten, cache_key, out_module);
+    trv_module_release(rewritten);
+    return status;
+}
+
+// Weights are packed before folding can copy them, and then again for those that folding has made.
 static trv_status prepare(trv_backend *backend, const trv_module *module,
                           const trv_compile_options *options, trv_module **out_module) {
     (void)backend;
-    const trv_pass passes[] = {
+    const trv_pass early[] = {
         {trv_decompose, &(trv_capabilities){takes}},
         {trv_simplify},
+    };
+    const trv_pass late[] = {
         {options->fold_constants ? trv_fold_constants : NULL, &trv_cpu_evaluator},
         {trv_merge_common},
     };
-    return trv_run_passes(module, passes, TRV_COUNT_OF(passes), out_module);
+
+    trv_module *packed = NULL;
+    TRV_TRY(run_passes_and_pack(module, early, TRV_COUNT_OF(early), options->cache_key, &packed));
+    trv_status status = run_passes_and_pack(packed, late, TRV_COUNT_OF(late), 0, out_module);
+    trv_module_release(packed);
+    return status;
 }
 
 static trv_status plan(trv_backend *backend, const trv_function *function, const trv_use *uses,
