@@ -108,8 +108,14 @@ typedef struct trv_matmul_method {
 typedef void trv_dot_kernel(void *out, const void *a, const void *rows, size_t row_count,
                             size_t depth);
 
+// One token times f32 weights that are not packed: w[row, k] is at weights[k * pitch + row]. It
+// gives the bits that packing them would.
+typedef void trv_columns_kernel(float *out, const float *token, const float *weights,
+                                ptrdiff_t pitch, size_t row_count, size_t depth);
+
 typedef struct trv_matmul_kernels {
     trv_matmul_method (*find_method)(trv_dtype dtype, size_t token_count);
+    trv_columns_kernel *columns;
     trv_dot_kernel *dots[TRV_PLAIN_DTYPE_COUNT]; // For f32, f64 and integers of 32 and 64 bits.
 } trv_matmul_kernels;
 

@@ -4,6 +4,10 @@
 
 #include "kernels/copy.h"
 
+enum {
+    PREFETCH_COLUMNS = 12
+};
+
 // How a block divides into the units that are interleaved.
 typedef struct block_shape {
     size_t size;
@@ -83,12 +87,41 @@ static void pack_quantized(uint8_t *group, const uint8_t *rows, const trv_matrix
     }
 }
 
+// Where neighbouring rows are adjacent, a group's column is one piece of memory. The pieces of a
+// group are far apart, so all groups are taken together, and the next columns are fetched early.
+static inline void pack_columns(uint8_t *packed, const uint8_t *rows,
+                                const trv_matrix_layout *layout, size_t group_count, size_t size) {
+    size_t piece = TRV_GROUP_ROWS * size;
+    ptrdiff_t pitch = layout->column_stride * (ptrdiff_t)size;
+    size_t depth = layout->depth;
+
+    for (size_t k = 0; k < depth; k++) {
+        const uint8_t *column = rows + (ptrdiff_t)k * pitch;
+        const uint8_t *later =
+            k + PREFETCH_COLUMNS < depth ? column + PREFETCH_COLUMNS * pitch : column;
+        for (size_t group = 0; group < group_count; group++) {
+            __builtin_prefetch(later + group * piece);
+            memcpy(packed + (group * depth + k) * piece, column + group * piece, piece);
+        }
+    }
+}
+
 void trv_pack_rows(trv_isa isa, void *packed, const void *rows, const trv_matrix_layout *layout,
                    size_t row_count) {
     size_t group_size = trv_packed_group_size(layout->dtype, layout->depth);
-    uint8_t *group = packed;
+    size_t whole = 0;
+    if (layout->row_stride == 1 && trv_dtype_is(layout->dtype, TRV_KIND_FLOAT)) {
+        whole = row_count / TRV_GROUP_ROWS;
+        if (layout->dtype == TRV_F32) {
+            pack_columns(packed, rows, layout, whole, 4);
+        } else {
+            pack_columns(packed, rows, layout, whole, 2);
+        }
+    }
 
-    for (size_t row = 0; group_size > 0 && row < row_count; row += TRV_GROUP_ROWS) {
+    uint8_t *group = (uint8_t *)packed + whole * group_size;
+    for (size_t row = whole * TRV_GROUP_ROWS; group_size > 0 && row < row_count;
+         row += TRV_GROUP_ROWS) {
         const uint8_t *from = (const uint8_t *)rows + trv_matrix_row_offset(layout, row);
         size_t count = TRV_MIN(row_count - row, TRV_GROUP_ROWS);
         if (count < TRV_GROUP_ROWS) {

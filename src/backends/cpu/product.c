@@ -5,11 +5,19 @@
 enum {
     // What a task reads again and again is to stay in a core's L2 cache.
     TOKEN_BLOCK_SIZE = 192 << 10,
-    PACKING_SIZE = 192 << 10,
-    FEWEST_BLOCK_TOKENS = 30,
+    PACKING_SIZE = 257 << 10,
 
-    // A task that packs its own weights wants this many tokens to pay for it.
-    TOKENS_PER_PACKING = 256,
+    // The sums of a task that reads columns are to stay in its L1 cache.
+    COLUMN_TASK_GROUPS = 128,
+
+    // Every kernel's tiles divide this.
+    TILE_TOKENS = 12,
+
+    // What pays for unpacking a panel, for packing weights, and for bringing a block of tokens into
+    // the cache.
+    FEWEST_BLOCK_TOKENS = 48,
+    TOKENS_PER_PACKING = 512,
+    FEWEST_TASK_GROUPS = 8,
 
     // In nanoseconds: what is worth sharing between threads, and what keeps them evenly busy.
     SHORTEST_SHARED_TIME = 4000,
@@ -18,7 +26,6 @@ enum {
 
 typedef struct product_step {
     trv_product product;
-    trv_isa isa;
     size_t group_count;
     size_t group_size;
 
@@ -45,56 +52,87 @@ static range share_of(size_t total, size_t parts, size_t index) {
                    total / parts + (index < longer)};
 }
 
-static const void *weights_of(const product_step *step, const trv_frame *frame, size_t batch,
-                              range rows, void *scratch) {
-    const trv_product *product = &step->product;
-    const char *weights = trv_frame_at(frame, product->weights);
-    if (product->is_packed) {
-        return weights + rows.start / TRV_GROUP_ROWS * step->group_size;
-    }
+typedef struct product_task {
+    size_t batch;
+    range tokens;
+    range rows;
+    const char *batch_tokens;
+    const char *weights; // The first row's, or its group's if they are packed.
+} product_task;
 
-    void *packed = (char *)scratch + step->packing_offset;
-    weights += (ptrdiff_t)batch * product->weight_batch_pitch;
-    weights += trv_matrix_row_offset(&product->layout, rows.start);
-    trv_pack_rows(step->isa, packed, weights, &product->layout, rows.count);
-    return packed;
+static product_task task_of(const product_step *step, const trv_frame *frame, size_t index) {
+    const trv_product *product = &step->product;
+    product_task task = {index / step->row_tasks / step->token_tasks};
+    task.tokens = share_of(product->token_count, step->token_tasks,
+                           index / step->row_tasks % step->token_tasks);
+
+    range groups = share_of(step->group_count, step->row_tasks, index % step->row_tasks);
+    task.rows.start = groups.start * TRV_GROUP_ROWS;
+    task.rows.count = TRV_MIN(groups.count * TRV_GROUP_ROWS, product->row_count - task.rows.start);
+
+    task.batch_tokens = trv_frame_at(frame, product->tokens);
+    task.batch_tokens += (ptrdiff_t)task.batch * product->token_batch_pitch;
+    task.weights = trv_frame_at(frame, product->weights);
+    task.weights += (ptrdiff_t)task.batch * product->weight_batch_pitch;
+    task.weights += product->is_packed ? (ptrdiff_t)(groups.start * step->group_size)
+                                       : trv_matrix_row_offset(&product->layout, task.rows.start);
+    return task;
 }
 
-static void run_product(const void *arguments, const trv_frame *frame, size_t task, void *scratch) {
+static void run_blocks(const void *arguments, const trv_frame *frame, size_t index, void *scratch) {
     const product_step *step = arguments;
     const trv_product *product = &step->product;
-    size_t batch = task / step->row_tasks / step->token_tasks;
-    range tokens = share_of(product->token_count, step->token_tasks,
-                            task / step->row_tasks % step->token_tasks);
-    range groups = share_of(step->group_count, step->row_tasks, task % step->row_tasks);
-    range rows = {groups.start * TRV_GROUP_ROWS};
-    rows.count = TRV_MIN(groups.count * TRV_GROUP_ROWS, product->row_count - rows.start);
+    product_task task = task_of(step, frame, index);
+    if (!product->is_packed) {
+        char *packed = (char *)scratch + step->packing_offset;
+        trv_pack_rows(frame->runtime->isa, packed, task.weights, &product->layout, task.rows.count);
+        task.weights = packed;
+    }
 
     trv_matmul_block block = {
         .dtype = product->layout.dtype,
         .depth = product->layout.depth,
-        .weights = weights_of(step, frame, batch, rows, scratch),
-        .row_count = rows.count,
+        .weights = task.weights,
+        .row_count = task.rows.count,
         .token_pitch = product->token_pitch,
         .out_pitch = product->row_count,
         .scratch = scratch,
     };
-    const char *batch_tokens = (const char *)trv_frame_at(frame, product->tokens) +
-                               (ptrdiff_t)batch * product->token_batch_pitch;
-
-    size_t block_count = trv_divide_up(tokens.count, step->block_tokens);
+    size_t block_count = trv_divide_up(task.tokens.count, step->block_tokens);
     for (size_t i = 0; i < block_count; i++) {
-        range part = share_of(tokens.count, block_count, i);
-        size_t token = tokens.start + part.start;
-        size_t start = (batch * product->token_count + token) * product->row_count + rows.start;
+        range tokens = share_of(task.tokens.count, block_count, i);
+        size_t token = task.tokens.start + tokens.start;
+        size_t start =
+            (task.batch * product->token_count + token) * product->row_count + task.rows.start;
 
-        block.tokens = batch_tokens + token * product->token_pitch;
-        block.token_count = part.count;
+        block.tokens = task.batch_tokens + token * product->token_pitch;
+        block.token_count = tokens.count;
         block.out = (float *)trv_frame_at(frame, product->result.address) + start;
         product->method.multiply(&block);
-        trv_result_finish(&product->result, frame, start, part.count, rows.count,
+        trv_result_finish(&product->result, frame, start, tokens.count, task.rows.count,
                           product->row_count, scratch);
     }
+}
+
+// One token reads each weight once, so packing would not pay, where the lanes can do without it.
+static bool reads_columns(const trv_product *product) {
+    return !product->is_packed && product->token_count == 1 && product->layout.dtype == TRV_F32 &&
+           product->layout.row_stride == 1;
+}
+
+static void run_columns(const void *arguments, const trv_frame *frame, size_t index,
+                        void *scratch) {
+    const product_step *step = arguments;
+    const trv_product *product = &step->product;
+    product_task task = task_of(step, frame, index);
+    size_t start = task.batch * product->row_count + task.rows.start;
+
+    trv_matmul_kernels_of(frame->runtime->isa)
+        ->columns((float *)trv_frame_at(frame, product->result.address) + start,
+                  (const float *)task.batch_tokens, (const float *)task.weights,
+                  product->layout.column_stride, task.rows.count, product->layout.depth);
+    trv_result_finish(&product->result, frame, start, 1, task.rows.count, product->row_count,
+                      scratch);
 }
 
 // A rough time for one thread, in nanoseconds: reading the weights, and multiplying.
@@ -113,39 +151,42 @@ static size_t wanted_tasks(const product_step *step, size_t thread_count) {
     return trv_round_up((size_t)TRV_MIN(time / TASK_TIME, 1e6) + 1, sharing);
 }
 
+static size_t tokens_per_block(const trv_product *product) {
+    size_t size = trv_form_row_size(product->method.form, product->layout.depth);
+    size_t fitting = TOKEN_BLOCK_SIZE / (size + 1) / TILE_TOKENS * TILE_TOKENS;
+    return TRV_MIN(TRV_MAX(fitting, FEWEST_BLOCK_TOKENS), TRV_MATMUL_MAX_TOKENS);
+}
+
 static void divide(product_step *step, size_t thread_count) {
     const trv_product *product = &step->product;
-    size_t token_size = trv_form_row_size(product->method.form, product->layout.depth);
-    size_t fitting =
-        TOKEN_BLOCK_SIZE / (token_size + 1) / FEWEST_BLOCK_TOKENS * FEWEST_BLOCK_TOKENS;
-    step->block_tokens = TRV_MIN(TRV_MAX(fitting, FEWEST_BLOCK_TOKENS), TRV_MATMUL_MAX_TOKENS);
-
     size_t tasks = trv_divide_up(wanted_tasks(step, thread_count), product->batch_count);
-    size_t token_blocks = trv_divide_up(product->token_count, step->block_tokens);
+    size_t sharing = TRV_MIN(tasks, thread_count);
+    step->block_tokens = tokens_per_block(product);
+
+    size_t row_tasks = 0;
     if (product->is_packed) {
-        // An epilogue and the tokens' way into the cache both cost less over many rows.
-        size_t most_row_tasks =
-            token_blocks > 1 ? trv_divide_up(step->group_count, 8) : step->group_count;
-        size_t row_tasks = TRV_MIN(trv_divide_up(tasks, token_blocks), most_row_tasks);
-        step->token_tasks = token_blocks;
-        step->row_tasks = token_blocks < thread_count && tasks > 1
-                              ? trv_round_up(row_tasks, thread_count)
-                              : row_tasks;
-        step->row_tasks = TRV_MIN(step->row_tasks, step->group_count);
-        return;
+        step->token_tasks = trv_divide_up(product->token_count, step->block_tokens);
+        size_t most =
+            step->token_tasks > 1 ? trv_divide_up(step->group_count, FEWEST_TASK_GROUPS) : tasks;
+        row_tasks = TRV_MIN(trv_divide_up(tasks, step->token_tasks), most);
+    } else {
+        size_t fitting =
+            reads_columns(product) ? COLUMN_TASK_GROUPS : PACKING_SIZE / (step->group_size + 1);
+        step->token_tasks = TRV_MAX(product->token_count / TOKENS_PER_PACKING, 1);
+        row_tasks = trv_divide_up(step->group_count, TRV_MAX(fitting, 1));
     }
 
-    size_t task_groups = TRV_MAX(PACKING_SIZE / (step->group_size + 1), 1);
-    step->token_tasks = TRV_MAX(product->token_count / TOKENS_PER_PACKING, 1);
-    size_t sharing = trv_divide_up(TRV_MIN(tasks, 4 * thread_count), step->token_tasks);
-    step->row_tasks = TRV_MAX(trv_divide_up(step->group_count, task_groups), sharing);
-    step->row_tasks = TRV_MIN(step->row_tasks, step->group_count);
+    // With few tasks, each thread is to get as many.
+    if (step->token_tasks * row_tasks < 8 * sharing || step->token_tasks == 1) {
+        row_tasks = step->token_tasks % sharing == 0 ? row_tasks : trv_round_up(row_tasks, sharing);
+    }
+    step->row_tasks = TRV_MIN(row_tasks, step->group_count);
 }
 
 trv_status trv_plan_product(trv_planner *planner, const char *name, const trv_product *product) {
     const trv_runtime *runtime = trv_planner_runtime(planner);
     const trv_matrix_layout *layout = &product->layout;
-    product_step step = {*product, runtime->isa};
+    product_step step = {*product};
     step.group_count = trv_divide_up(product->row_count, TRV_GROUP_ROWS);
     step.group_size = trv_packed_group_size(layout->dtype, layout->depth);
     divide(&step, trv_pool_thread_count(runtime->pool));
@@ -158,9 +199,10 @@ trv_status trv_plan_product(trv_planner *planner, const char *name, const trv_pr
     uint64_t rows = (uint64_t)product->batch_count * product->row_count;
     trv_step description = {
         .name = name,
-        .run_task = run_product,
+        .run_task = reads_columns(product) ? run_columns : run_blocks,
         .task_count = product->batch_count * step.token_tasks * step.row_tasks,
-        .scratch_size = step.packing_offset + (product->is_packed ? 0 : packing_size),
+        .scratch_size =
+            step.packing_offset + (product->is_packed || reads_columns(product) ? 0 : packing_size),
         .bytes = rows * trv_dtype_bytes(layout->dtype, layout->depth),
         .operations = 2 * rows * product->token_count * layout->depth,
     };

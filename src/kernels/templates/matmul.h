@@ -56,5 +56,6 @@ static trv_matmul_method find_method(trv_dtype dtype, size_t token_count) {
 
 const trv_matmul_kernels TRV_TIER(trv_matmul_kernels) = {
     .find_method = find_method,
+    .columns = multiply_columns,
     .dots = DOT_KERNELS,
 };

@@ -183,3 +183,33 @@ static void multiply_float_vector(const trv_matmul_block *block) {
         }
     }
 }
+
+SIMD_INLINE void add_columns(float *out, const float *token, const float *weights, ptrdiff_t pitch,
+                             size_t row_count, ptrdiff_t column_count) {
+    vf32 factors[FLOAT_STREAMS];
+    UNROLLED for (ptrdiff_t k = 0; k < column_count; k++) {
+        factors[k] = simd_splat(token[k]);
+    }
+
+    for (size_t row = 0; row < row_count; row += LANES) {
+        vf32 sum = simd_load_up_to(out + row, row_count - row);
+        UNROLLED for (ptrdiff_t k = 0; k < column_count; k++) {
+            sum =
+                fused(simd_load_up_to(weights + k * pitch + row, row_count - row), factors[k], sum);
+        }
+        simd_store_up_to(out + row, sum, row_count - row);
+    }
+}
+
+static void multiply_columns(float *out, const float *token, const float *weights, ptrdiff_t pitch,
+                             size_t row_count, size_t depth) {
+    memset(out, 0, row_count * sizeof *out);
+    size_t k = 0;
+    for (; k + FLOAT_STREAMS <= depth; k += FLOAT_STREAMS) {
+        add_columns(out, token + k, weights + (ptrdiff_t)k * pitch, pitch, row_count,
+                    FLOAT_STREAMS);
+    }
+    for (; k < depth; k++) {
+        add_columns(out, token + k, weights + (ptrdiff_t)k * pitch, pitch, row_count, 1);
+    }
+}

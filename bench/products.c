@@ -1,0 +1,142 @@
+// Matrix products through the whole compiler: large ones in GOP/s, and a tiny MLP in microseconds.
+//
+//     bench_products [THREADS]
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <trivet/trivet.h>
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+#include "tensor/tensor.h"
+
+enum {
+    ROUNDS = 15
+};
+
+// `layers` products of [tokens, depth] by [depth, rows], with a bias and a ReLU between them.
+typedef struct product {
+    const char *name;
+    trv_dtype dtype;
+    int64_t tokens;
+    int64_t depth;
+    int64_t rows;
+    bool is_constant;
+    int layers;
+} product;
+
+static const product products[] = {
+    {"f32 1024^3", TRV_F32, 1024, 1024, 1024, false, 1},
+    {"f32 1024^3, constant", TRV_F32, 1024, 1024, 1024, true, 1},
+    {"bf16 1024^3", TRV_BF16, 1024, 1024, 1024, false, 1},
+    {"f32 128x384x1536, constant", TRV_F32, 128, 384, 1536, true, 1},
+    {"f32 128^3", TRV_F32, 128, 128, 128, false, 1},
+    {"f32 8192x64x64", TRV_F32, 8192, 64, 64, false, 1},
+    {"f32 64x8192x64", TRV_F32, 64, 8192, 64, false, 1},
+    {"f32 matrix-vector 2048^2", TRV_F32, 2048, 2048, 1, false, 1},
+    {"f32 vector-matrix 2048^2", TRV_F32, 1, 2048, 2048, false, 1},
+    {"f64 512^3", TRV_F64, 512, 512, 512, false, 1},
+    {"i32 512^3", TRV_I32, 512, 512, 512, false, 1},
+    {"f32 MLP, 3 layers of 64", TRV_F32, 1, 64, 64, true, 3},
+};
+
+static void check(trv_status status) {
+    if (status) {
+        fprintf(stderr, "%s\n", trv_status_message(status));
+        exit(1);
+    }
+}
+
+static trv_tensor *filled(trv_runtime *runtime, trv_type type) {
+    trv_tensor *tensor = NULL;
+    check(trv_tensor_allocate(runtime, &type, &tensor));
+    for (size_t i = 0; i < trv_type_elements(&type); i++) {
+        trv_element_set_f64(type.dtype, tensor->data, i, (double)(i % 19) / 4 - 2);
+    }
+    return tensor;
+}
+
+static trv_function *build(trv_runtime *runtime, const product *job, trv_tensor *const *operands) {
+    trv_builder *builder = NULL;
+    check(trv_builder_create(runtime, &builder));
+    trv_value *x = trv_input(builder, "x", operands[0]->type);
+    trv_value *matrix = job->is_constant ? trv_constant(builder, operands[1])
+                                         : trv_input(builder, "matrix", operands[1]->type);
+
+    for (int layer = 0; layer < job->layers; layer++) {
+        x = trv_matmul(builder, x, matrix);
+        x = job->layers > 1 ? trv_add(builder, x, trv_constant(builder, operands[2])) : x;
+        x = layer + 1 < job->layers ? trv_relu(builder, x) : x;
+    }
+    trv_output(builder, "y", x);
+
+    trv_function *function = NULL;
+    check(trv_builder_finish(builder, &function));
+    trv_builder_release(builder);
+    return function;
+}
+
+static trv_executable *compile(trv_session *session, trv_function *function) {
+    trv_module *module = NULL;
+    trv_executable *executable = NULL;
+    check(trv_module_create(trv_session_runtime(session), &module));
+    check(trv_module_add(module, "main", function));
+    check(trv_session_compile(session, module, NULL, &executable));
+    trv_module_release(module);
+    trv_function_release(function);
+    return executable;
+}
+
+static int compare_seconds(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void measure(trv_session *session, const product *job) {
+    trv_runtime *runtime = trv_session_runtime(session);
+    trv_tensor *tensors[] = {
+        filled(runtime, TRV_TYPE(job->dtype, job->tokens, job->depth)),
+        filled(runtime, TRV_TYPE(job->dtype, job->depth, job->rows)),
+        filled(runtime, TRV_TYPE(job->dtype, job->rows)),
+        filled(runtime, TRV_TYPE(job->dtype, job->tokens, job->rows)),
+    };
+    trv_executable *executable = compile(session, build(runtime, job, tensors));
+
+    double operations = 2.0 * job->layers * (double)(job->tokens * job->depth * job->rows);
+    int repeats = (int)(5e7 / operations) + 1;
+    double seconds[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        double start = trv_clock_seconds();
+        for (int i = 0; i < repeats; i++) {
+            check(trv_executable_run(executable, tensors, job->is_constant ? 1 : 2, &tensors[3], 1,
+                                     NULL));
+        }
+        seconds[round] = (trv_clock_seconds() - start) / repeats;
+    }
+
+    qsort(seconds, ROUNDS, sizeof *seconds, compare_seconds);
+    double median = seconds[ROUNDS / 2];
+    printf("%-28s %10.2f us %7.1f GOP/s\n", job->name, median * 1e6, operations / median / 1e9);
+
+    trv_executable_release(executable);
+    for (size_t i = 0; i < TRV_COUNT_OF(tensors); i++) {
+        trv_tensor_release(tensors[i]);
+    }
+}
+
+int main(int argc, char **argv) {
+    trv_runtime_options options;
+    trv_runtime_options_init(&options);
+    options.thread_count = argc > 1 ? strtoul(argv[1], NULL, 10) : 0;
+
+    trv_runtime *runtime = NULL;
+    trv_session *session = NULL;
+    check(trv_runtime_create(&options, &runtime));
+    check(trv_session_open(runtime, NULL, &session));
+    for (size_t i = 0; i < TRV_COUNT_OF(products); i++) {
+        measure(session, &products[i]);
+    }
+
+    trv_session_release(session);
+    trv_runtime_release(runtime);
+    return 0;
+}
