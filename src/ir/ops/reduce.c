@@ -69,6 +69,28 @@ trv_value *trv_reduce(trv_builder *builder, trv_reduction reduction, trv_value *
     return trv_reshape(builder, result, dims);
 }
 
+// The number of elements that each result of a reduction covers, as a scalar.
+static trv_value *count_along(trv_builder *builder, const trv_type *type, const trv_ints *axes,
+                              trv_dtype dtype) {
+    int64_t numbers = 1;
+    trv_value *symbols = NULL;
+    for (int i = 0; i < axes->count; i++) {
+        int64_t dim = type->dims[trv_axis_of(axes->values[i], type->rank)];
+        if (trv_dim_is_symbol(dim)) {
+            trv_value *size = trv_dim_to_value(builder, dim);
+            symbols = symbols ? trv_mul(builder, symbols, size) : size;
+        } else {
+            numbers *= dim;
+        }
+    }
+
+    if (!symbols) {
+        return trv_integer(builder, dtype, numbers);
+    }
+    return trv_convert(builder, trv_mul(builder, symbols, trv_integer(builder, TRV_I64, numbers)),
+                       dtype);
+}
+
 trv_value *trv_mean(trv_builder *builder, trv_value *x, trv_ints axes, bool keep) {
     const trv_type *type = trv_value_type(x);
     trv_dtype wide = trv_dtype_computed(type->dtype);
@@ -77,12 +99,6 @@ trv_value *trv_mean(trv_builder *builder, trv_value *x, trv_ints axes, bool keep
         return NULL;
     }
 
-    trv_value *count = NULL;
-    for (int i = 0; i < axes.count; i++) {
-        trv_value *dim =
-            trv_dim_to_value(builder, type->dims[trv_axis_of(axes.values[i], type->rank)]);
-        count = count ? trv_mul(builder, count, dim) : dim;
-    }
-    trv_value *mean = count ? trv_div(builder, sum, trv_convert(builder, count, wide)) : sum;
+    trv_value *mean = trv_div(builder, sum, count_along(builder, type, &axes, wide));
     return trv_convert(builder, mean, type->dtype);
 }
