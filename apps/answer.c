@@ -2,6 +2,7 @@
 #include "answer.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -32,7 +32,7 @@ bool wants_template(void) {
 }
 
 // A value is JSON if it can be read as that, or as one of Python's constants; otherwise a string.
-static void write_value(FILE *stream, const char *value) {
+static const char *as_json(const char *value) {
     static const char *const constants[][2] = {
         {"True", "true"}, {"False", "false"}, {"None", "null"}};
     for (size_t i = 0; i < COUNT_OF(constants); i++) {
@@ -41,12 +41,9 @@ static void write_value(FILE *stream, const char *value) {
 
     json_value parsed = NULL;
     trv_status status = json_parse(value, strlen(value), &parsed);
-    if (status) {
-        json_quote(stream, value, strlen(value));
-    } else {
-        fputs(value, stream);
-    }
+    const char *json = status ? json_quote(value, strlen(value)) : value;
     trv_status_release(status);
+    return json;
 }
 
 static trv_status read_tools(void) {
@@ -60,30 +57,18 @@ static trv_status read_tools(void) {
     return TRV_OK;
 }
 
-static trv_status variables_as_json(const char **out_json) {
-    char *json = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&json, &size);
-    if (!stream) {
-        return fail_system("cannot list the template's variables");
-    }
-
-    fputc('{', stream);
+static const char *variables_as_json(void) {
+    const char *members = "";
     for (size_t i = 0; i < variables.count; i++) {
-        const char *equals = strchr(variables.items[i], '=');
+        const char *variable = variables.items[i];
+        const char *equals = strchr(variable, '=');
         if (!equals) {
-            usage_error("--var takes NAME=VALUE, found '%s'", variables.items[i]);
+            usage_error("--var takes NAME=VALUE, found '%s'", variable);
         }
-        fputs(i > 0 ? "," : "", stream);
-        json_quote(stream, variables.items[i], equals - variables.items[i]);
-        fputc(':', stream);
-        write_value(stream, equals + 1);
+        members = format_text("%s%s%s:%s", members, i > 0 ? "," : "",
+                              json_quote(variable, equals - variable), as_json(equals + 1));
     }
-    fputc('}', stream);
-
-    fclose(stream);
-    *out_json = keep(json);
-    return TRV_OK;
+    return format_text("{%s}", members);
 }
 
 trv_status create_chat(trv_model *model, trv_chat **out_chat) {
@@ -99,6 +84,6 @@ trv_status create_chat(trv_model *model, trv_chat **out_chat) {
         TRY(read_tools());
     }
 
-    TRY(variables_as_json(&options.variables));
+    options.variables = variables_as_json();
     return trv_chat_create(model, &options, out_chat);
 }

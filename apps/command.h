@@ -27,10 +27,13 @@ typedef struct command {
 } command;
 
 extern const command bench_command;
+extern const command chat_command;
 extern const command devices_command;
 extern const command generate_command;
 extern const command inspect_command;
+extern const command list_command;
 extern const command perplexity_command;
+extern const command pull_command;
 extern const command tokenize_command;
 
 #endif

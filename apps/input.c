@@ -3,6 +3,7 @@
 
 #include <iconv.h>
 #include <pwd.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

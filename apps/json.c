@@ -61,8 +61,8 @@ const char *json_source(json_value value) {
     return trv_writer_string(&writer).data;
 }
 
-void json_quote(FILE *stream, const char *text, size_t size) {
+const char *json_quote(const char *text, size_t size) {
     trv_writer writer = {&kept_allocator};
     trv_json_quote(&writer, (trv_string){text, size}, false);
-    fputs(trv_writer_string(&writer).data, stream);
+    return trv_writer_string(&writer).data;
 }

@@ -5,8 +5,6 @@
 #ifndef TRIVET_APPS_JSON_H
 #define TRIVET_APPS_JSON_H
 
-#include <stdio.h>
-
 #include <trivet/status.h>
 
 typedef const struct trv_json *json_value;
@@ -29,7 +27,7 @@ const char *json_text(json_value value);
 // The value, written compactly.
 const char *json_source(json_value value);
 
-// Writes a string in quotes. Bytes that are not UTF-8 become U+FFFD.
-void json_quote(FILE *stream, const char *text, size_t size);
+// A string in quotes. Bytes that are not UTF-8 become U+FFFD.
+const char *json_quote(const char *text, size_t size);
 
 #endif

@@ -7,11 +7,14 @@
 
 // In the order of the help.
 static const command *const commands[] = {
+    &chat_command,       //
     &generate_command,   //
     &tokenize_command,   //
     &perplexity_command, //
     &inspect_command,    //
     &bench_command,      //
+    &pull_command,       //
+    &list_command,       //
     &devices_command,    //
 };
 

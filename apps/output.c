@@ -3,9 +3,12 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "json.h"
+#include "report.h"
 
 static bool json_wanted;
 static size_t depth;
@@ -23,7 +26,7 @@ bool wants_json(void) {
 static void start_value(const char *key) {
     fputs(needs_comma ? ", " : "", stdout);
     if (key) {
-        json_quote(stdout, key, strlen(key));
+        fputs(json_quote(key, strlen(key)), stdout);
         fputs(": ", stdout);
     }
     needs_comma = true;
@@ -44,7 +47,7 @@ void put_close(char bracket) {
 void put_bytes(const char *key, const char *text, size_t size) {
     start_value(key);
     if (text) {
-        json_quote(stdout, text, size);
+        fputs(json_quote(text, size), stdout);
     } else {
         fputs("null", stdout);
     }
@@ -80,4 +83,21 @@ void put_tokens(const char *key, const int32_t *tokens, size_t count) {
         printf("%" PRId32, tokens[i]);
     }
     put_close(']');
+}
+
+trv_status save_text(const char *path, const char *text) {
+    const char *partial = format_text("%s.%ld.partial", path, (long)getpid());
+    FILE *file = fopen(partial, "wb");
+    if (!file) {
+        return fail_system("cannot write %s", path);
+    }
+
+    bool written = fputs(text, file) >= 0;
+    if (fclose(file) == 0 && written && rename(partial, path) == 0) {
+        return TRV_OK;
+    }
+
+    trv_status status = fail_system("cannot write %s", path);
+    unlink(partial);
+    return status;
 }

@@ -1,6 +1,7 @@
 // `trivet bench`: a language model's speed on random tokens, through the generation loop that
 // `generate` uses. Times are wall-clock, and include greedy sampling.
 #include <math.h>
+#include <stdio.h>
 
 #include <trivet/generation.h>
 

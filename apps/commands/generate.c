@@ -1,4 +1,5 @@
 // `trivet generate`: one answer, or several candidates, to one prompt.
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

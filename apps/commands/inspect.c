@@ -1,5 +1,6 @@
 // `trivet inspect`: what a model is, and what it takes to run.
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "command.h"
 #include "device.h"

@@ -3,6 +3,7 @@
 // A text longer than the context is cut into windows that overlap by one token, so that every token
 // but the first is scored exactly once.
 #include <math.h>
+#include <stdio.h>
 
 #include "command.h"
 #include "device.h"

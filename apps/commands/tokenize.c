@@ -1,5 +1,6 @@
 // `trivet tokenize`: the ids that a model's own tokenizer gives for a text.
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "command.h"
 #include "device.h"
@@ -28,7 +29,7 @@ static trv_status print_pieces(const trv_tokenizer *tokenizer, token_list tokens
             put_bytes(NULL, bytes, size);
         } else {
             printf("%" PRId32 "\t", tokens.items[i]);
-            json_quote(stdout, bytes, size);
+            fputs(json_quote(bytes, size), stdout);
             putchar('\n');
         }
     }
