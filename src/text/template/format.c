@@ -203,7 +203,7 @@ static jinja_value take_brace_argument(jinja_state *state, reader *in, const jin
                                        const jinja_dict *keywords, size_t *used) {
     jinja_text name = take_until(in, "!:}");
     uint64_t index = name.size == 0 ? (*used)++ : 0;
-    jinja_value value = trv_parse_u64(jinja_bytes(name), &index) == name.size
+    jinja_value value = name.size == 0 || trv_parse_u64(jinja_bytes(name), &index) == name.size
                             ? numbered_argument(state, positional, index)
                             : named_argument(state, keywords, name);
 
