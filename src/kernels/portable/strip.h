@@ -1,4 +1,5 @@
 // The operations on strips of templates/strip.h, in the 16-byte vectors that every processor has.
+// Three of them have no good form in C, and use the architecture's baseline instructions.
 #ifndef TRV_KERNELS_PORTABLE_STRIP_H
 #define TRV_KERNELS_PORTABLE_STRIP_H
 
@@ -8,46 +9,64 @@
 
 #define UNROLLED_IF_TUNED NOT_UNROLLED
 
-#if defined(__x86_64__)
-#define KEEP_IN_REGISTER(vector) __asm__ volatile("" : "+x"(vector))
-#else
-#define KEEP_IN_REGISTER(vector) (void)(vector)
-#endif
+#if defined(__aarch64__)
+#include <arm_neon.h>
 
-SIMD_INLINE vf32 fused_lanes(vf32 a, vf32 b, vf32 c) {
+#define KEEP_IN_REGISTER(vector) __asm__ volatile("" : : "w"(vector))
+
+SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c) {
+    return vfmaq_f32(c, a, b);
+}
+
+SIMD_INLINE vf32 load_f16(const uint16_t *from) {
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+}
+
+SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
+    int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+    return vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b));
+}
+
+#else
+#include <emmintrin.h>
+
+#define KEEP_IN_REGISTER(vector) __asm__ volatile("" : : "x"(vector))
+
+static __attribute__((noinline, cold)) vf32 fused_lanes(vf32 a, vf32 b, vf32 c) {
     return (vf32){fmaf(a[0], b[0], c[0]), fmaf(a[1], b[1], c[1]), fmaf(a[2], b[2], c[2]),
                   fmaf(a[3], b[3], c[3])};
 }
 
-#if defined(__x86_64__)
 // SSE2 has no fused instruction, and fmaf is a slow call. In f64 the product is exact, and rounding
 // the sum twice goes wrong only if the first lands halfway between two floats, or below the normal
 // ones.
 static __attribute__((noinline)) vf32 fused_through_f64(vf32 a, vf32 b, vf32 c) {
-    typedef double vf64 __attribute__((vector_size(8 * LANES)));
-    typedef uint64_t vu64 __attribute__((vector_size(8 * LANES)));
+    __m128d low = _mm_cvtps_pd(a) * _mm_cvtps_pd(b) + _mm_cvtps_pd(c);
+    __m128d high = _mm_cvtps_pd(_mm_movehl_ps(a, a)) * _mm_cvtps_pd(_mm_movehl_ps(b, b)) +
+                   _mm_cvtps_pd(_mm_movehl_ps(c, c));
+    vf32 rounded = _mm_movelh_ps(_mm_cvtpd_ps(low), _mm_cvtpd_ps(high));
 
-    vf64 sum = __builtin_convertvector(a, vf64) * __builtin_convertvector(b, vf64) +
-               __builtin_convertvector(c, vf64);
-    vf32 rounded = __builtin_convertvector(sum, vf32);
-
-    vi32 is_halfway = (__builtin_convertvector((vu64)sum, vu32) & 0x1FFFFFFF) == 0x10000000;
+    vu32 last_bits = (vu32)_mm_shuffle_ps((vf32)low, (vf32)high, _MM_SHUFFLE(2, 0, 2, 0));
+    vi32 is_halfway = (last_bits & 0x1FFFFFFF) == 0x10000000;
     vi32 is_tiny = (simd_abs(rounded) <= 0x1p-126F) & (rounded != 0);
-    bool is_doubtful = __builtin_ia32_movmskps((vf32)(is_halfway | is_tiny));
-    return is_doubtful ? fused_lanes(a, b, c) : rounded;
+    return _mm_movemask_ps((vf32)(is_halfway | is_tiny)) ? fused_lanes(a, b, c) : rounded;
 }
-#endif
 
 SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c) {
-#if defined(__x86_64__)
     return fused_through_f64(a, b, c);
-#else
-    return fused_lanes(a, b, c);
-#endif
 }
 
+SIMD_INLINE vf32 load_f16(const uint16_t *from) {
+    return simd_load_f16(from);
+}
+
+SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
+    return (vi32)_mm_madd_epi16((__m128i)a, (__m128i)b);
+}
+#endif
+
 SIMD_INLINE vf32 low_f16(vu32 pairs) {
-    return simd_load_f16((const uint16_t[]){pairs[0], pairs[1], pairs[2], pairs[3]});
+    return load_f16((const uint16_t[]){pairs[0], pairs[1], pairs[2], pairs[3]});
 }
 
 SIMD_INLINE vf32 load_bf16(const uint16_t *from) {
@@ -61,15 +80,6 @@ SIMD_INLINE vu16 signed_pairs(vu32 weights, vu32 codes) {
 SIMD_INLINE vu16 unsigned_pairs(vu32 weights, vu32 codes) {
     vu16 pairs = (vu16)weights;
     return (pairs & 0xFF) * even_bytes(codes) + (pairs >> 8) * odd_bytes(codes);
-}
-
-SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
-#if defined(__x86_64__)
-    return __builtin_ia32_pmaddwd128((vi16)a, (vi16)b);
-#else
-    vi32 even = ((vi32)((vu32)a << 16) >> 16) * ((vi32)((vu32)b << 16) >> 16);
-    return even + ((vi32)a >> 16) * ((vi32)b >> 16);
-#endif
 }
 
 // Floats next to 1.5 * 2^23 are 1 apart, so adding that rounds, and leaves the integer's low bits.

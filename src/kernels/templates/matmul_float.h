@@ -18,7 +18,7 @@ SIMD_INLINE vf32 load_weights(trv_dtype dtype, const uint8_t *group, size_t k, s
     if (dtype == TRV_F32) {
         return simd_load(from);
     }
-    return dtype == TRV_F16 ? simd_load_f16(from) : load_bf16(from);
+    return dtype == TRV_F16 ? load_f16(from) : load_bf16(from);
 }
 
 // A group times a few tokens. On the way it prefetches `ahead_step` bytes for each k.

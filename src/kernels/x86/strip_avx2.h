@@ -13,6 +13,10 @@ SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
+SIMD_INLINE vf32 load_f16(const uint16_t *from) {
+    return simd_load_f16(from);
+}
+
 SIMD_INLINE vf32 load_bf16(const uint16_t *from) {
     return (vf32)((vu32)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from)) << 16);
 }
