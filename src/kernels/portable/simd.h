@@ -8,8 +8,16 @@
 #include "kernels/templates/lanes.h"
 #include "tensor/half.h"
 
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
 SIMD_INLINE vf32 simd_fma(vf32 a, vf32 b, vf32 c) {
+#if defined(__aarch64__)
+    return vfmaq_f32(c, a, b);
+#else
     return a * b + c;
+#endif
 }
 
 SIMD_INLINE vf32 simd_select(vi32 mask, vf32 if_set, vf32 if_clear) {
@@ -58,11 +66,15 @@ SIMD_INLINE vf32 simd_load_i8(const int8_t *in) {
 
 // Moved to a float's places, a half's bits stand for its value times 2^-112.
 SIMD_INLINE vf32 simd_load_f16(const uint16_t *in) {
+#if defined(__aarch64__)
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(in)));
+#else
     vi32 half = {in[0], in[1], in[2], in[3]};
     vi32 magnitude = half & 0x7FFF;
     vi32 finite = (vi32)((vf32)(magnitude << 13) * 0x1p112F);
     vi32 special = ((magnitude >= 0x7C00) & 0x7F800000) | ((magnitude > 0x7C00) & 0x400000);
     return simd_with_sign((vf32)(finite | special), (vf32)((vu32)half << 16));
+#endif
 }
 
 SIMD_INLINE void simd_store_f16(uint16_t *out, vf32 x) {
