@@ -5,7 +5,8 @@
 // The order of each sum is fixed by the weights' type. It depends neither on the tier, nor on the
 // number of tokens, nor on how the output is divided into blocks.
 //
-// Float weights meet f32 activations, with one fused multiply-add for each k, in ascending order.
+// Float weights meet f32 activations, with one multiply-add for each k, in ascending order. It is
+// fused, except in x86's portable tier, where that would take ten times as long.
 //
 // Quantized weights meet activations that are rounded to int8 in parts of 32:
 //

@@ -132,9 +132,11 @@ static void expect_f64_product(kernel_trial *trial, const product *p, const floa
     }
 }
 
+// The tiers must give the same bits, but for floats on x86, where the portable one cannot fuse.
 static void check_each_type(void (*run)(kernel_trial *, const void *), size_t trials) {
     FOR_EACH_WEIGHT_TYPE(dtype) {
-        check_kernel(&(kernel_check){trv_dtype_name(dtype), run, &dtype, trials});
+        check_kernel(&(kernel_check){trv_dtype_name(dtype), run, &dtype, trials,
+                                     .tolerance = is_quantized(dtype) ? 0 : 1e-5});
     }
 }
 

@@ -1,5 +1,5 @@
 // The operations on strips of templates/strip.h, in the 16-byte vectors that every processor has.
-// Three of them have no good form in C, and use the architecture's baseline instructions.
+// Two of them have no good form in C, and use the architecture's baseline instructions.
 #ifndef TRV_KERNELS_PORTABLE_STRIP_H
 #define TRV_KERNELS_PORTABLE_STRIP_H
 
@@ -10,16 +10,10 @@
 #define UNROLLED_IF_TUNED NOT_UNROLLED
 
 #if defined(__aarch64__)
-#include <arm_neon.h>
-
 #define KEEP_IN_REGISTER(vector) __asm__ volatile("" : : "w"(vector))
 
 SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c) {
-    return vfmaq_f32(c, a, b);
-}
-
-SIMD_INLINE vf32 load_f16(const uint16_t *from) {
-    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+    return simd_fma(a, b, c);
 }
 
 SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
@@ -56,17 +50,13 @@ SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c) {
     return fused_through_f64(a, b, c);
 }
 
-SIMD_INLINE vf32 load_f16(const uint16_t *from) {
-    return simd_load_f16(from);
-}
-
 SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
     return (vi32)_mm_madd_epi16((__m128i)a, (__m128i)b);
 }
 #endif
 
 SIMD_INLINE vf32 low_f16(vu32 pairs) {
-    return load_f16((const uint16_t[]){pairs[0], pairs[1], pairs[2], pairs[3]});
+    return simd_load_f16((const uint16_t[]){pairs[0], pairs[1], pairs[2], pairs[3]});
 }
 
 SIMD_INLINE vf32 load_bf16(const uint16_t *from) {

@@ -18,7 +18,7 @@ SIMD_INLINE vf32 load_weights(trv_dtype dtype, const uint8_t *group, size_t k, s
     if (dtype == TRV_F32) {
         return simd_load(from);
     }
-    return dtype == TRV_F16 ? load_f16(from) : load_bf16(from);
+    return dtype == TRV_F16 ? simd_load_f16(from) : load_bf16(from);
 }
 
 // A group times a few tokens. On the way it prefetches `ahead_step` bytes for each k.
@@ -49,7 +49,7 @@ SIMD_INLINE void multiply_float_tile(trv_dtype dtype, size_t token_count, float_
             vf32 x = (vf32)broadcast(tokens[token] + k);
             UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
                 vf32 weights = load_weights(dtype, tile->weights, k, strip);
-                sums[token][strip] = fused(weights, x, sums[token][strip]);
+                sums[token][strip] = simd_fma(weights, x, sums[token][strip]);
             }
         }
     }
@@ -98,7 +98,7 @@ SIMD_INLINE void multiply_float_streams(trv_dtype dtype, const trv_matmul_block 
             prefetch((uintptr_t)groups[stream] + ahead, 1);
             UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
                 vf32 weights = load_weights(dtype, groups[stream], k, strip);
-                sums[stream][strip] = fused(weights, x, sums[stream][strip]);
+                sums[stream][strip] = simd_fma(weights, x, sums[stream][strip]);
             }
         }
     }
@@ -194,8 +194,8 @@ SIMD_INLINE void add_columns(float *out, const float *token, const float *weight
     for (size_t row = 0; row < row_count; row += LANES) {
         vf32 sum = simd_load_up_to(out + row, row_count - row);
         UNROLLED for (ptrdiff_t k = 0; k < column_count; k++) {
-            sum =
-                fused(simd_load_up_to(weights + k * pitch + row, row_count - row), factors[k], sum);
+            sum = simd_fma(simd_load_up_to(weights + k * pitch + row, row_count - row), factors[k],
+                           sum);
         }
         simd_store_up_to(out + row, sum, row_count - row);
     }

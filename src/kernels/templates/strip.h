@@ -19,7 +19,6 @@ typedef int16_t vi16 __attribute__((vector_size(4 * LANES)));
 // a * b + c, rounded once on every tier.
 SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c);
 
-SIMD_INLINE vf32 load_f16(const uint16_t *from);
 SIMD_INLINE vf32 load_bf16(const uint16_t *from);
 
 // The f16 in the low half of each lane.

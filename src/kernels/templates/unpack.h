@@ -115,7 +115,7 @@ SIMD_INLINE vf32 read_half(packed_strip strip, unsigned which) {
     }
     const uint16_t *halves =
         (const uint16_t *)(strip.block + TRV_GROUP_ROWS * traits->scale_offset);
-    return load_f16(halves + strip.index * LANES);
+    return simd_load_f16(halves + strip.index * LANES);
 }
 
 // weight = scale * code + offset

@@ -10,11 +10,7 @@
 #define UNROLLED_IF_TUNED UNROLLED
 
 SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c) {
-    return _mm256_fmadd_ps(a, b, c);
-}
-
-SIMD_INLINE vf32 load_f16(const uint16_t *from) {
-    return simd_load_f16(from);
+    return simd_fma(a, b, c);
 }
 
 SIMD_INLINE vf32 load_bf16(const uint16_t *from) {
