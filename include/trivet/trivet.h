@@ -15,6 +15,7 @@
 #include <trivet/indexing.h>
 #include <trivet/layers.h>
 #include <trivet/linear_algebra.h>
+#include <trivet/load.h>
 #include <trivet/model.h>
 #include <trivet/npy.h>
 #include <trivet/ops.h>

@@ -1,0 +1,139 @@
+// Recognises the format of a module, and keeps what its reader shares with the others.
+#include "import/import.h"
+
+#include "ir/ops/attributes.h"
+#include "ir/shape.h"
+
+trv_status trv_import_note_unsupported(trv_import *import, const char *kind, trv_string name) {
+    uintptr_t ignored = 0;
+    if (trv_map_get(&import->noted, name, &ignored)) {
+        return TRV_OK;
+    }
+    trv_writer entry = {&import->arena.allocator};
+    trv_write_format(&entry, "%s %.*s", kind, TRV_SHOW(name));
+    TRV_TRY(trv_writer_status(&entry));
+    TRV_TRY(trv_map_put(&import->noted, name, 0));
+    return TRV_ARRAY_PUSH(&import->arena.allocator, &import->unsupported, entry.bytes.items);
+}
+
+trv_status trv_import_check_support(const trv_import *import) {
+    if (import->unsupported.count == 0) {
+        return TRV_OK;
+    }
+    trv_writer list = {&import->arena.allocator};
+    for (size_t i = 0; i < import->unsupported.count; i++) {
+        trv_write_format(&list, "%s%s", i > 0 ? ", " : "", import->unsupported.items[i]);
+        if (import->options.found_unsupported) {
+            import->options.found_unsupported(import->options.user, import->unsupported.items[i]);
+        }
+    }
+    TRV_TRY(trv_writer_status(&list));
+    return trv_fail(TRV_UNSUPPORTED, "not supported: %s", list.bytes.items);
+}
+
+trv_custom_op *trv_import_find_custom_op(const trv_import *import, trv_string name) {
+    for (size_t i = 0; i < import->options.custom_op_count; i++) {
+        if (trv_string_is(name, import->options.custom_ops[i]->options.name)) {
+            return import->options.custom_ops[i];
+        }
+    }
+    return NULL;
+}
+
+trv_value *trv_import_main_input(const trv_import *import, trv_builder *builder, const char *name,
+                                 trv_type declared, size_t index) {
+    const trv_type *given =
+        index < import->options.input_type_count ? &import->options.input_types[index] : NULL;
+    trv_type type = declared;
+    if (given && given->dtype != TRV_DTYPE_NONE) {
+        type.storage = given->storage;
+        if (given->dtype != type.dtype || !trv_type_merge_dims(&type, given)) {
+            return trv_builder_fail(builder, "input %zu: expected %s, found %s", index,
+                                    TRV_SHOW_TYPE(&declared), TRV_SHOW_TYPE(given));
+        }
+    }
+    for (int axis = 0; axis < type.rank; axis++) {
+        if (trv_dim_is_symbol(type.dims[axis])) {
+            type.dims[axis] = trv_builder_symbol(builder);
+        }
+    }
+    return trv_input(builder, name, type);
+}
+
+void trv_load_options_init(trv_load_options *options) {
+    if (options) {
+        *options = (trv_load_options){.size = sizeof *options};
+    }
+}
+
+static trv_status check_options(const trv_load_options *options) {
+    TRV_REQUIRE(options->custom_ops || options->custom_op_count == 0, TRV_INVALID_ARGUMENT,
+                "custom_ops is NULL");
+    TRV_REQUIRE(options->input_types || options->input_type_count == 0, TRV_INVALID_ARGUMENT,
+                "input_types is NULL");
+    for (size_t i = 0; i < options->custom_op_count; i++) {
+        TRV_REQUIRE(options->custom_ops[i], TRV_INVALID_ARGUMENT, "custom op %zu is NULL", i);
+    }
+    for (size_t i = 0; i < options->input_type_count; i++) {
+        const trv_type *type = &options->input_types[i];
+        TRV_TRY(type->dtype ? trv_annotate(trv_type_check(type), "input type %zu", i) : TRV_OK);
+    }
+    return TRV_OK;
+}
+
+// A serialized jax.export holds MLIR bytecode somewhere inside a flatbuffer.
+static trv_status read_any_format(trv_import *import, trv_module *module) {
+    trv_string bytecode = trv_string_of("ML\xEFR");
+    trv_string start = trv_string_slice(import->bytes, 0, 16);
+    bool is_binary = start.size > 0 && memchr(start.data, '\0', start.size);
+    if (trv_string_find(is_binary ? import->bytes : start, bytecode, 0) != SIZE_MAX) {
+        return trv_fail(TRV_UNSUPPORTED,
+                        "this is MLIR bytecode, and Trivet reads text: save what "
+                        "jax.jit(f).lower(x).as_text() or jax.export's mlir_module() gives, or run "
+                        "stablehlo-translate --deserialize");
+    }
+    TRV_REQUIRE(!is_binary, TRV_INVALID_DATA, "expected StableHLO text, found a binary file");
+    return trv_import_stablehlo(import, module);
+}
+
+trv_status trv_module_parse(trv_runtime *runtime, const void *data, size_t size,
+                            const trv_load_options *options, trv_module **out_module) {
+    TRV_REQUIRE_ARGUMENT(out_module);
+    *out_module = NULL;
+    TRV_REQUIRE_ARGUMENT(runtime);
+    TRV_REQUIRE(data || size == 0, TRV_INVALID_ARGUMENT, "%s: data is NULL", __func__);
+
+    trv_import import = {.runtime = runtime, .bytes = {data ? data : "", size}};
+    trv_load_options_init(&import.options);
+    TRV_TRY(trv_options_copy(&import.options, options));
+    TRV_TRY(check_options(&import.options));
+
+    trv_module *module = NULL;
+    TRV_TRY(trv_module_create(runtime, &module));
+    trv_arena_init(&import.arena, &runtime->allocator);
+    import.noted = (trv_map){&import.arena.allocator};
+    trv_status status = read_any_format(&import, module);
+    trv_arena_clear(&import.arena);
+
+    if (status) {
+        trv_module_release(module);
+        return status;
+    }
+    *out_module = module;
+    return TRV_OK;
+}
+
+trv_status trv_module_load(trv_runtime *runtime, const char *path, const trv_load_options *options,
+                           trv_module **out_module) {
+    TRV_REQUIRE_ARGUMENT(out_module);
+    *out_module = NULL;
+    TRV_REQUIRE_ARGUMENT(runtime);
+    TRV_REQUIRE_ARGUMENT(path);
+
+    trv_file *file = NULL;
+    TRV_TRY(trv_file_open(&runtime->allocator, path, &file));
+    trv_status status =
+        trv_module_parse(runtime, file->bytes.data, file->bytes.size, options, out_module);
+    trv_file_release(file);
+    return trv_annotate(status, "%s", path);
+}
