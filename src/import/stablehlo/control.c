@@ -1,0 +1,173 @@
+// Calls, loops, branches and tuples, and what means nothing on one device.
+#include "import/stablehlo/translation.h"
+
+static void call(trv_site *site, const char *names) {
+    trv_site_inline(site, trv_site_callee(site, names), site->builder, site->inputs,
+                    site->input_count, site->outputs, site->output_count);
+}
+
+static void translate_call(trv_site *site) {
+    call(site, "callee|$0");
+}
+
+// An op of CHLO that was wrapped for export needs no decomposition.
+static void translate_composite(trv_site *site) {
+    trv_string name = trv_mlir_find_text(&site->op->attributes, "$0|name");
+    const trv_translation *direct = trv_site_find_translation(site, name);
+    if (direct && trv_string_starts_with(name, "chlo.")) {
+        trv_site_apply(site, direct);
+    } else {
+        call(site, "decomposition");
+    }
+}
+
+static bool keeps_count(trv_site *site) {
+    if (site->output_count != site->input_count) {
+        trv_builder_fail(site->builder, "expected %zu results, found %zu", site->input_count,
+                         site->output_count);
+    }
+    return !trv_builder_failed(site->builder);
+}
+
+static void translate_while(trv_site *site) {
+    if (keeps_count(site)) {
+        trv_builder *condition = trv_site_region(site, trv_site_body(site, 0), site->inputs, site->input_count);
+        trv_builder *body = trv_site_region(site, trv_site_body(site, 1), site->inputs, site->input_count);
+        trv_while(site->builder, condition, body, site->inputs, site->input_count, site->outputs);
+    }
+}
+
+static void branch(trv_site *site, trv_value *index) {
+    size_t count = site->op->regions.count;
+    trv_builder **branches = trv_builder_allocate(site->builder, count, sizeof *branches);
+    for (size_t i = 0; branches && i < count; i++) {
+        branches[i] = trv_site_region(site, trv_site_body(site, i), NULL, 0);
+    }
+    trv_case(site->builder, index, branches, count, site->outputs, site->output_count);
+}
+
+static void translate_case(trv_site *site) {
+    branch(site, site->inputs[0]);
+}
+
+static void translate_if(trv_site *site) {
+    trv_value *first = trv_integer(site->builder, TRV_I32, 0);
+    trv_value *second = trv_integer(site->builder, TRV_I32, 1);
+    branch(site, trv_select(site->builder, site->inputs[0], first, second));
+}
+
+static void translate_identity(trv_site *site) {
+    for (size_t i = 0; keeps_count(site) && i < site->output_count; i++) {
+        site->outputs[i] = site->inputs[i];
+    }
+}
+
+static void translate_tuple_element(trv_site *site) {
+    const trv_mlir_types *types = &site->op->operand_types;
+    trv_ints index = trv_site_ints(site, "index|$0");
+    if (types->count != 1 || types->items->leaf_count != site->input_count || index.count != 1 ||
+        (uint64_t)index.values[0] >= types->items->member_count) {
+        trv_builder_fail(site->builder, "expected a tuple and the index of one of its members");
+        return;
+    }
+    for (int64_t i = 0; i < index.values[0]; i++) {
+        site->inputs += types->items->members[i].leaf_count;
+    }
+    site->input_count = types->items->members[index.values[0]].leaf_count;
+    translate_identity(site);
+}
+
+// A collective whose groups name no other device gives back what it is given.
+static void translate_collective(trv_site *site) {
+    trv_ints devices = trv_site_ints(site, "replica_groups|source_target_pairs");
+    trv_ints zeros = trv_ints_repeat(0, devices.count);
+    bool sends = devices.count > 0 || !trv_string_is(site->op->name, "stablehlo.collective_permute");
+    if (!trv_ints_equal(&devices, &zeros)) {
+        trv_builder_check(site->builder, trv_fail(TRV_UNSUPPORTED, "it needs several devices"));
+    }
+    translate_identity(site);
+    for (size_t i = 0; !sends && i < site->output_count; i++) {
+        site->outputs[i] = trv_full(site->builder, *trv_value_type(site->outputs[i]), 0);
+    }
+}
+
+static void translate_device_id(trv_site *site) {
+    site->outputs[0] = trv_integer(site->builder, TRV_U32, 0);
+}
+
+typedef TRV_ARRAY(trv_attribute) attribute_array;
+
+// Numbers and strings, those in dictionaries such as backend_config included.
+static trv_status collect_attributes(const trv_allocator *arena, const trv_mlir_attributes *from,
+                                     attribute_array *to) {
+    for (size_t i = 0; i < from->count; i++) {
+        const trv_mlir_attribute *source = &from->items[i];
+        trv_attribute attribute = {trv_string_copy(arena, source->name)};
+        TRV_TRY(TRV_ALLOCATED(attribute.name));
+
+        if (source->kind == TRV_MLIR_INTEGER) {
+            attribute.integer = source->integer;
+            attribute.real = (double)source->integer;
+        } else if (source->kind == TRV_MLIR_REAL) {
+            attribute.real = source->real;
+        } else if (source->kind == TRV_MLIR_TEXT && attribute.name[0] != '$' &&
+                   !trv_string_is(source->name, "call_target_name")) {
+            attribute.text = trv_string_copy(arena, source->text);
+            TRV_TRY(TRV_ALLOCATED(attribute.text));
+        } else {
+            TRV_TRY(source->kind == TRV_MLIR_DICTIONARY ? collect_attributes(arena, &source->items, to) : TRV_OK);
+            continue;
+        }
+        TRV_TRY(TRV_ARRAY_PUSH(arena, to, attribute));
+    }
+    return TRV_OK;
+}
+
+// With symbolic shapes, the last operands are the results' shapes. The op's own rule replaces them.
+static void translate_custom_call(trv_site *site) {
+    trv_string name = trv_string_slice(site->op->name, 1, SIZE_MAX);
+    size_t shape_count = (size_t)trv_site_ints(site, "indices_of_shape_operands").count;
+    size_t input_count = site->input_count - (shape_count <= site->input_count ? shape_count : 0);
+    attribute_array attributes = {0};
+
+    trv_builder_check(site->builder, collect_attributes(&site->import->arena.allocator, &site->op->attributes, &attributes));
+    trv_custom(site->builder, trv_import_find_custom_op(site->import, name), attributes.items,
+               attributes.count, site->inputs, input_count, site->outputs, site->output_count);
+}
+
+#define ANY TRV_AT_LEAST(0)
+
+const trv_translation trv_custom_call_translation = {"", ANY, ANY, 0, translate_custom_call};
+
+// A token has no tensors: effects keep their order without it.
+const trv_translation trv_control_translations[] = {
+    {"func.call", ANY, ANY, 0, translate_call},
+    {"stablehlo.case", 1, ANY, TRV_AT_LEAST(1), translate_case},
+    {"stablehlo.composite", ANY, ANY, 0, translate_composite},
+    {"stablehlo.get_tuple_element", ANY, ANY, 0, translate_tuple_element},
+    {"stablehlo.if", 1, ANY, 2, translate_if},
+    {"stablehlo.optimization_barrier", ANY, ANY, 0, translate_identity},
+    {"stablehlo.tuple", ANY, ANY, 0, translate_identity},
+    {"stablehlo.while", ANY, ANY, 2, translate_while},
+    {"stablehlo.after_all", 0, 0, 0, translate_identity},
+    {"stablehlo.create_token", 0, 0, 0, translate_identity},
+
+    {"stablehlo.all_gather", ANY, ANY, 0, translate_collective},
+    {"stablehlo.all_reduce", ANY, ANY, 1, translate_collective},
+    {"stablehlo.all_to_all", ANY, ANY, 0, translate_collective},
+    {"stablehlo.collective_broadcast", 1, 1, 0, translate_collective},
+    {"stablehlo.collective_permute", 1, 1, 0, translate_collective},
+    {"stablehlo.reduce_scatter", 1, 1, 1, translate_collective},
+    {"stablehlo.partition_id", 0, 1, 0, translate_device_id},
+    {"stablehlo.replica_id", 0, 1, 0, translate_device_id},
+
+    {"sdy.reshard", 1, 1, 0, translate_identity},
+    {"sdy.sharding_constraint", 1, 1, 0, translate_identity},
+    {"@annotate_device_placement", 1, 1, 0, translate_identity},
+    {"@LayoutConstraint", 1, 1, 0, translate_identity},
+    {"@Sharding", 1, 1, 0, translate_identity},
+    {"@SPMDFullToShardShape", 1, 1, 0, translate_identity},
+    {"@SPMDShardToFullShape", 1, 1, 0, translate_identity},
+    {"@xla.sdy.FuncResultSharding", ANY, ANY, 0, translate_identity},
+    {NULL},
+};
