@@ -65,4 +65,8 @@
 // The indices that an einsum may loop over because a fill value is not the semiring's zero.
 #define TRV_LIMIT_EINSUM_FILL_TERMS (INT64_C(1) << 36)
 
+// The ops and values of an imported module once its calls are inlined. Calls that double at each
+// level would otherwise fill any memory.
+#define TRV_LIMIT_IMPORTED_OPS (1 << 23)
+
 #endif
