@@ -69,4 +69,7 @@
 // level would otherwise fill any memory.
 #define TRV_LIMIT_IMPORTED_OPS (1 << 23)
 
+// The values that one scatter or reduction combines at once.
+#define TRV_LIMIT_REGION_OPERANDS 64
+
 #endif

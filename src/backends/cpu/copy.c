@@ -149,14 +149,10 @@ static int64_t cut_by(int64_t padding, int64_t step) {
     return padding < 0 ? (int64_t)trv_divide_up(-padding, step) : 0;
 }
 
-trv_status trv_lower_pad(trv_planner *planner, const trv_node *node) {
-    const trv_pad_attributes *attributes = node->attributes;
-    trv_view to = trv_view_dense((trv_address){0}, &node->outputs[0].type);
-    trv_view fill = {trv_plan_view(planner, node->inputs[1]).address, to.type};
-    TRV_TRY(trv_plan_output(planner, node->outputs, &to.address));
-    TRV_TRY(add_copy(planner, "fill", &to, &fill, (copy_step){0}));
+trv_status trv_plan_pad(trv_planner *planner, trv_view to, trv_view from, trv_address fill,
+                        const trv_pad_attributes *attributes) {
+    TRV_TRY(add_copy(planner, "fill", &to, &(trv_view){fill, to.type}, (copy_step){0}));
 
-    trv_view from = trv_plan_view(planner, node->inputs[0]);
     for (int axis = 0; axis < from.type.rank; axis++) {
         int64_t step = attributes->interior.values[axis] + 1;
         int64_t first = cut_by(attributes->low.values[axis], step);
@@ -169,4 +165,25 @@ trv_status trv_lower_pad(trv_planner *planner, const trv_node *node) {
         trv_view_narrow(&to, axis, attributes->low.values[axis] + first * step, count, step);
     }
     return add_copy(planner, "pad", &to, &from, (copy_step){0});
+}
+
+trv_status trv_lower_pad(trv_planner *planner, const trv_node *node) {
+    trv_view to = trv_view_dense((trv_address){0}, &node->outputs[0].type);
+    trv_view from = trv_plan_view(planner, node->inputs[0]);
+    trv_address fill = trv_plan_view(planner, node->inputs[1]).address;
+    TRV_TRY(trv_plan_output(planner, node->outputs, &to.address));
+    return trv_plan_pad(planner, to, from, fill, node->attributes);
+}
+
+trv_status trv_plan_transposed_output(trv_planner *planner, const trv_value *value,
+                                      trv_address transposed, const trv_ints *order) {
+    trv_view to = trv_view_dense((trv_address){0}, &value->type);
+    trv_view moved = trv_view_transpose(&to, order);
+    trv_view dense = trv_view_dense(transposed, &moved.type);
+    trv_view from = {transposed, value->type};
+    for (int axis = 0; axis < order->count; axis++) {
+        from.strides[order->values[axis]] = dense.strides[axis];
+    }
+    TRV_TRY(trv_plan_output(planner, value, &to.address));
+    return trv_plan_copy(planner, &to, &from);
 }

@@ -9,6 +9,7 @@
 #define TRV_BACKENDS_CPU_PLANNER_H
 
 #include "backends/cpu/view.h"
+#include "ir/ops/attributes.h"
 
 typedef struct trv_planner trv_planner;
 
@@ -70,6 +71,14 @@ TRV_MUST_USE trv_status trv_plan_step(trv_planner *planner, trv_step step, const
 // Adds a threaded step that copies between two views of one type.
 TRV_MUST_USE trv_status trv_plan_copy(trv_planner *planner, const trv_view *to,
                                       const trv_view *from);
+
+// Adds the steps that fill `to` with the scalar at `fill`, and put `from` in its padded places.
+TRV_MUST_USE trv_status trv_plan_pad(trv_planner *planner, trv_view to, trv_view from,
+                                     trv_address fill, const trv_pad_attributes *attributes);
+
+// Copies a result from where its transpose by `order` lies dense.
+TRV_MUST_USE trv_status trv_plan_transposed_output(trv_planner *planner, const trv_value *value,
+                                                   trv_address transposed, const trv_ints *order);
 
 // Adds a threaded step that converts `count` dense elements between plain types.
 TRV_MUST_USE trv_status trv_plan_convert(trv_planner *planner, trv_address to, trv_dtype to_dtype,

@@ -65,6 +65,14 @@ TRV_MUST_USE trv_status trv_expect_combining_region(const trv_node *node);
 trv_value **trv_join_operands(trv_builder *builder, trv_value *const *first, trv_value *middle,
                               trv_value *const *second, size_t count);
 
+// Whether a region is made of elementwise ops on scalars, so that it can run on arrays instead.
+bool trv_region_can_lift(const trv_function *region);
+
+// Builds such a region on `inputs`, which are scalars or have equal dimensions. Gives what each of
+// its values has become, by id, or NULL after an error.
+trv_value **trv_region_lift(trv_builder *builder, const trv_function *region,
+                            trv_value *const *inputs);
+
 // For a float, a signed integer whose order is the float's total order. Others stay as they are.
 trv_value *trv_total_order_key(trv_builder *builder, trv_value *x);
 
