@@ -34,6 +34,7 @@ extern const command inspect_command;
 extern const command list_command;
 extern const command perplexity_command;
 extern const command pull_command;
+extern const command run_command;
 extern const command tokenize_command;
 
 #endif

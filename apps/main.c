@@ -11,6 +11,7 @@ static const command *const commands[] = {
     &generate_command,   //
     &tokenize_command,   //
     &perplexity_command, //
+    &run_command,        //
     &inspect_command,    //
     &bench_command,      //
     &pull_command,       //
@@ -53,7 +54,7 @@ static const command *find_command(const char *name) {
     usage_error("unknown command '%s'", name);
 }
 
-static trv_status run_command(const command *chosen, char *const *arguments, size_t count) {
+static trv_status start_command(const command *chosen, char *const *arguments, size_t count) {
     const option *tables[MOST_OPTION_TABLES + 2] = {0};
     size_t table_count = 0;
     for (; table_count < MOST_OPTION_TABLES && chosen->options[table_count]; table_count++) {
@@ -83,12 +84,12 @@ static trv_status dispatch(char *const *arguments, size_t count) {
         return TRV_OK;
     }
     if (strcmp(first, "help") != 0 && strcmp(first, "--help") != 0 && strcmp(first, "-h") != 0) {
-        return run_command(find_command(first), arguments + 1, count - 1);
+        return start_command(find_command(first), arguments + 1, count - 1);
     }
 
     if (count > 1) {
         wants_help = true;
-        return run_command(find_command(arguments[1]), NULL, 0);
+        return start_command(find_command(arguments[1]), NULL, 0);
     }
     print_overview(stdout);
     return TRV_OK;

@@ -7,6 +7,7 @@
 
 #include "command.h"
 #include "device.h"
+#include "graph_model.h"
 #include "hub/hub.h"
 #include "language_model.h"
 #include "output.h"
@@ -15,7 +16,7 @@
 static size_t prompt_size = 512;
 static size_t decode_size = 128;
 static size_t depth;
-static size_t repetitions = 3;
+static size_t repetitions = NOT_GIVEN;
 static size_t candidate_count = 1;
 
 static const option bench_options[] = {
@@ -24,7 +25,8 @@ static const option bench_options[] = {
     {'n', "decode-tokens", "N", "Tokens to decode; 0 skips it (default: 128)",
      .count = &decode_size, .most = 1e9},
     {'d', "depth", "N", "Tokens already in the context (default: 0)", .count = &depth, .most = 1e9},
-    {'r', "repetitions", "N", "Timed runs, after one to warm up (default: 3)",
+    {'r', "repetitions", "N",
+     "Timed runs, after one to warm up (default: 3, or a second for a graph)",
      .count = &repetitions, .least = 1, .most = 1e6},
     {0, "candidates", "N", "Decode N sequences as one batch, and count all of their tokens",
      .count = &candidate_count, .least = 1, .most = 1024},
@@ -168,6 +170,10 @@ static trv_status bench_language_model(language_model *loaded, void *user) {
 }
 
 static trv_status run(text_list operands) {
+    if (is_graph_file(operands.items[0])) {
+        return bench_graph(operands.items[0], repetitions);
+    }
+    repetitions = repetitions == NOT_GIVEN ? 3 : repetitions;
     return with_language_model(operands.items[0], WITH_TOKENS_ONLY, bench_language_model, NULL);
 }
 
@@ -178,7 +184,7 @@ const command bench_command = {
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct --quant q8_0 -p 512 -n 128",
     .least_operands = 1,
     .most_operands = 1,
-    .options = {bench_options, model_options, runtime_options, device_options, hub_options,
-                output_options},
+    .options = {bench_options, model_options, graph_options, runtime_options, device_options,
+                hub_options, output_options},
     .run = run,
 };

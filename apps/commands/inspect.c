@@ -4,14 +4,17 @@
 
 #include "command.h"
 #include "device.h"
+#include "graph_model.h"
 #include "hub/hub.h"
 #include "language_model.h"
 #include "output.h"
 
 static bool show_graph;
+static bool show_plan;
 
 static const option inspect_options[] = {
     {0, "graph", NULL, "List the compiled graph", .flag = &show_graph},
+    {0, "plan", NULL, "List the kernels and the memory of a graph's run", .flag = &show_plan},
     {0},
 };
 
@@ -117,6 +120,9 @@ static trv_status inspect_language_model(language_model *loaded, void *user) {
 }
 
 static trv_status run(text_list operands) {
+    if (is_graph_file(operands.items[0])) {
+        return inspect_graph(operands.items[0], show_graph, show_plan);
+    }
     return with_language_model(operands.items[0], WITH_TEXT, inspect_language_model, NULL);
 }
 
@@ -127,7 +133,7 @@ const command inspect_command = {
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct",
     .least_operands = 1,
     .most_operands = 1,
-    .options = {inspect_options, model_options, runtime_options, device_options, hub_options,
-                output_options},
+    .options = {inspect_options, model_options, graph_options, runtime_options, device_options,
+                hub_options, output_options},
     .run = run,
 };

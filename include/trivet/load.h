@@ -14,8 +14,9 @@ typedef struct trv_load_options {
     trv_custom_op *const *custom_ops;
     size_t custom_op_count;
 
-    // Types for the first inputs of the main function, to make one sparse or to fix a dimension that
-    // the module leaves open. They must agree with the module's. TRV_DTYPE_NONE changes nothing.
+    // Types for the first inputs of the main function, to make one sparse or to fix a dimension
+    // that the module leaves open. They must agree with the module's. TRV_DTYPE_NONE changes
+    // nothing.
     const trv_type *input_types;
     size_t input_type_count;
 

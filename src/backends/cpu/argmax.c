@@ -1,5 +1,5 @@
-// Argmax and argmin, from vector kernels: reduce each row, compare it with its extreme, and find the
-// first match. A row that matches nowhere has NaN as its extreme, and is compared with itself.
+// Argmax and argmin, from vector kernels: reduce each row, compare it with its extreme, and find
+// the first match. A row that matches nowhere has NaN as its extreme, and is compared with itself.
 #include "backends/cpu/lowering.h"
 #include "base/arithmetic.h"
 #include "ir/ops/regions.h"
@@ -34,11 +34,13 @@ typedef struct argmax_step {
 } argmax_step;
 
 // The first place that equals `repeated` or, if that is NULL, is NaN. Without one, the length.
-static size_t search_row(const argmax_step *self, const char *row, const void *repeated, tiles *work) {
+static size_t search_row(const argmax_step *self, const char *row, const void *repeated,
+                         tiles *work) {
     for (size_t start = 0; start < self->length; start += TILE) {
         size_t count = TRV_MIN(TILE, self->length - start);
         const char *part = row + start * self->element_size;
-        (repeated ? self->equal : self->differ)(work->searched, part, repeated ? repeated : part, NULL, count);
+        (repeated ? self->equal : self->differ)(work->searched, part, repeated ? repeated : part,
+                                                NULL, count);
         const char *match = memchr(work->searched, 1, count);
         if (match) {
             return start + (size_t)(match - work->searched);
@@ -48,8 +50,8 @@ static size_t search_row(const argmax_step *self, const char *row, const void *r
 }
 
 // Several short rows, or one long one.
-static void find_in_rows(const argmax_step *self, const trv_frame *frame, size_t first, size_t count,
-                         tiles *work) {
+static void find_in_rows(const argmax_step *self, const trv_frame *frame, size_t first,
+                         size_t count, tiles *work) {
     size_t row_size = self->length * self->element_size;
     size_t width = TRV_MIN(self->length, TILE);
     const char *rows = (const char *)trv_frame_at(frame, self->input) + first * row_size;
@@ -66,7 +68,8 @@ static void find_in_rows(const argmax_step *self, const trv_frame *frame, size_t
         if (place == self->length) {
             place = search_row(self, rows + i * row_size, NULL, work);
         }
-        trv_element_set_i64(self->result_dtype, trv_frame_at(frame, self->result), first + i, (int64_t)place);
+        trv_element_set_i64(self->result_dtype, trv_frame_at(frame, self->result), first + i,
+                            (int64_t)place);
     }
 }
 
@@ -103,7 +106,8 @@ trv_status trv_lower_argmax(trv_planner *planner, const trv_node *node) {
     trv_isa isa = trv_planner_runtime(planner)->isa;
     trv_dtype dtype = trv_dtype_computed(type->dtype);
     argmax_step self = {
-        .reduce = trv_find_reduce_kernel(isa, argmax->least ? TRV_ELEMENTWISE_MIN : TRV_ELEMENTWISE_MAX, dtype),
+        .reduce = trv_find_reduce_kernel(
+            isa, argmax->least ? TRV_ELEMENTWISE_MIN : TRV_ELEMENTWISE_MAX, dtype),
         .repeat = trv_find_copy_kernel(isa, trv_dtype_size(dtype)),
         .equal = trv_find_map_kernel(isa, TRV_ELEMENTWISE_EQUAL, dtype),
         .differ = trv_find_map_kernel(isa, TRV_ELEMENTWISE_NOT_EQUAL, dtype),
@@ -116,7 +120,11 @@ trv_status trv_lower_argmax(trv_planner *planner, const trv_node *node) {
     TRV_TRY(plan_rows(planner, node->inputs[0], argmax->axis, &self.input));
     TRV_TRY(trv_plan_output(planner, node->outputs, &self.result));
 
-    trv_step step = {argmax->least ? "argmin" : "argmax", run_argmax, trv_divide_up(self.rows, self.task_rows),
-                     .scratch_size = sizeof(tiles), .bytes = trv_type_bytes(type), .operations = trv_type_elements(type)};
+    trv_step step = {argmax->least ? "argmin" : "argmax",
+                     run_argmax,
+                     trv_divide_up(self.rows, self.task_rows),
+                     .scratch_size = sizeof(tiles),
+                     .bytes = trv_type_bytes(type),
+                     .operations = trv_type_elements(type)};
     return trv_plan_step(planner, step, &self, sizeof self);
 }

@@ -13,12 +13,14 @@ static void add_lifted_body(trv_builder *builder, const trv_region_use *region, 
     trv_value **inputs = trv_builder_allocate(builder, body->input_count, sizeof *inputs);
     for (size_t i = 0; inputs && i < body->input_count; i++) {
         trv_type type = body->inputs[i]->type;
-        inputs[i] = trv_input(builder, NULL, i < region->argument_count ? TRV_TYPE(type.dtype, width) : type);
+        inputs[i] = trv_input(builder, NULL,
+                              i < region->argument_count ? TRV_TYPE(type.dtype, width) : type);
     }
 
     trv_value **values = trv_region_lift(builder, body, inputs);
     for (size_t i = 0; values && i < body->output_count; i++) {
-        trv_output(builder, NULL, trv_broadcast_to(builder, values[body->outputs[i]->id], TRV_INTS(width)));
+        trv_output(builder, NULL,
+                   trv_broadcast_to(builder, values[body->outputs[i]->id], TRV_INTS(width)));
     }
 }
 
@@ -70,7 +72,8 @@ void trv_lanes_begin(const trv_lanes *lanes, const trv_frame *frame, void *scrat
     const trv_function *function = lanes->plan->function;
     void **pointers = scratch;
     for (size_t i = 0; i < lanes->argument_count; i++) {
-        *pointers++ = memset(trv_lanes_tile(lanes, scratch, i), 0, trv_type_bytes(&function->inputs[i]->type));
+        *pointers++ = memset(trv_lanes_tile(lanes, scratch, i), 0,
+                             trv_type_bytes(&function->inputs[i]->type));
     }
     for (size_t i = lanes->argument_count; i < function->input_count; i++) {
         *pointers++ = trv_frame_at(frame, lanes->captures[i - lanes->argument_count]);
@@ -83,7 +86,8 @@ void trv_lanes_begin(const trv_lanes *lanes, const trv_frame *frame, void *scrat
 // Only a step with an effect can fail, and the shape rules allow none here.
 void trv_lanes_run(const trv_lanes *lanes, void *scratch) {
     void **pointers = scratch;
-    trv_status_release(trv_plan_run(lanes->plan, pointers, pointers + lanes->plan->function->input_count,
+    trv_status_release(trv_plan_run(lanes->plan, pointers,
+                                    pointers + lanes->plan->function->input_count,
                                     (char *)scratch + lanes->memory_offset, NULL));
 }
 
@@ -129,12 +133,13 @@ static void combine_by_region(const trv_combiner *self, void *scratch, char *con
         size_t value = i < self->count ? i : i - self->count;
         char *operand = i < self->count ? first[value] : second[value];
         pointers[i] = count == self->width ? operand
-                                           : memcpy(trv_lanes_tile(&self->lanes, scratch, i), operand,
-                                                    count * self->sizes[value]);
+                                           : memcpy(trv_lanes_tile(&self->lanes, scratch, i),
+                                                    operand, count * self->sizes[value]);
     }
     trv_lanes_run(&self->lanes, scratch);
     for (size_t i = 0; i < self->count; i++) {
-        memcpy(out[i], trv_lanes_tile(&self->lanes, scratch, 2 * self->count + i), count * self->sizes[i]);
+        memcpy(out[i], trv_lanes_tile(&self->lanes, scratch, 2 * self->count + i),
+               count * self->sizes[i]);
     }
 }
 

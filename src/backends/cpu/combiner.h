@@ -1,8 +1,8 @@
 // Running a region over scalars on many elements at once.
 //
 // A region of elementwise ops is rebuilt on arrays of `width` lanes and planned like any function,
-// so it costs a few vector kernels for each run. Any other region has one lane. A combiner is such a
-// region, or a single kernel in its place.
+// so it costs a few vector kernels for each run. Any other region has one lane. A combiner is such
+// a region, or a single kernel in its place.
 #ifndef TRV_BACKENDS_CPU_COMBINER_H
 #define TRV_BACKENDS_CPU_COMBINER_H
 

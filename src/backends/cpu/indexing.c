@@ -1,7 +1,7 @@
 // Gather and scatter: a window of the operand for each index vector.
 //
-// Both work on a block of positions at a time, whose windows' offsets they find first. A window with
-// long rows is then moved row by row. For others, the loop over the block is the inner one.
+// Both work on a block of positions at a time, whose windows' offsets they find first. A window
+// with long rows is then moved row by row. For others, the loop over the block is the inner one.
 #include "backends/cpu/combiner.h"
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/odometer.h"
@@ -63,7 +63,8 @@ static trv_status plan_indexing(trv_planner *planner, const roles *role, const t
         int64_t axis = role->indexed->values[i];
         int window_axis = trv_ints_find(&covered, axis);
         int64_t size = window_axis < 0 ? 1 : out->other_window.type.dims[window_axis];
-        out->axes[i] = (indexed_axis){operand->type.dims[axis] - size, operand->strides[axis], size > 1 ? window_axis : -1};
+        out->axes[i] = (indexed_axis){operand->type.dims[axis] - size, operand->strides[axis],
+                                      size > 1 ? window_axis : -1};
     }
 
     trv_ints order = trv_other_axes(indices->type.rank, &TRV_INTS(role->vector_axis), NULL);
@@ -89,7 +90,8 @@ static inline int64_t read_index(trv_dtype dtype, const void *indices, size_t pl
     if (dtype == TRV_I32) {
         return ((const int32_t *)indices)[place];
     }
-    int64_t index = dtype == TRV_I64 ? ((const int64_t *)indices)[place] : trv_element_get_i64(dtype, indices, place);
+    int64_t index = dtype == TRV_I64 ? ((const int64_t *)indices)[place]
+                                     : trv_element_get_i64(dtype, indices, place);
     return dtype == TRV_U64 && index < 0 ? INT64_MAX : index;
 }
 
@@ -120,8 +122,8 @@ static void start_block(const trv_walk *walk, size_t first, size_t count, block 
     }
 }
 
-#define MOVE_ELEMENTS(type)                                       \
-    for (size_t i = 0; i < count; i++) {                          \
+#define MOVE_ELEMENTS(type)                                                  \
+    for (size_t i = 0; i < count; i++) {                                     \
         ((type *)to)[to_offsets[i]] = ((const type *)from)[from_offsets[i]]; \
     }
 
@@ -168,19 +170,23 @@ static void gather_block(const trv_walk *window, const block *starts, char *to, 
     if (row < LONG_ROW && starts->count >= LONG_ROW) {
         trv_odometer place = trv_odometer_at(window->dims, window->rank, first);
         for (size_t k = 0; k < count; k++, trv_odometer_next(&place)) {
-            move_elements(to + trv_odometer_offset(&place, window->to_strides) * size, starts->other,
+            move_elements(to + trv_odometer_offset(&place, window->to_strides) * size,
+                          starts->other,
                           from + trv_odometer_offset(&place, window->from_strides) * size,
                           starts->operand, starts->count, window->element_size);
         }
         return;
     }
 
-    bool is_one_run = row == count && row == window->count && window->from_strides[window->rank - 1] == 1;
+    bool is_one_run =
+        row == count && row == window->count && window->from_strides[window->rank - 1] == 1;
     for (size_t i = 0; i < starts->count; i++) {
         if (is_one_run) {
-            memcpy(to + starts->other[i] * size, from + starts->operand[i] * size, row * window->element_size);
+            memcpy(to + starts->other[i] * size, from + starts->operand[i] * size,
+                   row * window->element_size);
         } else {
-            trv_walk_copy(window, to + starts->other[i] * size, from + starts->operand[i] * size, first, count);
+            trv_walk_copy(window, to + starts->other[i] * size, from + starts->operand[i] * size,
+                          first, count);
         }
     }
 }
@@ -203,8 +209,9 @@ static void run_gather(const void *arguments, const trv_frame *frame, size_t tas
 
 trv_status trv_lower_gather(trv_planner *planner, const trv_node *node) {
     const trv_gather_axes *axes = node->attributes;
-    roles role = {&axes->offset_dims, &axes->collapsed_slice_dims, &axes->operand_batching_dims,
-                  &axes->start_indices_batching_dims, &axes->start_index_map, axes->index_vector_dim};
+    roles role = {&axes->offset_dims,           &axes->collapsed_slice_dims,
+                  &axes->operand_batching_dims, &axes->start_indices_batching_dims,
+                  &axes->start_index_map,       axes->index_vector_dim};
     trv_view operand = trv_plan_view(planner, node->inputs[0]);
     trv_view result = trv_view_dense((trv_address){0}, &node->outputs->type);
     gather_step self;
@@ -220,13 +227,14 @@ trv_status trv_lower_gather(trv_planner *planner, const trv_node *node) {
     self.task_positions = TASK_ELEMENTS / self.task_elements;
     self.window_parts = trv_divide_up(self.window.count, self.task_elements);
 
-    trv_step step = {"gather", run_gather, self.window_parts * trv_divide_up(positions, self.task_positions),
+    trv_step step = {"gather", run_gather,
+                     self.window_parts * trv_divide_up(positions, self.task_positions),
                      .scratch_size = sizeof(block), .bytes = 2 * trv_type_bytes(&result.type)};
     return trv_plan_step(planner, step, &self, sizeof self);
 }
 
-// Windows that have no extent along an indexed axis are the same or disjoint. Each task then looks at
-// every index and applies those that start in its own share of the operand, so the order at each
+// Windows that have no extent along an indexed axis are the same or disjoint. Each task then looks
+// at every index and applies those that start in its own share of the operand, so the order at each
 // element is that of the indices, whatever the number of tasks.
 typedef struct scatter_step {
     indexing indexing;
@@ -251,7 +259,8 @@ static void find_inside(const scatter_step *step, const void *indices, size_t fi
         size_t offset = (size_t)starts->operand[i];
         bool fits = true;
         for (size_t k = 0; k < axis_count; k++) {
-            uint64_t index = (uint64_t)read_index(self->index_dtype, indices, (first + i) * axis_count + k);
+            uint64_t index =
+                (uint64_t)read_index(self->index_dtype, indices, (first + i) * axis_count + k);
             fits &= index <= (uint64_t)self->axes[k].highest;
             offset += index * (size_t)self->axes[k].stride;
         }
@@ -262,15 +271,17 @@ static void find_inside(const scatter_step *step, const void *indices, size_t fi
     starts->count = kept;
 }
 
-#define ADD_ELEMENTS(type)                                                            \
-    for (size_t i = 0; i < starts->count; i++) {                                      \
+#define ADD_ELEMENTS(type)                                                          \
+    for (size_t i = 0; i < starts->count; i++) {                                    \
         ((type *)to)[starts->operand[i]] += ((const type *)from)[starts->other[i]]; \
     }
 
 // For the commonest scatters of single elements, in place of a kernel call for each.
-static bool scatter_elements(const scatter_step *self, const block *starts, void *to, const void *from) {
+static bool scatter_elements(const scatter_step *self, const block *starts, void *to,
+                             const void *from) {
     if (self->combiner.op == TRV_COMBINER_REPLACE) {
-        move_elements(to, starts->operand, from, starts->other, starts->count, self->combiner.sizes[0]);
+        move_elements(to, starts->operand, from, starts->other, starts->count,
+                      self->combiner.sizes[0]);
     } else if (self->combiner.op == TRV_OP_ADD && self->dtype == TRV_F32) {
         ADD_ELEMENTS(float)
     } else if (self->combiner.op == TRV_OP_ADD && self->dtype == TRV_I32) {
@@ -288,10 +299,13 @@ static void scatter_row(const scatter_step *self, const trv_frame *frame, ptrdif
     char *updates[TRV_LIMIT_REGION_OPERANDS];
     for (size_t done = 0; done < count; done += combiner->width) {
         for (size_t i = 0; i < combiner->count; i++) {
-            results[i] = (char *)trv_frame_at(frame, self->results[i]) + ((size_t)to + done) * combiner->sizes[i];
-            updates[i] = (char *)trv_frame_at(frame, self->updates[i]) + ((size_t)from + done) * combiner->sizes[i];
+            results[i] = (char *)trv_frame_at(frame, self->results[i]) +
+                         ((size_t)to + done) * combiner->sizes[i];
+            updates[i] = (char *)trv_frame_at(frame, self->updates[i]) +
+                         ((size_t)from + done) * combiner->sizes[i];
         }
-        trv_combine(combiner, scratch, results, results, updates, TRV_MIN(combiner->width, count - done));
+        trv_combine(combiner, scratch, results, results, updates,
+                    TRV_MIN(combiner->width, count - done));
     }
 }
 
@@ -303,10 +317,13 @@ static void scatter_block(const scatter_step *self, const trv_frame *frame, cons
     do {
         ptrdiff_t to = trv_odometer_offset(&place, window->to_strides);
         ptrdiff_t from = trv_odometer_offset(&place, window->from_strides);
-        bool is_done = row == 1 && scatter_elements(self, starts, (char *)trv_frame_at(frame, *self->results) + to * size,
-                                                    (char *)trv_frame_at(frame, *self->updates) + from * size);
+        bool is_done =
+            row == 1 &&
+            scatter_elements(self, starts, (char *)trv_frame_at(frame, *self->results) + to * size,
+                             (char *)trv_frame_at(frame, *self->updates) + from * size);
         for (size_t i = 0; !is_done && i < starts->count; i++) {
-            scatter_row(self, frame, to + starts->operand[i], from + starts->other[i], row, scratch);
+            scatter_row(self, frame, to + starts->operand[i], from + starts->other[i], row,
+                        scratch);
         }
     } while (trv_odometer_next(&place));
 }
@@ -349,7 +366,8 @@ static void run_scatter(const void *arguments, const trv_frame *frame, size_t ta
         if (self->may_overlap) {
             scatter_clipped(self, frame, first, starts, scratch);
         } else {
-            start_block(&where->positions, first, TRV_MIN(BLOCK, where->positions.count - first), starts);
+            start_block(&where->positions, first, TRV_MIN(BLOCK, where->positions.count - first),
+                        starts);
             find_inside(self, trv_frame_at(frame, where->indices), first, task, starts);
             scatter_block(self, frame, &self->window, starts, scratch);
         }
@@ -374,8 +392,11 @@ static trv_status plan_updates(trv_planner *planner, const trv_node *node, const
 }
 
 static trv_status add_scatter(trv_planner *planner, const trv_node *node, scatter_step *self) {
-    trv_op op = node->region_count > 0 ? TRV_OP_COUNT : ((const trv_scatter_attributes *)node->attributes)->combiner;
-    self->window = trv_walk_between(self->isa, &self->indexing.operand_window, &self->indexing.other_window);
+    trv_op op = node->region_count > 0
+                    ? TRV_OP_COUNT
+                    : ((const trv_scatter_attributes *)node->attributes)->combiner;
+    self->window =
+        trv_walk_between(self->isa, &self->indexing.operand_window, &self->indexing.other_window);
     size_t row = self->window.dims[self->window.rank - 1];
     TRV_TRY(trv_plan_combiner(planner, node, op, row, &self->combiner));
     for (int k = 0; k < self->indexing.axis_count; k++) {
@@ -383,18 +404,25 @@ static trv_status add_scatter(trv_planner *planner, const trv_node *node, scatte
     }
 
     size_t work = self->indexing.positions.count * self->window.count;
-    size_t tasks = self->may_overlap || row < 2 * LONG_ROW ? 1 : TRV_MIN(trv_divide_up(work, 4 * TASK_ELEMENTS), trv_runtime_thread_count(trv_planner_runtime(planner)));
+    size_t tasks = self->may_overlap || row < 2 * LONG_ROW
+                       ? 1
+                       : TRV_MIN(trv_divide_up(work, 4 * TASK_ELEMENTS),
+                                 trv_runtime_thread_count(trv_planner_runtime(planner)));
     self->share = trv_divide_up(trv_type_elements(&node->outputs->type), tasks);
-    trv_step step = {trv_ops[node->op].name, run_scatter, tasks,
+    trv_step step = {trv_ops[node->op].name,
+                     run_scatter,
+                     tasks,
                      .scratch_size = self->combiner.scratch_size + sizeof(block),
-                     .bytes = 3 * work * self->combiner.sizes[0], .operations = work};
+                     .bytes = 3 * work * self->combiner.sizes[0],
+                     .operations = work};
     return trv_plan_step(planner, step, self, sizeof *self);
 }
 
 trv_status trv_lower_scatter(trv_planner *planner, const trv_node *node) {
     const trv_scatter_axes *axes = &((const trv_scatter_attributes *)node->attributes)->axes;
     size_t count = node->output_count;
-    scatter_step self = {.dtype = node->outputs->type.dtype, .isa = trv_planner_runtime(planner)->isa};
+    scatter_step self = {.dtype = node->outputs->type.dtype,
+                         .isa = trv_planner_runtime(planner)->isa};
     TRV_TRY(TRV_NEW(&trv_planner_arena(planner)->allocator, self.results, 2 * count));
     self.updates = self.results + count;
     for (size_t i = 0; i < count; i++) {
@@ -406,9 +434,14 @@ trv_status trv_lower_scatter(trv_planner *planner, const trv_node *node) {
 
     trv_view updates = {0};
     TRV_TRY(plan_updates(planner, node, &axes->update_window_dims, self.updates, &updates));
-    trv_ints window = trv_ints_range(updates.type.rank - axes->update_window_dims.count, updates.type.rank);
-    roles role = {&window, &axes->inserted_window_dims, &axes->input_batching_dims,
-                  &axes->scatter_indices_batching_dims, &axes->scatter_dims_to_operand_dims, axes->index_vector_dim};
+    trv_ints window =
+        trv_ints_range(updates.type.rank - axes->update_window_dims.count, updates.type.rank);
+    roles role = {&window,
+                  &axes->inserted_window_dims,
+                  &axes->input_batching_dims,
+                  &axes->scatter_indices_batching_dims,
+                  &axes->scatter_dims_to_operand_dims,
+                  axes->index_vector_dim};
     trv_view operand = trv_view_dense(self.results[0], &node->outputs->type);
     TRV_TRY(plan_indexing(planner, &role, &operand, node->inputs[count], &updates, &self.indexing));
     return add_scatter(planner, node, &self);

@@ -1,5 +1,5 @@
-// Cholesky and LU factorization and triangular solves, in place, as operations on rows. A task takes
-// whole matrices or, in a solve, a strip of the right-hand side's columns.
+// Cholesky and LU factorization and triangular solves, in place, as operations on rows. A task
+// takes whole matrices or, in a solve, a strip of the right-hand side's columns.
 #include <math.h>
 
 #include "backends/cpu/lowering.h"
@@ -47,7 +47,8 @@ static void set(const matrix *x, size_t row, size_t column, double value) {
     trv_element_set_f64(x->dtype, at(x, row, column), 0, value);
 }
 
-// Makes U = L^T in the upper triangle, a row at a time: U[i] = (A[i] - sum of U[k][i] U[k]) / U[i][i].
+// Makes U = L^T in the upper triangle, a row at a time: U[i] = (A[i] - sum of U[k][i] U[k]) /
+// U[i][i].
 static bool factor_upper(const matrix *x) {
     size_t size = x->rows;
     for (size_t i = 0; i < size; i++) {
@@ -144,7 +145,8 @@ static void lu(const matrix_step *step, const matrix *x, const trv_frame *frame,
     }
 }
 
-static void run_matrices(const void *arguments, const trv_frame *frame, size_t task, void *scratch) {
+static void run_matrices(const void *arguments, const trv_frame *frame, size_t task,
+                         void *scratch) {
     (void)scratch;
     const matrix_step *step = arguments;
     size_t end = TRV_MIN((task + 1) * step->task_jobs, step->job_count);
@@ -158,7 +160,8 @@ static void run_matrices(const void *arguments, const trv_frame *frame, size_t t
 
 static trv_status add_step(trv_planner *planner, const trv_node *node, matrix_step self) {
     const trv_type *type = &node->outputs->type;
-    const trv_elimination_kernels *kernels = trv_elimination_kernels_of(trv_planner_runtime(planner)->isa);
+    const trv_elimination_kernels *kernels =
+        trv_elimination_kernels_of(trv_planner_runtime(planner)->isa);
     self.shape = (matrix){type->dtype == TRV_F32 ? &kernels->f32 : &kernels->f64, type->dtype,
                           type->dims[type->rank - 2], type->dims[type->rank - 1]};
     self.strips = self.process == solve ? trv_divide_up(self.shape.columns, STRIP_COLUMNS) : 1;
@@ -166,8 +169,9 @@ static trv_status add_step(trv_planner *planner, const trv_node *node, matrix_st
 
     double operations = (double)trv_type_elements(type) * (double)self.shape.rows;
     self.task_jobs = 1 + (size_t)(TASK_OPERATIONS * (double)self.job_count / operations);
-    trv_step step = {trv_ops[node->op].name, run_matrices, trv_divide_up(self.job_count, self.task_jobs),
-                     .bytes = 2 * trv_type_bytes(type), .operations = (uint64_t)fmin(operations, 1e18)};
+    trv_step step = {
+        trv_ops[node->op].name, run_matrices, trv_divide_up(self.job_count, self.task_jobs),
+        .bytes = 2 * trv_type_bytes(type), .operations = (uint64_t)fmin(operations, 1e18)};
     return trv_plan_step(planner, step, &self, sizeof self);
 }
 

@@ -30,19 +30,19 @@
     X(DOT, dot)                                   \
     X(LINEAR, linear)                             \
     X(EMBEDDING, embedding)                       \
-    X(GATHER, gather) \
-    X(SCATTER, scatter) \
-    X(SCATTER_WITH, scatter_with) \
-    X(REDUCE_WITH, reduce_with) \
-    X(REDUCE_WINDOW, reduce_window) \
-    X(REDUCE_WINDOW_WITH, reduce_window_with) \
-    X(SORT, sort) \
-    X(SORT_WITH, sort_with) \
-    X(TOP_K, top_k) \
-    X(ARGMAX, argmax) \
-    X(CHOLESKY, cholesky) \
-    X(TRIANGULAR_SOLVE, triangular_solve) \
-    X(LU, lu) \
+    X(GATHER, gather)                             \
+    X(SCATTER, scatter)                           \
+    X(SCATTER_WITH, scatter_with)                 \
+    X(REDUCE_WITH, reduce_with)                   \
+    X(REDUCE_WINDOW, reduce_window)               \
+    X(REDUCE_WINDOW_WITH, reduce_window_with)     \
+    X(SORT, sort)                                 \
+    X(SORT_WITH, sort_with)                       \
+    X(TOP_K, top_k)                               \
+    X(ARGMAX, argmax)                             \
+    X(CHOLESKY, cholesky)                         \
+    X(TRIANGULAR_SOLVE, triangular_solve)         \
+    X(LU, lu)                                     \
     X(WHILE, while)                               \
     X(CASE, case)                                 \
     X(CUSTOM, custom)

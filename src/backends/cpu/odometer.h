@@ -31,7 +31,8 @@ static inline bool trv_odometer_next(trv_odometer *odometer) {
     return false;
 }
 
-static inline ptrdiff_t trv_odometer_offset(const trv_odometer *odometer, const ptrdiff_t *strides) {
+static inline ptrdiff_t trv_odometer_offset(const trv_odometer *odometer,
+                                            const ptrdiff_t *strides) {
     ptrdiff_t offset = 0;
     for (int axis = 0; axis < odometer->rank; axis++) {
         offset += (ptrdiff_t)odometer->index[axis] * strides[axis];

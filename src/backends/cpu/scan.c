@@ -13,15 +13,15 @@ enum {
 
 typedef void sum_loop(void *first, ptrdiff_t step, size_t count);
 
-#define DEFINE_SUM(name, type)                                \
+#define DEFINE_SUM(name, type)                                    \
     static void name(void *first, ptrdiff_t step, size_t count) { \
-        type *element = first;                                \
-        type sum = *element;                                  \
-        for (size_t i = 1; i < count; i++) {                  \
-            element += step;                                  \
-            sum += *element;                                  \
-            *element = sum;                                   \
-        }                                                     \
+        type *element = first;                                    \
+        type sum = *element;                                      \
+        for (size_t i = 1; i < count; i++) {                      \
+            element += step;                                      \
+            sum += *element;                                      \
+            *element = sum;                                       \
+        }                                                         \
     }
 
 DEFINE_SUM(sum_f32, float)
@@ -70,7 +70,8 @@ static void scan_strip(const scan_step *self, const trv_frame *frame, size_t job
             before[i] = row[i];
             row[i] += step * combiner->sizes[i];
         }
-        trv_combine(combiner, scratch, row, self->reverse ? row : before, self->reverse ? before : row, width);
+        trv_combine(combiner, scratch, row, self->reverse ? row : before,
+                    self->reverse ? before : row, width);
     }
 }
 
@@ -88,10 +89,14 @@ static trv_status add_scan(trv_planner *planner, const trv_node *node, trv_op op
     TRV_TRY(trv_plan_combiner(planner, node, op, self.columns, &self.combiner));
     self.strips = trv_divide_up(self.columns, self.combiner.width);
     self.job_count = trv_type_elements(type) / (self.length * self.columns) * self.strips;
-    self.task_jobs = trv_divide_up(TASK_ELEMENTS, self.length * TRV_MIN(self.columns, self.combiner.width));
+    self.task_jobs =
+        trv_divide_up(TASK_ELEMENTS, self.length * TRV_MIN(self.columns, self.combiner.width));
 
-    trv_step step = {"scan", run_scan, trv_divide_up(self.job_count, self.task_jobs),
-                     .scratch_size = self.combiner.scratch_size, .bytes = 2 * trv_type_bytes(type),
+    trv_step step = {"scan",
+                     run_scan,
+                     trv_divide_up(self.job_count, self.task_jobs),
+                     .scratch_size = self.combiner.scratch_size,
+                     .bytes = 2 * trv_type_bytes(type),
                      .operations = trv_type_elements(type)};
     return trv_plan_step(planner, step, &self, sizeof self);
 }
@@ -123,7 +128,9 @@ static trv_status scan_in_front(trv_planner *planner, const trv_node *node, trv_
 trv_status trv_plan_scan(trv_planner *planner, const trv_node *node, trv_op op, int axis,
                          bool reverse) {
     const trv_type *type = &node->outputs->type;
-    scan_step self = {.reverse = reverse, .length = type->dims[axis], .columns = trv_type_span(type, axis + 1, type->rank)};
+    scan_step self = {.reverse = reverse,
+                      .length = type->dims[axis],
+                      .columns = trv_type_span(type, axis + 1, type->rank)};
     self.sum = op == TRV_OP_ADD && self.columns == 1 ? sums[type->dtype] : NULL;
     TRV_TRY(TRV_NEW(&trv_planner_arena(planner)->allocator, self.values, node->output_count));
     if (!self.sum && self.columns < FEWEST_COLUMNS) {

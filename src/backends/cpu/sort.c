@@ -41,11 +41,12 @@ typedef struct sort_step {
 
 static const char *row_of(const sort_step *self, const trv_frame *frame, size_t index, size_t row) {
     const operand *value = &self->operands[index];
-    return (const char *)trv_frame_at(frame, value->input) + row * self->length * trv_dtype_size(value->dtype);
+    return (const char *)trv_frame_at(frame, value->input) +
+           row * self->length * trv_dtype_size(value->dtype);
 }
 
-#define PERMUTE(type)                                             \
-    for (size_t i = 0; i < count; i++) {                          \
+#define PERMUTE(type)                                               \
+    for (size_t i = 0; i < count; i++) {                            \
         ((type *)to)[i] = ((const type *)from)[(uint32_t)items[i]]; \
     }
 
@@ -61,7 +62,8 @@ static void permute(void *to, const void *from, const item *items, size_t count,
     }
 }
 
-static void write_row(const sort_step *self, const trv_frame *frame, size_t row, const item *items) {
+static void write_row(const sort_step *self, const trv_frame *frame, size_t row,
+                      const item *items) {
     for (size_t i = 0; i < self->operand_count; i++) {
         size_t size = trv_dtype_size(self->operands[i].dtype);
         char *to = (char *)trv_frame_at(frame, self->operands[i].output) + row * self->kept * size;
@@ -79,12 +81,12 @@ static void number_items(item *items, size_t first, size_t count) {
 }
 
 // Unsigned order is the element's once the sign is flipped, and a negative float's other bits too.
-#define LOAD_KEYS(type)                                                          \
-    for (size_t i = 0; i < count; i++) {                                         \
-        type bits = ((const type *)row)[(uint32_t)items[i]];                     \
-        type negative = (type)(0 - (bits >> (8 * sizeof(type) - 1)));            \
-        type key = (type)(bits ^ flipped ^ (negative & magnitude));              \
-        items[i] = (uint64_t)key >> shift << 32 | (uint32_t)items[i];            \
+#define LOAD_KEYS(type)                                               \
+    for (size_t i = 0; i < count; i++) {                              \
+        type bits = ((const type *)row)[(uint32_t)items[i]];          \
+        type negative = (type)(0 - (bits >> (8 * sizeof(type) - 1))); \
+        type key = (type)(bits ^ flipped ^ (negative & magnitude));   \
+        items[i] = (uint64_t)key >> shift << 32 | (uint32_t)items[i]; \
     }
 
 // Gives each item the 32 bits of its key from `shift` on.
@@ -191,7 +193,8 @@ static void run_sort(const void *arguments, const trv_frame *frame, size_t task,
         for (size_t key = self->key_count; !selects && key-- > 0;) {
             trv_dtype dtype = self->operands[key].dtype;
             for (int shift = 0; shift < 8 * (int)trv_dtype_size(dtype); shift += 32) {
-                load_keys(items, self->length, row_of(self, frame, key, row), dtype, self->descending, shift);
+                load_keys(items, self->length, row_of(self, frame, key, row), dtype,
+                          self->descending, shift);
                 sort_items(items, spare, self->length);
             }
         }
@@ -221,8 +224,10 @@ static void compare_pairs(network *self) {
     for (size_t i = 0; i < step->operand_count; i++) {
         const char *from = row_of(step, self->frame, i, self->first_row);
         size_t size = trv_dtype_size(step->operands[i].dtype);
-        permute(trv_lanes_tile(lanes, self->scratch, 2 * i), from, self->later, self->pair_count, size);
-        permute(trv_lanes_tile(lanes, self->scratch, 2 * i + 1), from, self->earlier, self->pair_count, size);
+        permute(trv_lanes_tile(lanes, self->scratch, 2 * i), from, self->later, self->pair_count,
+                size);
+        permute(trv_lanes_tile(lanes, self->scratch, 2 * i + 1), from, self->earlier,
+                self->pair_count, size);
     }
     trv_lanes_run(lanes, self->scratch);
 
@@ -265,8 +270,9 @@ static void run_network(const void *arguments, const trv_frame *frame, size_t ta
     const sort_step *step = arguments;
     size_t width = step->comparator.width;
     item *lists = (item *)((char *)scratch + step->comparator.scratch_size);
-    network self = {step, frame, scratch, task * step->task_rows, lists + 4 * width, 0, lists, lists + width,
-                    (size_t *)(lists + 2 * width), (size_t *)(lists + 3 * width)};
+    network self = {
+        step, frame, scratch,       task * step->task_rows,        lists + 4 * width,
+        0,    lists, lists + width, (size_t *)(lists + 2 * width), (size_t *)(lists + 3 * width)};
     size_t rows = TRV_MIN(step->task_rows, step->rows - self.first_row);
     trv_lanes_begin(&step->comparator, frame, scratch);
     number_items(self.items, 0, rows * step->length);
@@ -292,18 +298,21 @@ static trv_status add_sort(trv_planner *planner, const trv_node *node, sort_step
     self->rows = trv_type_elements(type) / self->length;
     self->task_rows = TRV_MIN(trv_divide_up(TASK_ELEMENTS, self->length), self->rows);
     trv_step step = {trv_ops[node->op].name, run_sort, trv_divide_up(self->rows, self->task_rows),
-                     .scratch_size = 2 * self->length * sizeof(item), .bytes = 2 * trv_type_bytes(type)};
+                     .scratch_size = 2 * self->length * sizeof(item),
+                     .bytes = 2 * trv_type_bytes(type)};
 
     if (node->region_count > 0) {
         size_t items = self->task_rows * self->length;
         TRV_TRY(trv_plan_lanes(planner, node->regions, items / 2, &self->comparator));
         step.run_task = run_network;
-        step.scratch_size = self->comparator.scratch_size + (4 * self->comparator.width + items) * sizeof(item);
+        step.scratch_size =
+            self->comparator.scratch_size + (4 * self->comparator.width + items) * sizeof(item);
     }
     return trv_plan_step(planner, step, self, sizeof *self);
 }
 
-static trv_status lower_sort(trv_planner *planner, const trv_node *node, int64_t axis, sort_step self) {
+static trv_status lower_sort(trv_planner *planner, const trv_node *node, int64_t axis,
+                             sort_step self) {
     const trv_type *type = trv_input_type(node, 0);
     bool is_last = axis == type->rank - 1;
     trv_ints order = trv_other_axes(type->rank, &TRV_INTS(axis), NULL);
@@ -325,19 +334,22 @@ static trv_status lower_sort(trv_planner *planner, const trv_node *node, int64_t
     TRV_TRY(add_sort(planner, node, &self));
 
     for (size_t i = 0; !is_last && i < self.operand_count; i++) {
-        TRV_TRY(trv_plan_transposed_output(planner, &node->outputs[i], self.operands[i].output, &order));
+        TRV_TRY(trv_plan_transposed_output(planner, &node->outputs[i], self.operands[i].output,
+                                           &order));
     }
     return TRV_OK;
 }
 
 trv_status trv_lower_sort(trv_planner *planner, const trv_node *node) {
     const trv_sort_attributes *sort = node->attributes;
-    return lower_sort(planner, node, sort->axis,
-                      (sort_step){.key_count = (size_t)sort->key_count, .descending = sort->descending});
+    return lower_sort(
+        planner, node, sort->axis,
+        (sort_step){.key_count = (size_t)sort->key_count, .descending = sort->descending});
 }
 
 trv_status trv_lower_sort_with(trv_planner *planner, const trv_node *node) {
-    return lower_sort(planner, node, ((const trv_axis_attributes *)node->attributes)->axis, (sort_step){0});
+    return lower_sort(planner, node, ((const trv_axis_attributes *)node->attributes)->axis,
+                      (sort_step){0});
 }
 
 trv_status trv_lower_top_k(trv_planner *planner, const trv_node *node) {

@@ -1,7 +1,7 @@
 // Reductions over windows, and by regions.
 //
-// Both are folds: a tile of results stays in cache while the window's elements pass by in order, one
-// shifted view of the input for each. A window that makes a running total is a scan instead.
+// Both are folds: a tile of results stays in cache while the window's elements pass by in order,
+// one shifted view of the input for each. A window that makes a running total is a scan instead.
 #include "backends/cpu/combiner.h"
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/odometer.h"
@@ -49,7 +49,8 @@ static void fold_tile(const fold_step *self, const trv_frame *frame, size_t star
     do {
         for (size_t i = 0; i < combiner->count; i++) {
             const operand *value = &self->operands[i];
-            char *tile = scratch + combiner->scratch_size + i * combiner->width * sizeof(trv_element);
+            char *tile =
+                scratch + combiner->scratch_size + i * combiner->width * sizeof(trv_element);
             const char *from = trv_frame_at(frame, value->input.address);
             from += trv_odometer_offset(&place, value->window_strides) * combiner->sizes[i];
             next[i] = (char *)trv_walk_read(&value->walk, tile, from, start, count);
@@ -69,13 +70,15 @@ static void run_fold(const void *arguments, const trv_frame *frame, size_t task,
 }
 
 static trv_op combiner_of(const trv_node *node) {
-    return node->region_count > 0 ? TRV_OP_COUNT : ((const trv_window_attributes *)node->attributes)->combiner;
+    return node->region_count > 0 ? TRV_OP_COUNT
+                                  : ((const trv_window_attributes *)node->attributes)->combiner;
 }
 
 // Folds windows of these dimensions into what the results already hold.
 static trv_status add_fold(trv_planner *planner, const trv_node *node, const operand *operands,
                            const trv_ints *window) {
-    fold_step self = {.window_rank = window->count, .result_count = trv_type_elements(&operands->input.type)};
+    fold_step self = {.window_rank = window->count,
+                      .result_count = trv_type_elements(&operands->input.type)};
     size_t window_size = 1;
     for (int axis = 0; axis < window->count; axis++) {
         self.window_dims[axis] = (size_t)window->values[axis];
@@ -85,7 +88,8 @@ static trv_status add_fold(trv_planner *planner, const trv_node *node, const ope
         return TRV_OK;
     }
 
-    TRV_TRY(TRV_NEW_COPY(&trv_planner_arena(planner)->allocator, self.operands, operands, node->output_count));
+    TRV_TRY(TRV_NEW_COPY(&trv_planner_arena(planner)->allocator, self.operands, operands,
+                         node->output_count));
     for (size_t i = 0; i < node->output_count; i++) {
         self.operands[i].walk = trv_walk_of(trv_planner_runtime(planner)->isa, &operands[i].input);
     }
@@ -93,7 +97,9 @@ static trv_status add_fold(trv_planner *planner, const trv_node *node, const ope
     self.task_size = trv_round_up(trv_divide_up(TASK_ELEMENTS, window_size), self.combiner.width);
 
     size_t tiles_size = node->output_count * self.combiner.width * sizeof(trv_element);
-    trv_step step = {trv_ops[node->op].name, run_fold, trv_divide_up(self.result_count, self.task_size),
+    trv_step step = {trv_ops[node->op].name,
+                     run_fold,
+                     trv_divide_up(self.result_count, self.task_size),
                      .scratch_size = self.combiner.scratch_size + tiles_size,
                      .bytes = trv_type_bytes(trv_input_type(node, 0)),
                      .operations = self.result_count * window_size};
@@ -101,8 +107,10 @@ static trv_status add_fold(trv_planner *planner, const trv_node *node, const ope
 }
 
 // Fills dense memory with the initial value of operand `index`.
-static trv_status fill(trv_planner *planner, const trv_node *node, size_t index, const trv_view *to) {
-    trv_view initial = {trv_plan_view(planner, node->inputs[node->output_count + index]).address, to->type};
+static trv_status fill(trv_planner *planner, const trv_node *node, size_t index,
+                       const trv_view *to) {
+    trv_view initial = {trv_plan_view(planner, node->inputs[node->output_count + index]).address,
+                        to->type};
     return trv_plan_copy(planner, to, &initial);
 }
 
@@ -117,7 +125,8 @@ static trv_status new_operands(trv_planner *planner, const trv_node *node, opera
     return TRV_NEW(&trv_planner_arena(planner)->allocator, *out_operands, node->output_count);
 }
 
-// Folds each [results, length] input as [results, parts] windows, then those, and then what is left.
+// Folds each [results, length] input as [results, parts] windows, then those, and then what is
+// left.
 static trv_status reduce_in_parts(trv_planner *planner, const trv_node *node, operand *operands,
                                   int64_t results, int64_t length) {
     int64_t part = TRV_MAX(SHORTEST_PART, length / (4 * FEWEST_LANES));
@@ -143,7 +152,8 @@ static trv_status reduce_in_parts(trv_planner *planner, const trv_node *node, op
 
     for (size_t i = 0; i < node->output_count; i++) {
         operands[i].input.address = stage[i].input.address;
-        operands[i].input.address.offset += (size_t)(parts * part) * trv_dtype_size(stage[i].input.type.dtype);
+        operands[i].input.address.offset +=
+            (size_t)(parts * part) * trv_dtype_size(stage[i].input.type.dtype);
         operands[i].input.strides[0] = length;
     }
     return add_fold(planner, node, operands, &TRV_INTS(length - parts * part));
@@ -151,7 +161,8 @@ static trv_status reduce_in_parts(trv_planner *planner, const trv_node *node, op
 
 trv_status trv_lower_reduce_with(trv_planner *planner, const trv_node *node) {
     const trv_type *type = trv_input_type(node, 0);
-    trv_ints order = trv_other_axes(type->rank, &((const trv_axes_attributes *)node->attributes)->axes, NULL);
+    trv_ints order =
+        trv_other_axes(type->rank, &((const trv_axes_attributes *)node->attributes)->axes, NULL);
     trv_ints window = trv_other_axes(type->rank, &order, NULL);
     int kept = order.count;
     for (int i = 0; i < window.count; i++) {
@@ -174,7 +185,8 @@ trv_status trv_lower_reduce_with(trv_planner *planner, const trv_node *node) {
         return reduce_in_parts(planner, node, operands, results, length);
     }
     for (size_t i = 0; i < node->output_count; i++) {
-        memcpy(operands[i].window_strides, operands[i].input.strides + kept, window.count * sizeof(ptrdiff_t));
+        memcpy(operands[i].window_strides, operands[i].input.strides + kept,
+               window.count * sizeof(ptrdiff_t));
         operands[i].input.type.rank = kept;
     }
     return add_fold(planner, node, operands, &window);
@@ -184,7 +196,8 @@ trv_status trv_lower_reduce_with(trv_planner *planner, const trv_node *node) {
 static trv_status pad_operand(trv_planner *planner, const trv_node *node, size_t index,
                               const trv_window *window, trv_view *out_view) {
     trv_view from = trv_plan_view(planner, node->inputs[index]);
-    trv_pad_attributes padding = {window->padding_low, window->padding_high, window->input_dilation};
+    trv_pad_attributes padding = {window->padding_low, window->padding_high,
+                                  window->input_dilation};
     trv_type type = from.type;
     bool is_padded = false;
     for (int axis = 0; axis < type.rank; axis++) {
@@ -213,7 +226,8 @@ static int scanned_axis(const trv_window *window, const trv_type *type) {
         int64_t size = window->sizes.values[axis];
         int64_t low = window->padding_low.values[axis];
         int64_t high = window->padding_high.values[axis];
-        bool is_plain = window->strides.values[axis] == 1 && window->input_dilation.values[axis] == 1 &&
+        bool is_plain = window->strides.values[axis] == 1 &&
+                        window->input_dilation.values[axis] == 1 &&
                         window->window_dilation.values[axis] == 1 && (low == 0 || high == 0) &&
                         low + high == size - 1;
         bool is_scanned = size == type->dims[axis] && size > LONGEST_FOLDED_SCAN && found < 0;
@@ -229,7 +243,8 @@ trv_status trv_lower_reduce_window(trv_planner *planner, const trv_node *node) {
     const trv_window *window = &((const trv_window_attributes *)node->attributes)->window;
     int scanned = scanned_axis(window, trv_input_type(node, 0));
     if (scanned >= 0 && combiner_of(node) != TRV_OP_SUB) {
-        return trv_plan_scan(planner, node, combiner_of(node), scanned, window->padding_high.values[scanned] > 0);
+        return trv_plan_scan(planner, node, combiner_of(node), scanned,
+                             window->padding_high.values[scanned] > 0);
     }
 
     operand *operands = NULL;
@@ -238,9 +253,11 @@ trv_status trv_lower_reduce_window(trv_planner *planner, const trv_node *node) {
         trv_view *input = &operands[i].input;
         TRV_TRY(pad_operand(planner, node, i, window, input));
         for (int axis = 0; axis < input->type.rank; axis++) {
-            int64_t step = window->sizes.values[axis] > 1 ? window->window_dilation.values[axis] : 0;
+            int64_t step =
+                window->sizes.values[axis] > 1 ? window->window_dilation.values[axis] : 0;
             operands[i].window_strides[axis] = input->strides[axis] * step;
-            trv_view_narrow(input, axis, 0, node->outputs->type.dims[axis], window->strides.values[axis]);
+            trv_view_narrow(input, axis, 0, node->outputs->type.dims[axis],
+                            window->strides.values[axis]);
         }
         TRV_TRY(start_output(planner, node, i, &operands[i].results));
     }

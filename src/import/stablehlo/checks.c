@@ -116,8 +116,11 @@ static void check(trv_site *site, trv_status (*run)(const trv_custom_call *call)
         [BOUND] = {"bound", .real = trv_site_real(site, "tolerance|max_ulp_difference", bound)},
         [LEAST_BOUND] = {"least_bound", .real = trv_site_real(site, "min_ulp_difference", 0)},
     };
-    trv_value *inputs[] = {site->inputs[0], site->input_count > 1 ? site->inputs[1] : trv_site_constant(site, "value|$0")};
-    emit(site, (trv_custom_op_options){.name = name, .infer = infer_check, .run = run}, attributes, 2, inputs, 2);
+    trv_value *inputs[] = {site->inputs[0], site->input_count > 1
+                                                ? site->inputs[1]
+                                                : trv_site_constant(site, "value|$0")};
+    emit(site, (trv_custom_op_options){.name = name, .infer = infer_check, .run = run}, attributes,
+         2, inputs, 2);
 }
 
 static void translate_equal(trv_site *site) {
@@ -151,13 +154,16 @@ static trv_status infer_assertion(const trv_custom_call *call, trv_type *out_typ
         if (trv_cursor_accept(&ahead, "{") && trv_cursor_parse_u64(&ahead, &index) &&
             trv_cursor_accept(&ahead, "}") && index < call->input_count - 1 &&
             !trv_dim_is_symbol(call->input_types[1 + index].dims[0])) {
-            trv_write_format(&message, "%lld", (long long)(call->input_types[1 + index].dims[0] - ASSERTION_SHIFT));
+            trv_write_format(&message, "%lld",
+                             (long long)(call->input_types[1 + index].dims[0] - ASSERTION_SHIFT));
             text = ahead;
         } else {
             trv_write_byte(&message, text.input.data[text.at++]);
         }
     }
-    trv_status status = message.failed ? trv_out_of_memory() : trv_fail(TRV_INVALID_ARGUMENT, "%s", trv_writer_string(&message).data);
+    trv_status status =
+        message.failed ? trv_out_of_memory()
+                       : trv_fail(TRV_INVALID_ARGUMENT, "%s", trv_writer_string(&message).data);
     trv_writer_free(&message);
     return status;
 }
@@ -170,15 +176,18 @@ static trv_status run_assertion(const trv_custom_call *call) {
 static void translate_shape_assertion(trv_site *site) {
     trv_builder *builder = site->builder;
     trv_string message = trv_mlir_find_text(&site->op->attributes, "error_message");
-    trv_attribute attribute = {"message", .text = trv_string_copy(&site->import->arena.allocator, message)};
+    trv_attribute attribute = {"message",
+                               .text = trv_string_copy(&site->import->arena.allocator, message)};
     trv_builder_check(builder, TRV_ALLOCATED(attribute.text));
 
     for (size_t i = 0; i < site->input_count; i++) {
         trv_value *number = trv_convert(builder, site->inputs[i], TRV_I64);
-        number = trv_add(builder, number, trv_integer(builder, TRV_I64, i > 0 ? ASSERTION_SHIFT : 0));
+        number =
+            trv_add(builder, number, trv_integer(builder, TRV_I64, i > 0 ? ASSERTION_SHIFT : 0));
         site->inputs[i] = TRV_EMIT(builder, TRV_OP_VALUE_TO_DIM, NULL, number);
     }
-    trv_custom_op_options options = {.name = "shape_assertion", .infer = infer_assertion, .run = run_assertion};
+    trv_custom_op_options options = {
+        .name = "shape_assertion", .infer = infer_assertion, .run = run_assertion};
     emit(site, options, &attribute, 1, site->inputs, site->input_count);
 }
 

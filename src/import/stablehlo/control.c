@@ -31,8 +31,10 @@ static bool keeps_count(trv_site *site) {
 
 static void translate_while(trv_site *site) {
     if (keeps_count(site)) {
-        trv_builder *condition = trv_site_region(site, trv_site_body(site, 0), site->inputs, site->input_count);
-        trv_builder *body = trv_site_region(site, trv_site_body(site, 1), site->inputs, site->input_count);
+        trv_builder *condition =
+            trv_site_region(site, trv_site_body(site, 0), site->inputs, site->input_count);
+        trv_builder *body =
+            trv_site_region(site, trv_site_body(site, 1), site->inputs, site->input_count);
         trv_while(site->builder, condition, body, site->inputs, site->input_count, site->outputs);
     }
 }
@@ -81,7 +83,8 @@ static void translate_tuple_element(trv_site *site) {
 static void translate_collective(trv_site *site) {
     trv_ints devices = trv_site_ints(site, "replica_groups|source_target_pairs");
     trv_ints zeros = trv_ints_repeat(0, devices.count);
-    bool sends = devices.count > 0 || !trv_string_is(site->op->name, "stablehlo.collective_permute");
+    bool sends =
+        devices.count > 0 || !trv_string_is(site->op->name, "stablehlo.collective_permute");
     if (!trv_ints_equal(&devices, &zeros)) {
         trv_builder_check(site->builder, trv_fail(TRV_UNSUPPORTED, "it needs several devices"));
     }
@@ -115,7 +118,9 @@ static trv_status collect_attributes(const trv_allocator *arena, const trv_mlir_
             attribute.text = trv_string_copy(arena, source->text);
             TRV_TRY(TRV_ALLOCATED(attribute.text));
         } else {
-            TRV_TRY(source->kind == TRV_MLIR_DICTIONARY ? collect_attributes(arena, &source->items, to) : TRV_OK);
+            TRV_TRY(source->kind == TRV_MLIR_DICTIONARY
+                        ? collect_attributes(arena, &source->items, to)
+                        : TRV_OK);
             continue;
         }
         TRV_TRY(TRV_ARRAY_PUSH(arena, to, attribute));
@@ -130,7 +135,8 @@ static void translate_custom_call(trv_site *site) {
     size_t input_count = site->input_count - (shape_count <= site->input_count ? shape_count : 0);
     attribute_array attributes = {0};
 
-    trv_builder_check(site->builder, collect_attributes(&site->import->arena.allocator, &site->op->attributes, &attributes));
+    trv_builder_check(site->builder, collect_attributes(&site->import->arena.allocator,
+                                                        &site->op->attributes, &attributes));
     trv_custom(site->builder, trv_import_find_custom_op(site->import, name), attributes.items,
                attributes.count, site->inputs, input_count, site->outputs, site->output_count);
 }

@@ -74,8 +74,8 @@ static trv_value *shift_down(trv_builder *builder, trv_value *bits, int64_t coun
     return trv_shift_right_logical(builder, bits, trv_integer(builder, unsigned_like(bits), count));
 }
 
-// The high half of a product. With halves a1 a0 and b1 b0, no partial sum below overflows. A negative
-// operand has been read as 2^width too large, which added the other operand once.
+// The high half of a product. With halves a1 a0 and b1 b0, no partial sum below overflows. A
+// negative operand has been read as 2^width too large, which added the other operand once.
 static trv_value *multiply_high(trv_builder *builder, trv_value *const *inputs) {
     trv_dtype dtype = inputs[0]->type.dtype;
     int64_t half = 4 * (int64_t)trv_dtype_size(dtype);
@@ -115,7 +115,8 @@ static trv_value *next_after(trv_builder *builder, trv_value *const *inputs) {
     trv_value *rises = trv_less(builder, x, toward);
     trv_value *grows = trv_equal(builder, rises, trv_greater(builder, x, zero));
     trv_value *step = trv_select(builder, grows, one, trv_integer(builder, integer, -1));
-    trv_value *least = trv_or(builder, mask(builder, trv_bitcast(builder, toward, integer), sign), one);
+    trv_value *least =
+        trv_or(builder, mask(builder, trv_bitcast(builder, toward, integer), sign), one);
     trv_value *moved = trv_add(builder, bits, step);
     moved = trv_select(builder, trv_equal(builder, x, zero), least, moved);
 

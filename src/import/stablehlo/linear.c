@@ -20,12 +20,14 @@ static void translate_dot_general(trv_site *site) {
         dot_axes(site, "lhs_contracting_dimensions", "contracting_dims", 0),
         dot_axes(site, "rhs_contracting_dimensions", "contracting_dims", 1),
     };
-    site->outputs[0] = trv_dot(site->builder, site->inputs[0], site->inputs[1], axes, site->output_types->dtype);
+    site->outputs[0] =
+        trv_dot(site->builder, site->inputs[0], site->inputs[1], axes, site->output_types->dtype);
 }
 
 static void translate_dot(trv_site *site) {
     trv_dot_axes axes = {.a_contracted = TRV_INTS(-1), .b_contracted = TRV_INTS(0)};
-    site->outputs[0] = trv_dot(site->builder, site->inputs[0], site->inputs[1], axes, site->output_types->dtype);
+    site->outputs[0] =
+        trv_dot(site->builder, site->inputs[0], site->inputs[1], axes, site->output_types->dtype);
 }
 
 // From "[b, 0, 1, f]" and "bf": the places of b and f, and then of the spatial axes in order.
@@ -35,7 +37,8 @@ static trv_ints read_layout(trv_site *site, const trv_mlir_attribute *layout, co
 
     for (int axis = 0; axis < axes.count; axis++) {
         const trv_mlir_attribute *item = &layout->items.items[axis];
-        if (item->kind == TRV_MLIR_INTEGER && item->integer >= 0 && item->integer < axes.count - 2) {
+        if (item->kind == TRV_MLIR_INTEGER && item->integer >= 0 &&
+            item->integer < axes.count - 2) {
             axes.values[2 + item->integer] = axis;
         }
         for (int i = 0; item->kind == TRV_MLIR_TEXT && i < 2; i++) {
@@ -63,16 +66,21 @@ static trv_ints read_raw_layout(trv_site *site, const char *first, const char *s
 }
 
 static void read_layouts(trv_site *site, trv_convolution_options *options) {
-    const trv_mlir_attribute *numbers = trv_mlir_find(&site->op->attributes, "dimension_numbers|dim_numbers");
+    const trv_mlir_attribute *numbers =
+        trv_mlir_find(&site->op->attributes, "dimension_numbers|dim_numbers");
     if (numbers && numbers->kind == TRV_MLIR_LIST && numbers->items.count == 3) {
         options->input_axes = read_layout(site, &numbers->items.items[0], "bf");
         options->kernel_axes = read_layout(site, &numbers->items.items[1], "oi");
         options->output_axes = read_layout(site, &numbers->items.items[2], "bf");
         return;
     }
-    options->input_axes = read_raw_layout(site, "input_batch_dimension", "input_feature_dimension", "input_spatial_dimensions");
-    options->kernel_axes = read_raw_layout(site, "kernel_output_feature_dimension", "kernel_input_feature_dimension", "kernel_spatial_dimensions");
-    options->output_axes = read_raw_layout(site, "output_batch_dimension", "output_feature_dimension", "output_spatial_dimensions");
+    options->input_axes = read_raw_layout(site, "input_batch_dimension", "input_feature_dimension",
+                                          "input_spatial_dimensions");
+    options->kernel_axes =
+        read_raw_layout(site, "kernel_output_feature_dimension", "kernel_input_feature_dimension",
+                        "kernel_spatial_dimensions");
+    options->output_axes = read_raw_layout(site, "output_batch_dimension",
+                                           "output_feature_dimension", "output_spatial_dimensions");
 }
 
 static void translate_convolution(trv_site *site) {
@@ -129,7 +137,9 @@ static void translate_batch_norm(trv_site *site) {
 
     trv_value *mean = is_training ? trv_mean(builder, of.x, of.others, false) : site->inputs[3];
     trv_value *centered = trv_sub(builder, of.x, spread(&of, mean));
-    trv_value *variance = is_training ? trv_mean(builder, trv_mul(builder, centered, centered), of.others, false) : site->inputs[4];
+    trv_value *variance =
+        is_training ? trv_mean(builder, trv_mul(builder, centered, centered), of.others, false)
+                    : site->inputs[4];
     trv_value *scaled = normalize(&of, centered, variance);
     scaled = trv_mul(builder, scaled, spread(&of, site->inputs[1]));
 
@@ -151,7 +161,8 @@ static void translate_batch_norm_grad(trv_site *site) {
 
     trv_value *rest = trv_sub(builder, g, trv_mean(builder, g, of.others, true));
     rest = trv_sub(builder, rest, trv_mul(builder, y, trv_mean(builder, g_y, of.others, true)));
-    site->outputs[0] = normalize(&of, trv_mul(builder, rest, spread(&of, site->inputs[1])), variance);
+    site->outputs[0] =
+        normalize(&of, trv_mul(builder, rest, spread(&of, site->inputs[1])), variance);
     site->outputs[1] = trv_reduce(builder, TRV_REDUCE_SUM, g_y, of.others, false);
     site->outputs[2] = trv_reduce(builder, TRV_REDUCE_SUM, g, of.others, false);
 }
@@ -181,7 +192,8 @@ static void solve(trv_site *site, bool on_left, bool lower, bool transposed, boo
     bool flips = transposed == on_left;
     trv_value *a = transpose_if(builder, flips, site->inputs[0]);
     trv_value *b = transpose_if(builder, !on_left, site->inputs[1]);
-    site->outputs[0] = transpose_if(builder, !on_left, trv_triangular_solve(builder, a, b, lower != flips, unit_diagonal));
+    site->outputs[0] = transpose_if(
+        builder, !on_left, trv_triangular_solve(builder, a, b, lower != flips, unit_diagonal));
 }
 
 static void translate_triangular_solve(trv_site *site) {
@@ -196,8 +208,9 @@ static void translate_trsm(trv_site *site) {
         site->inputs[2]->type.dtype == site->inputs[1]->type.dtype) {
         site->inputs[1] = trv_mul(site->builder, site->inputs[1], site->inputs[2]);
     }
-    solve(site, trv_site_integer(site, "side", 'L') == 'L', trv_site_integer(site, "uplo", 'L') == 'L',
-          trv_site_integer(site, "trans_x", 'N') != 'N', trv_site_integer(site, "diag", 'N') == 'U');
+    solve(site, trv_site_integer(site, "side", 'L') == 'L',
+          trv_site_integer(site, "uplo", 'L') == 'L', trv_site_integer(site, "trans_x", 'N') != 'N',
+          trv_site_integer(site, "diag", 'N') == 'U');
 }
 
 // LAPACK's `info`: the first place on the diagonal, from 1, at which `is_bad` holds, or else 0.
@@ -208,12 +221,14 @@ static trv_value *first_bad_pivot(trv_builder *builder, trv_value *is_bad) {
 
     // As unsigned numbers, the -1 of a good place is the greatest.
     trv_value *marked = trv_select(builder, is_bad, row, trv_integer(builder, TRV_I32, -1));
-    trv_value *first = trv_reduce(builder, TRV_REDUCE_MIN, trv_bitcast(builder, marked, TRV_U32), TRV_INTS(-2, -1), false);
+    trv_value *first = trv_reduce(builder, TRV_REDUCE_MIN, trv_bitcast(builder, marked, TRV_U32),
+                                  TRV_INTS(-2, -1), false);
     return trv_add(builder, trv_bitcast(builder, first, TRV_I32), trv_integer(builder, TRV_I32, 1));
 }
 
 static void translate_potrf(trv_site *site) {
-    trv_value *factor = cholesky(site->builder, site->inputs[0], trv_site_integer(site, "uplo", 'L') == 'L');
+    trv_value *factor =
+        cholesky(site->builder, site->inputs[0], trv_site_integer(site, "uplo", 'L') == 'L');
     site->outputs[0] = factor;
     site->outputs[1] = first_bad_pivot(site->builder, trv_not_equal(site->builder, factor, factor));
 }
@@ -225,7 +240,8 @@ static void translate_getrf(trv_site *site) {
     trv_lu(builder, site->inputs[0], &factors, &pivots);
     site->outputs[0] = factors;
     site->outputs[1] = trv_add(builder, pivots, trv_integer(builder, TRV_I32, 1));
-    site->outputs[2] = first_bad_pivot(builder, trv_equal(builder, factors, trv_scalar_like(builder, factors, 0)));
+    site->outputs[2] =
+        first_bad_pivot(builder, trv_equal(builder, factors, trv_scalar_like(builder, factors, 0)));
 }
 
 // With symbolic shapes, the calls to LAPACK have their results' shapes as further operands.

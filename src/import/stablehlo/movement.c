@@ -25,15 +25,17 @@ static void translate_constant(trv_site *site) {
 
 static void translate_iota(trv_site *site) {
     trv_type type = trv_type_of(site->output_types->dtype, result_dims(site, 0));
-    site->outputs[0] = trv_iota(site->builder, type, trv_site_axis(site, "iota_dimension|dim", type.rank));
+    site->outputs[0] =
+        trv_iota(site->builder, type, trv_site_axis(site, "iota_dimension|dim", type.rank));
 }
 
 static void translate_dimension_size(trv_site *site) {
     const trv_type *type = &site->inputs[0]->type;
     int64_t dim = type->dims[trv_site_axis(site, "dimension|dim", type->rank)];
-    site->outputs[0] = trv_dim_is_symbol(dim)
-                           ? trv_convert(site->builder, trv_dim_to_value(site->builder, dim), TRV_I32)
-                           : trv_integer(site->builder, TRV_I32, dim);
+    site->outputs[0] =
+        trv_dim_is_symbol(dim)
+            ? trv_convert(site->builder, trv_dim_to_value(site->builder, dim), TRV_I32)
+            : trv_integer(site->builder, TRV_I32, dim);
 }
 
 static void translate_reshape(trv_site *site) {
@@ -51,11 +53,13 @@ static void translate_broadcast(trv_site *site) {
 }
 
 static void translate_transpose(trv_site *site) {
-    site->outputs[0] = trv_transpose(site->builder, site->inputs[0], trv_site_ints(site, "permutation|dims"));
+    site->outputs[0] =
+        trv_transpose(site->builder, site->inputs[0], trv_site_ints(site, "permutation|dims"));
 }
 
 static void translate_reverse(trv_site *site) {
-    site->outputs[0] = trv_reverse(site->builder, site->inputs[0], trv_site_ints(site, "dimensions|dims"));
+    site->outputs[0] =
+        trv_reverse(site->builder, site->inputs[0], trv_site_ints(site, "dimensions|dims"));
 }
 
 static void translate_concatenate(trv_site *site) {
@@ -66,7 +70,8 @@ static void translate_concatenate(trv_site *site) {
 static void translate_slice(trv_site *site) {
     trv_ints starts = trv_site_ints(site, "start_indices");
     trv_ints limits = trv_site_ints(site, "limit_indices");
-    site->outputs[0] = trv_slice(site->builder, site->inputs[0], starts, limits, trv_site_ints(site, "strides"));
+    site->outputs[0] =
+        trv_slice(site->builder, site->inputs[0], starts, limits, trv_site_ints(site, "strides"));
 }
 
 static bool has_starts(trv_site *site, size_t first) {
@@ -101,7 +106,8 @@ static void translate_real_dynamic_slice(trv_site *site) {
     const trv_node *sum = trv_match(site->inputs[2], TRV_OP_ADD);
     bool is_first = trv_match_input(sum, 0) == site->inputs[1];
 
-    if (!trv_ints_equal(&steps, &ones) || !(is_first || trv_match_input(sum, 1) == site->inputs[1])) {
+    if (!trv_ints_equal(&steps, &ones) ||
+        !(is_first || trv_match_input(sum, 1) == site->inputs[1])) {
         trv_ints starts = operand_ints(site, 1);
         site->outputs[0] = trv_slice(builder, x, starts, operand_ints(site, 2), steps);
         return;
@@ -110,7 +116,8 @@ static void translate_real_dynamic_slice(trv_site *site) {
     for (int axis = 0; axis < x->type.rank; axis++) {
         starts[axis] = trv_element_at(builder, site->inputs[1], axis);
     }
-    site->outputs[0] = trv_dynamic_slice(builder, x, starts, trv_site_dims(site, 0, sum->inputs[is_first]));
+    site->outputs[0] =
+        trv_dynamic_slice(builder, x, starts, trv_site_dims(site, 0, sum->inputs[is_first]));
 }
 
 static void translate_pad(trv_site *site) {
@@ -149,7 +156,8 @@ static void translate_dynamic_pad(trv_site *site) {
     for (int axis = 0; axis < limits.count; axis++) {
         if (cut[1].values[axis] != 0) {
             trv_value *whole = trv_dim_to_value(builder, limits.values[axis]);
-            trv_value *kept = trv_sub(builder, whole, trv_dim_to_value(builder, cut[1].values[axis]));
+            trv_value *kept =
+                trv_sub(builder, whole, trv_dim_to_value(builder, cut[1].values[axis]));
             limits.values[axis] = trv_value_to_dim(builder, kept);
         }
     }
@@ -164,7 +172,8 @@ static void translate_gather(trv_site *site) {
         .start_indices_batching_dims = trv_site_ints(site, "start_indices_batching_dims"),
         .start_index_map = trv_site_ints(site, "start_index_map"),
         .index_vector_dim = trv_site_integer(site, "index_vector_dim", 0),
-        .slice_sizes = site->input_count > 2 ? operand_ints(site, 2) : trv_site_ints(site, "slice_sizes"),
+        .slice_sizes =
+            site->input_count > 2 ? operand_ints(site, 2) : trv_site_ints(site, "slice_sizes"),
     };
     site->outputs[0] = trv_gather(site->builder, site->inputs[0], site->inputs[1], axes);
 }

@@ -45,7 +45,8 @@ static trv_status parse_struct(trv_mlir_parser *parser, const char *close,
     return parse_entries(parser, close, &attribute->items);
 }
 
-// A list. Several that are joined, as in "[1] x [0]" or "[b, f]x[o, i]->[b, f]", make a list of them.
+// A list. Several that are joined, as in "[1] x [0]" or "[b, f]x[o, i]->[b, f]", make a list of
+// them.
 static trv_status parse_lists(trv_mlir_parser *parser, trv_mlir_attribute *attribute) {
     trv_mlir_attributes joined = {0};
     for (;;) {

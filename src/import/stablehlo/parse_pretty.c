@@ -123,7 +123,8 @@ static trv_status add_applied_region(trv_mlir_parser *parser, trv_mlir_op *op, t
     TRV_TRY(trv_mlir_add_region(parser, op, &(trv_mlir_arguments){arguments, 2}, &block));
     TRV_TRY(TRV_NEW(parser->allocator, body, 2));
 
-    body[0] = (trv_mlir_op){name, NULL, op->offset, op->line, .first_result = parser->value_count++};
+    body[0] =
+        (trv_mlir_op){name, NULL, op->offset, op->line, .first_result = parser->value_count++};
     body[1] = (trv_mlir_op){trv_string_of("func.return"), NULL, op->offset, op->line};
     TRV_TRY(TRV_ARRAY_PUSH(parser->allocator, &body[0].result_types, scalar));
     TRV_TRY(TRV_ARRAY_PUSH(parser->allocator, &body[1].operands, body[0].first_result));

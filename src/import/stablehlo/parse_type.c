@@ -6,9 +6,9 @@ static const struct {
     const char *name;
     trv_dtype dtype;
 } element_types[] = {
-    {"f32", TRV_F32},  {"i32", TRV_I32},   {"i1", TRV_BOOL},  {"i64", TRV_I64},  {"f64", TRV_F64},
-    {"f16", TRV_F16},  {"bf16", TRV_BF16}, {"i8", TRV_I8},    {"i16", TRV_I16},  {"ui8", TRV_U8},
-    {"ui16", TRV_U16}, {"ui32", TRV_U32},  {"ui64", TRV_U64}, {"si8", TRV_I8},   {"si16", TRV_I16},
+    {"f32", TRV_F32},  {"i32", TRV_I32},   {"i1", TRV_BOOL},   {"i64", TRV_I64}, {"f64", TRV_F64},
+    {"f16", TRV_F16},  {"bf16", TRV_BF16}, {"i8", TRV_I8},     {"i16", TRV_I16}, {"ui8", TRV_U8},
+    {"ui16", TRV_U16}, {"ui32", TRV_U32},  {"ui64", TRV_U64},  {"si8", TRV_I8},  {"si16", TRV_I16},
     {"si32", TRV_I32}, {"si64", TRV_I64},  {"index", TRV_I64},
 };
 

@@ -83,7 +83,8 @@ TRV_MUST_USE trv_status trv_mlir_parse_dictionary(trv_mlir_parser *parser,
                                                   trv_mlir_attributes *attributes);
 
 // What follows the word "dense".
-TRV_MUST_USE trv_status trv_mlir_parse_dense(trv_mlir_parser *parser, trv_mlir_attribute *attribute);
+TRV_MUST_USE trv_status trv_mlir_parse_dense(trv_mlir_parser *parser,
+                                             trv_mlir_attribute *attribute);
 
 // Ops.
 

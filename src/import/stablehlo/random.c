@@ -51,14 +51,17 @@ static void threefry(trv_builder *builder, trv_value *key, trv_value **words) {
     keys[2] = trv_xor(builder, keys[2], trv_integer(builder, TRV_U32, 0x1BD11BDA));
 
     for (int group = 0; group <= 5; group++) {
-        trv_value *counted = trv_add(builder, keys[(group + 1) % 3], trv_integer(builder, TRV_U32, group));
+        trv_value *counted =
+            trv_add(builder, keys[(group + 1) % 3], trv_integer(builder, TRV_U32, group));
         words[0] = trv_add(builder, words[0], keys[group % 3]);
         words[1] = trv_add(builder, words[1], counted);
 
         for (int round = 0; group < 5 && round < 4; round++) {
             int rotation = rotations[group % 2 * 4 + round];
-            trv_value *up = trv_shift_left(builder, words[1], trv_integer(builder, TRV_U32, rotation));
-            trv_value *down = trv_shift_right_logical(builder, words[1], trv_integer(builder, TRV_U32, 32 - rotation));
+            trv_value *up =
+                trv_shift_left(builder, words[1], trv_integer(builder, TRV_U32, rotation));
+            trv_value *down = trv_shift_right_logical(builder, words[1],
+                                                      trv_integer(builder, TRV_U32, 32 - rotation));
             words[0] = trv_add(builder, words[0], words[1]);
             words[1] = trv_xor(builder, trv_or(builder, up, down), words[0]);
         }
@@ -86,7 +89,8 @@ static trv_value *generate_words(trv_builder *builder, generator *state, trv_val
     steps = trv_div(builder, steps, u64(builder, width));
 
     generator each = *state;
-    advance(builder, &each, trv_iota(builder, TRV_TYPE(TRV_U64, trv_value_to_dim(builder, steps), 1), 0));
+    advance(builder, &each,
+            trv_iota(builder, TRV_TYPE(TRV_U64, trv_value_to_dim(builder, steps), 1), 0));
     advance(builder, state, steps);
     trv_value *words[4];
     for (int i = 0; i < 4; i += 2) {
@@ -95,7 +99,8 @@ static trv_value *generate_words(trv_builder *builder, generator *state, trv_val
     }
     (state->is_threefry ? threefry : philox)(builder, state->key, words);
 
-    trv_value *flat = trv_reshape(builder, trv_concat(builder, words, (size_t)width, 1), TRV_INTS(-1));
+    trv_value *flat =
+        trv_reshape(builder, trv_concat(builder, words, (size_t)width, 1), TRV_INTS(-1));
     return trv_slice_axis(builder, flat, 0, 0, trv_value_to_dim(builder, count));
 }
 
@@ -104,12 +109,17 @@ static trv_value *generate(trv_builder *builder, generator *state, trv_dtype dty
     size_t size = trv_dtype_size(dtype);
     trv_value *count = u64(builder, size == 8 ? 2 : 1);
     for (int axis = 0; axis < dims.count; axis++) {
-        count = trv_mul(builder, count, trv_convert(builder, trv_dim_to_value(builder, dims.values[axis]), TRV_U64));
+        count =
+            trv_mul(builder, count,
+                    trv_convert(builder, trv_dim_to_value(builder, dims.values[axis]), TRV_U64));
     }
 
     trv_value *bits = generate_words(builder, state, count);
     bits = size == 8 ? trv_reshape(builder, bits, TRV_INTS(-1, 2))
-                     : trv_convert(builder, bits, size == 4 ? TRV_U32 : size == 2 ? TRV_U16 : TRV_U8);
+                     : trv_convert(builder, bits,
+                                   size == 4   ? TRV_U32
+                                   : size == 2 ? TRV_U16
+                                               : TRV_U8);
     return trv_reshape(builder, trv_bitcast(builder, bits, dtype), dims);
 }
 
@@ -120,10 +130,12 @@ static void translate_bit_generator(trv_site *site) {
     trv_value *old = site->inputs[0];
     int64_t length = old->type.rank == 1 && old->type.dtype == TRV_U64 ? old->type.dims[0] : 0;
     if (length != 2 && length != 3) {
-        trv_builder_fail(builder, "expected a state of u64[2] or u64[3], found %s", TRV_SHOW_TYPE(&old->type));
+        trv_builder_fail(builder, "expected a state of u64[2] or u64[3], found %s",
+                         TRV_SHOW_TYPE(&old->type));
         return;
     }
-    generator state = {trv_site_choice(site, "rng_algorithm|algorithm", "DEFAULT|PHILOX|THREE_FRY") == 2};
+    generator state = {
+        trv_site_choice(site, "rng_algorithm|algorithm", "DEFAULT|PHILOX|THREE_FRY") == 2};
     state.key = trv_element_at(builder, old, 0);
     state.counter = trv_element_at(builder, old, 1);
     state.counter_high = trv_element_at(builder, old, 2 % length);
@@ -170,7 +182,8 @@ static trv_value *fresh_key(trv_site *site) {
     source->allocator = runtime->allocator;
     atomic_init(&source->next, (uint64_t)(site->op->offset + site->builder->nodes.count) << 40);
 
-    trv_custom_op_options options = {sizeof options, "rng.next_key", infer_key, take_key, source, free_key_source};
+    trv_custom_op_options options = {sizeof options, "rng.next_key", infer_key,
+                                     take_key,       source,         free_key_source};
     trv_custom_op *op = NULL;
     trv_value *key = NULL;
     if (trv_builder_check(site->builder, trv_custom_op_create(runtime, &options, &op))) {
@@ -201,7 +214,9 @@ static trv_value *draw_floats(trv_site *site, trv_value *bits, bool is_normal) {
     trv_value *x = trv_convert(builder, trv_add(builder, a, scaled), site->output_types->dtype);
 
     // Rounding may reach b.
-    return is_normal ? x : trv_select(builder, trv_less(builder, x, site->inputs[1]), x, site->inputs[0]);
+    return is_normal
+               ? x
+               : trv_select(builder, trv_less(builder, x, site->inputs[1]), x, site->inputs[0]);
 }
 
 static void translate_rng(trv_site *site) {
@@ -218,7 +233,8 @@ static void translate_rng(trv_site *site) {
     }
     trv_value *a = trv_convert(builder, site->inputs[0], TRV_U64);
     trv_value *span = trv_sub(builder, trv_convert(builder, site->inputs[1], TRV_U64), a);
-    site->outputs[0] = trv_convert(builder, trv_add(builder, a, trv_rem(builder, bits, span)), dtype);
+    site->outputs[0] =
+        trv_convert(builder, trv_add(builder, a, trv_rem(builder, bits, span)), dtype);
 }
 
 const trv_translation trv_random_translations[] = {

@@ -95,7 +95,8 @@ static void translate_scatter(trv_site *site) {
 // Each element's number in row-major order.
 static trv_value *number_elements(trv_builder *builder, const trv_type *type) {
     bool is_small = trv_type_is_static(type) && trv_type_elements(type) <= INT32_MAX;
-    trv_value *count = trv_integer(builder, TRV_I64, is_small ? (int64_t)trv_type_elements(type) : 1);
+    trv_value *count =
+        trv_integer(builder, TRV_I64, is_small ? (int64_t)trv_type_elements(type) : 1);
     for (int axis = 0; !is_small && axis < type->rank; axis++) {
         count = trv_mul(builder, count, trv_dim_to_value(builder, type->dims[axis]));
     }
@@ -166,7 +167,8 @@ static void translate_map(trv_site *site) {
         initial[i % count] = trv_scalar(builder, dtype, 0);
         scalars[i % count] = trv_input(region, NULL, TRV_SCALAR(dtype));
     }
-    trv_site_inline(site, trv_site_body(site, 0), region, scalars, count - 1, &scalars[count - 1], 1);
+    trv_site_inline(site, trv_site_body(site, 0), region, scalars, count - 1, &scalars[count - 1],
+                    1);
     for (size_t i = 0; i < count; i++) {
         trv_output(region, NULL, scalars[i]);
     }
@@ -200,10 +202,12 @@ static void translate_approximate_top_k(trv_site *site) {
     int axis = trv_site_axis(site, "reduction_dim", site->inputs[0]->type.rank);
     int64_t k = site->output_types->dims[axis];
     if (trv_dim_is_symbol(k)) {
-        k = trv_dim_of_scalar(builder, trv_element_at(builder, site->inputs[site->input_count - 1], axis));
+        k = trv_dim_of_scalar(builder,
+                              trv_element_at(builder, site->inputs[site->input_count - 1], axis));
     }
 
-    trv_builder *region = trv_site_region(site, trv_site_callee(site, "called_computations"), NULL, 0);
+    trv_builder *region =
+        trv_site_region(site, trv_site_callee(site, "called_computations"), NULL, 0);
     trv_sort_with(builder, region, site->inputs, 2, axis, site->outputs);
     site->outputs[0] = trv_slice_axis(builder, site->outputs[0], axis, 0, k);
     site->outputs[1] = trv_slice_axis(builder, site->outputs[1], axis, 0, k);
@@ -220,7 +224,8 @@ const trv_translation trv_region_translations[] = {
     {"@mhlo.topk", 1, 2, 0, translate_top_k},
     {"@ApproxTopK", TRV_AT_LEAST(4), 2, 0, translate_approximate_top_k},
     {"@stablehlo.dynamic_approx_top_k", TRV_AT_LEAST(5), 2, 0, translate_approximate_top_k},
-    {"@stablehlo.dynamic_reduce_window", TRV_AT_LEAST(7), TRV_AT_LEAST(1), 0, translate_dynamic_reduce_window},
+    {"@stablehlo.dynamic_reduce_window", TRV_AT_LEAST(7), TRV_AT_LEAST(1), 0,
+     translate_dynamic_reduce_window},
     {"@stablehlo.dynamic_top_k", 2, 2, 0, translate_top_k},
     {NULL},
 };

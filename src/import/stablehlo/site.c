@@ -75,7 +75,8 @@ static bool flatten(const trv_mlir_attribute *attribute, numbers *list) {
                  trv_dtype_is(attribute->type->dtype, TRV_KIND_BITS)) ||
                 (attribute->kind == TRV_MLIR_INTEGER && push_number(list, attribute->integer));
 
-    for (size_t i = 0; fits && attribute->kind == TRV_MLIR_LIST && i < attribute->items.count; i++) {
+    for (size_t i = 0; fits && attribute->kind == TRV_MLIR_LIST && i < attribute->items.count;
+         i++) {
         fits = flatten(&attribute->items.items[i], list);
     }
     for (size_t i = 0;
@@ -184,7 +185,8 @@ trv_value *trv_element_at(trv_builder *builder, trv_value *tensor, int64_t index
     }
     if (constant) {
         trv_dtype dtype = constant->type.dtype;
-        return trv_integer(builder, dtype, trv_element_get_i64(dtype, constant->data, (size_t)index));
+        return trv_integer(builder, dtype,
+                           trv_element_get_i64(dtype, constant->data, (size_t)index));
     }
     trv_value *flat = trv_reshape(builder, tensor, TRV_INTS(-1));
     return trv_reshape(builder, trv_slice_axis(builder, flat, 0, index, index + 1), TRV_NO_INTS);
@@ -209,7 +211,8 @@ trv_ints trv_dims_of_tensor(trv_builder *builder, trv_value *tensor, int first, 
     trv_ints dims = {0};
     int64_t count = count_numbers(builder, tensor);
     if (count > TRV_MAX_RANK * step) {
-        trv_builder_fail(builder, "%s has more than a number for each axis", TRV_SHOW_TYPE(&tensor->type));
+        trv_builder_fail(builder, "%s has more than a number for each axis",
+                         TRV_SHOW_TYPE(&tensor->type));
         return dims;
     }
     for (int64_t i = first; i < count; i += step) {

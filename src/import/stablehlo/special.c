@@ -65,8 +65,8 @@ typedef struct lanczos {
 
 static lanczos expand_lanczos(trv_builder *builder, trv_value *x) {
     static const double coefficients[] = {
-        0.99999999999980993, 676.52036812188510,   -1259.1392167224029,
-        771.32342877765308,  -176.61502916214060,  12.507343278686905,
+        0.99999999999980993,  676.52036812188510,    -1259.1392167224029,
+        771.32342877765308,   -176.61502916214060,   12.507343278686905,
         -0.13857109526572012, 9.9843695780195709e-6, 1.5056327351493116e-7,
     };
     lanczos parts = {below(builder, x, 0.5)};
@@ -120,14 +120,16 @@ static trv_value *digamma(trv_builder *builder, trv_value *const *inputs) {
 
     trv_value *angle = reduced_angle(builder, x);
     trv_value *cosine = times(builder, trv_cos(builder, angle), PI);
-    trv_value *reflected = trv_sub(builder, direct, trv_div(builder, cosine, trv_sin(builder, angle)));
+    trv_value *reflected =
+        trv_sub(builder, direct, trv_div(builder, cosine, trv_sin(builder, angle)));
 
     trv_value *result = trv_select(builder, parts.is_reflected, reflected, direct);
     return except(builder, result, is_pole(builder, x), NAN);
 }
 
-// Hurwitz's zeta(s, q), the sum of (q + k)^-s. After ten terms, with a = q + 10, Euler and Maclaurin
-// give the rest: a^-s (a / (s - 1) + 1/2 + sum of B[2j] / (2j)! s (s + 1) ... (s + 2j - 2) / a^(2j - 1)).
+// Hurwitz's zeta(s, q), the sum of (q + k)^-s. After ten terms, with a = q + 10, Euler and
+// Maclaurin give the rest: a^-s (a / (s - 1) + 1/2 + sum of B[2j] / (2j)! s (s + 1) ... (s + 2j -
+// 2) / a^(2j - 1)).
 static trv_value *sum_zeta(trv_builder *builder, trv_value *s, trv_value *q) {
     static const double bernoulli[] = {
         0.08333333333333333,    -0.001388888888888889,   3.306878306878307e-05,
@@ -201,9 +203,10 @@ static trv_value *estimate_erf_inverse(trv_builder *builder, trv_value *x, trv_v
     return trv_mul(builder, trv_select(builder, below(builder, w, 5), near, far), x);
 }
 
-// Halley's method on erf(y) = x, for x >= 0. Near 1, erfc keeps the precision that erf loses. Past the
-// polynomials' range it starts from erfc(y) = exp(-y^2) / (y sqrt(pi)).
-static trv_value *refine_erf_inverse(trv_builder *builder, trv_value *x, trv_value *y, trv_value *w) {
+// Halley's method on erf(y) = x, for x >= 0. Near 1, erfc keeps the precision that erf loses. Past
+// the polynomials' range it starts from erfc(y) = exp(-y^2) / (y sqrt(pi)).
+static trv_value *refine_erf_inverse(trv_builder *builder, trv_value *x, trv_value *y,
+                                     trv_value *w) {
     trv_value *distance = plus(builder, trv_neg(builder, x), 1);
     trv_value *depth = trv_neg(builder, trv_log(builder, distance));
     trv_value *correction = times(builder, trv_log(builder, times(builder, depth, PI)), 0.5);
@@ -216,7 +219,8 @@ static trv_value *refine_erf_inverse(trv_builder *builder, trv_value *x, trv_val
         trv_value *error = trv_select(builder, below(builder, x, 0.5), by_erf, by_erfc);
         trv_value *growth = times(builder, trv_exp(builder, trv_mul(builder, y, y)), sqrt(PI) / 2);
         trv_value *step = trv_mul(builder, error, growth);
-        y = trv_sub(builder, y, trv_div(builder, step, plus(builder, trv_mul(builder, y, step), 1)));
+        y = trv_sub(builder, y,
+                    trv_div(builder, step, plus(builder, trv_mul(builder, y, step), 1)));
     }
     return y;
 }
@@ -255,13 +259,30 @@ static trv_value *chebyshev(trv_builder *builder, trv_value *y, const double *co
     return times(builder, trv_sub(builder, sums[0], sums[2]), 0.5);
 }
 
-// exp(-|x|) I1(x). The series are those of that over x for x in [0, 8], and of that times sqrt(x) for
-// 8 / x in [0, 1].
+// exp(-|x|) I1(x). The series are those of that over x for x in [0, 8], and of that times sqrt(x)
+// for 8 / x in [0, 1].
 static trv_value *bessel_i1e(trv_builder *builder, trv_value *const *inputs) {
     static const double near[] = {
-2.7779141127610464e-18, -2.111421214358166e-17, 1.5536319577362005e-16, -1.1055969477353862e-15, 7.600684294735408e-15, -5.042185504727912e-14, 3.223793365945575e-13, -1.9839743977649436e-12, 1.1736186298890901e-11, -6.663489723502027e-11, 3.625590281552117e-10, -1.8872497517228294e-09, 9.381537386495773e-09, -4.445059128796328e-08, 2.0032947535521353e-07, -8.568720264695455e-07, 3.4702513081376785e-06, -1.3273163656039436e-05, 4.781565107550054e-05, -0.00016176081582589674, 0.0005122859561685758, -0.0015135724506312532, 0.004156422944312888, -0.010564084894626197, 0.024726449030626516, -0.05294598120809499, 0.1026436586898471, -0.17641651835783406, 0.25258718644363365};
+        2.7779141127610464e-18,  -2.111421214358166e-17,  1.5536319577362005e-16,
+        -1.1055969477353862e-15, 7.600684294735408e-15,   -5.042185504727912e-14,
+        3.223793365945575e-13,   -1.9839743977649436e-12, 1.1736186298890901e-11,
+        -6.663489723502027e-11,  3.625590281552117e-10,   -1.8872497517228294e-09,
+        9.381537386495773e-09,   -4.445059128796328e-08,  2.0032947535521353e-07,
+        -8.568720264695455e-07,  3.4702513081376785e-06,  -1.3273163656039436e-05,
+        4.781565107550054e-05,   -0.00016176081582589674, 0.0005122859561685758,
+        -0.0015135724506312532,  0.004156422944312888,    -0.010564084894626197,
+        0.024726449030626516,    -0.05294598120809499,    0.1026436586898471,
+        -0.17641651835783406,    0.25258718644363365};
     static const double far[] = {
-7.517296310842105e-18, 4.414348323071708e-18, -4.6503053684893586e-17, -3.209525921993424e-17, 2.96262899764595e-16, 3.3082023109209285e-16, -1.8803547755107825e-15, -3.8144030724370075e-15, 1.0420276984128802e-14, 4.272440016711951e-14, -2.1015418427726643e-14, -4.0835511110921974e-13, -7.198551776245908e-13, 2.0356285441470896e-12, 1.4125807436613782e-11, 3.2526035830154884e-11, -1.8974958123505413e-11, -5.589743462196584e-10, -3.835380385964237e-09, -2.6314688468895196e-08, -2.512236237870209e-07, -3.882564808877691e-06, -0.00011058893876262371, -0.009761097491361469, 0.7785762350182801};
+        7.517296310842105e-18,   4.414348323071708e-18,   -4.6503053684893586e-17,
+        -3.209525921993424e-17,  2.96262899764595e-16,    3.3082023109209285e-16,
+        -1.8803547755107825e-15, -3.8144030724370075e-15, 1.0420276984128802e-14,
+        4.272440016711951e-14,   -2.1015418427726643e-14, -4.0835511110921974e-13,
+        -7.198551776245908e-13,  2.0356285441470896e-12,  1.4125807436613782e-11,
+        3.2526035830154884e-11,  -1.8974958123505413e-11, -5.589743462196584e-10,
+        -3.835380385964237e-09,  -2.6314688468895196e-08, -2.512236237870209e-07,
+        -3.882564808877691e-06,  -0.00011058893876262371, -0.009761097491361469,
+        0.7785762350182801};
     trv_value *x = trv_abs(builder, inputs[0]);
     trv_value *small = plus(builder, times(builder, x, 0.5), -2);
     small = trv_mul(builder, x, chebyshev(builder, small, near, TRV_COUNT_OF(near)));
@@ -280,7 +301,8 @@ static void translate_special(trv_site *site) {
         site->inputs[i] = trv_convert(site->builder, site->inputs[i],
                                       trv_dtype_computed(site->inputs[i]->type.dtype));
     }
-    site->outputs[0] = trv_convert(site->builder, site->row->function(site->builder, site->inputs), dtype);
+    site->outputs[0] =
+        trv_convert(site->builder, site->row->function(site->builder, site->inputs), dtype);
 }
 
 const trv_translation trv_special_translations[] = {

@@ -26,9 +26,11 @@ static const trv_translation structure[] = {{"func.return"}, {"sdy.mesh"}, {NULL
 static bool spend(trv_site *site, size_t work) {
     site->translator->work += work;
     if (site->translator->work > TRV_LIMIT_IMPORTED_OPS) {
-        trv_builder_check(site->builder,
-                          trv_fail(TRV_OUT_OF_RANGE, "with its calls inlined, the module has more than %d ops and values",
-                                   TRV_LIMIT_IMPORTED_OPS));
+        trv_builder_check(
+            site->builder,
+            trv_fail(TRV_OUT_OF_RANGE,
+                     "with its calls inlined, the module has more than %d ops and values",
+                     TRV_LIMIT_IMPORTED_OPS));
     }
     return !trv_builder_failed(site->builder);
 }
@@ -38,8 +40,9 @@ static trv_leaves gather_operands(trv_site *site, const trv_mlir_op *op) {
     for (size_t i = 0; i < op->operands.count; i++) {
         count += site->values[op->operands.items[i]].count;
     }
-    trv_leaves operands = {
-        spend(site, count) ? trv_builder_allocate(site->builder, count, sizeof(trv_value *)) : NULL};
+    trv_leaves operands = {spend(site, count)
+                               ? trv_builder_allocate(site->builder, count, sizeof(trv_value *))
+                               : NULL};
 
     for (size_t i = 0; operands.items && i < op->operands.count; i++) {
         trv_leaves value = site->values[op->operands.items[i]];
@@ -97,7 +100,8 @@ static void check_count(trv_site *site, int expected, size_t found, const char *
     size_t least = (size_t)(expected < 0 ? TRV_AT_LEAST(expected) : expected);
     if (found < least || (expected >= 0 && found > least)) {
         trv_builder_fail(site->builder, "expected %s%zu %s%s, found %zu",
-                         expected < 0 ? "at least " : "", least, what, least == 1 ? "" : "s", found);
+                         expected < 0 ? "at least " : "", least, what, least == 1 ? "" : "s",
+                         found);
     }
 }
 
@@ -165,10 +169,12 @@ static trv_leaves translate_body(trv_site site, trv_body body, trv_builder *buil
     if (site.translator->depth >= TRV_LIMIT_NESTING) {
         trv_builder_check(builder, trv_fail(TRV_OUT_OF_RANGE,
                                             "calls and regions are nested more than %d deep, or a "
-                                            "function calls itself", TRV_LIMIT_NESTING));
+                                            "function calls itself",
+                                            TRV_LIMIT_NESTING));
     }
     if (body.function && spend(&site, body.function->value_count)) {
-        site.values = trv_builder_allocate(builder, body.function->value_count, sizeof *site.values);
+        site.values =
+            trv_builder_allocate(builder, body.function->value_count, sizeof *site.values);
     }
     if (trv_builder_failed(builder)) {
         return (trv_leaves){0};
@@ -221,7 +227,8 @@ trv_builder *trv_site_region(trv_site *site, trv_body body, trv_value *const *li
     if (!region) {
         return NULL;
     }
-    const trv_type *declared = like ? NULL : flatten_types(region, &body.block->argument_types, &count);
+    const trv_type *declared =
+        like ? NULL : flatten_types(region, &body.block->argument_types, &count);
     trv_value **arguments = trv_builder_allocate(region, count, sizeof *arguments);
     for (size_t i = 0; arguments && i < count; i++) {
         arguments[i] = trv_input(region, NULL, like ? *trv_value_type(like[i]) : declared[i]);
@@ -250,16 +257,17 @@ static trv_leaves add_inputs(trv_site *site, const trv_mlir_block *block, bool i
     const trv_type *types = flatten_types(site->builder, &block->argument_types, &inputs.count);
     inputs.items = trv_builder_allocate(site->builder, inputs.count, sizeof *inputs.items);
     if (is_main && site->import->options.input_type_count > inputs.count) {
-        trv_builder_fail(site->builder, "expected at most %zu inputs, found %zu (JAX drops unused "
-                         "arguments, unless jit has keep_unused=True)", inputs.count,
-                         site->import->options.input_type_count);
+        trv_builder_fail(site->builder,
+                         "expected at most %zu inputs, found %zu (JAX drops unused "
+                         "arguments, unless jit has keep_unused=True)",
+                         inputs.count, site->import->options.input_type_count);
     }
 
     bool are_named = inputs.count == block->argument_names.count;
     for (size_t i = 0; inputs.items && i < inputs.count; i++) {
         const char *name = are_named ? copy_name(site, block->argument_names.items[i]) : NULL;
-        inputs.items[i] =
-            trv_import_main_input(site->import, site->builder, name, types[i], is_main ? i : SIZE_MAX);
+        inputs.items[i] = trv_import_main_input(site->import, site->builder, name, types[i],
+                                                is_main ? i : SIZE_MAX);
     }
     return inputs;
 }
@@ -270,9 +278,10 @@ static void add_outputs(trv_site *site, const trv_mlir_op *function, trv_leaves 
 
     for (size_t i = 0; i < outputs.count; i++) {
         const trv_mlir_attribute *note = are_named ? &notes->items.items[i] : NULL;
-        const char *name = note && note->kind == TRV_MLIR_DICTIONARY
-                               ? copy_name(site, trv_mlir_find_text(&note->items, "jax.result_info"))
-                               : NULL;
+        const char *name =
+            note && note->kind == TRV_MLIR_DICTIONARY
+                ? copy_name(site, trv_mlir_find_text(&note->items, "jax.result_info"))
+                : NULL;
         trv_output(site->builder, name, outputs.items[i]);
     }
 }
@@ -338,7 +347,8 @@ static trv_status list_translations(const trv_import *import, trv_map *map) {
         trv_writer name = {map->allocator};
         trv_write_format(&name, "@%s", import->options.custom_ops[i]->options.name);
         TRV_TRY(trv_writer_status(&name));
-        TRV_TRY(trv_map_put(map, trv_writer_string(&name), (uintptr_t)&trv_custom_call_translation));
+        TRV_TRY(
+            trv_map_put(map, trv_writer_string(&name), (uintptr_t)&trv_custom_call_translation));
     }
     return TRV_OK;
 }
@@ -388,6 +398,7 @@ trv_status trv_import_stablehlo(trv_import *import, trv_module *module) {
                                  main_function == (uintptr_t)function, module));
         }
     }
-    TRV_REQUIRE(main_function, TRV_INVALID_DATA, "expected StableHLO with a public function, found none");
+    TRV_REQUIRE(main_function, TRV_INVALID_DATA,
+                "expected StableHLO with a public function, found none");
     return TRV_OK;
 }

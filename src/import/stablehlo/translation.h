@@ -92,7 +92,7 @@ trv_ints trv_site_dims(trv_site *site, size_t output, trv_value *shape);
 // Bodies: an op's regions, and the functions that it names.
 
 typedef struct trv_body {
-    const trv_mlir_block *block;     // NULL after an error.
+    const trv_mlir_block *block; // NULL after an error.
     const trv_mlir_op *function; // NULL for a region.
 } trv_body;
 
