@@ -13,11 +13,11 @@ static void write_event(void *user, const trv_kernel_report *report) {
         fputs(",\n", events->file);
     }
     fputs("{\"name\":", events->file);
-    json_quote(events->file, report->kernel, strlen(report->kernel));
+    fputs(json_quote(report->kernel, strlen(report->kernel)), events->file);
     fprintf(events->file,
             ",\"ph\":\"X\",\"pid\":1,\"tid\":1,\"ts\":%.3f,\"dur\":%.3f,\"args\":{\"label\":",
             1e6 * (report->start - events->origin), 1e6 * (report->end - report->start));
-    json_quote(events->file, report->label, strlen(report->label));
+    fputs(json_quote(report->label, strlen(report->label)), events->file);
     fprintf(events->file, ",\"bytes\":%" PRIu64 ",\"operations\":%" PRIu64 "}}", report->bytes,
             report->operations);
 }
