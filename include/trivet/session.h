@@ -4,6 +4,7 @@
 #ifndef TRIVET_SESSION_H
 #define TRIVET_SESSION_H
 
+#include <trivet/event.h>
 #include <trivet/graph.h>
 
 TRV_BEGIN_DECLARATIONS
@@ -11,7 +12,12 @@ TRV_BEGIN_DECLARATIONS
 typedef struct trv_session trv_session;
 typedef struct trv_executable trv_executable;
 
-// `device` is "cpu", for which NULL also stands.
+// `device` is one of these, where N counts from 0:
+//
+//     cpu                Trivet's own kernels. NULL means the same.
+//     cuda[:N]           A GPU, through the CUDA plugin that pip installs for JAX.
+//     pjrt[:N]           The plugin that TRIVET_PJRT_PLUGIN names, or else one that pip installed.
+//     pjrt:PATH[:N]      The PJRT plugin in that file.
 TRV_API TRV_MUST_USE trv_status trv_session_open(trv_runtime *runtime, const char *device,
                                                  trv_session **out_session);
 TRV_API trv_session *trv_session_retain(trv_session *session);
@@ -62,7 +68,8 @@ typedef struct trv_run_options {
     const char *function;
 
     // One for each input, or NULL if all are TRV_READ_ONLY. An input that is TRV_READ_WRITE is
-    // donated: the run may overwrite it. Bind it as an output too, to update it in place.
+    // donated: the run may overwrite it or, on a device, take its memory away. Bind it as an output
+    // too, to update it in place.
     const trv_use *uses;
 
     // Called after each kernel, on the thread of the run. May be NULL.
@@ -72,13 +79,27 @@ typedef struct trv_run_options {
 
 TRV_API void trv_run_options_init(trv_run_options *options);
 
-// An output that is NULL on entry is made for the caller. Any other is bound: it must have the
-// result's type, and is filled. With every output bound and shapes seen before, a run on the CPU
-// allocates nothing. After a failure, donated inputs and bound outputs hold unspecified elements.
+// Inputs and bound outputs lie on the host or on the session's device. An output that is NULL on
+// entry is made for the caller, on the device: see trv_tensor_to_host. Any other is bound: it must
+// have the result's type, and is filled. With every output bound and shapes seen before, a run on
+// the CPU allocates nothing. After a failure, donated inputs and bound outputs hold unspecified
+// elements.
 TRV_API TRV_MUST_USE trv_status trv_executable_run(trv_executable *executable,
                                                    trv_tensor *const *inputs, size_t input_count,
                                                    trv_tensor **outputs, size_t output_count,
                                                    const trv_run_options *options);
+
+// Checks the arguments and returns at once. The session's worker does such runs one by one, in the
+// order in which they were started, and each keeps what it needs alive. Until it ends, nothing else
+// may write its inputs.
+//
+// The outputs are new tensors that have their types already, and can be inputs of other runs at
+// once. Whatever needs their elements waits, and fails if this run has. `out_event` may be NULL.
+TRV_API TRV_MUST_USE trv_status trv_executable_start(trv_executable *executable,
+                                                     trv_tensor *const *inputs, size_t input_count,
+                                                     trv_tensor **out_outputs, size_t output_count,
+                                                     const trv_run_options *options,
+                                                     trv_event **out_event);
 
 // Lists the kernels and the memory of a run with inputs of these types, as trv_module_print does.
 TRV_API TRV_MUST_USE trv_status trv_executable_print_plan(trv_executable *executable,

@@ -1,4 +1,4 @@
-// A tensor: a type and the memory that holds its elements.
+// A tensor: a type and the memory that holds its elements, on the host or on a device.
 //
 // Several threads may read a tensor at once. Nothing else may use it while it is written.
 #ifndef TRIVET_TENSOR_H
@@ -36,8 +36,15 @@ TRV_API void trv_tensor_release(trv_tensor *tensor);
 TRV_API const trv_type *trv_tensor_type(const trv_tensor *tensor);
 TRV_API size_t trv_tensor_size(const trv_tensor *tensor);
 
-// The elements of a dense tensor in host memory, and NULL for any other.
+// The elements of a dense tensor in host memory, and NULL for any other. Like the next two, it
+// first waits for an asynchronous run that makes the tensor. If that fails, it gives NULL.
 TRV_API void *trv_tensor_data(const trv_tensor *tensor);
+
+// A host tensor with the same elements: another reference to this one, or a copy from its device.
+TRV_API TRV_MUST_USE trv_status trv_tensor_to_host(trv_tensor *tensor, trv_tensor **out_tensor);
+
+// Copies the elements of a dense tensor, from wherever it lies. `size` is the tensor's.
+TRV_API TRV_MUST_USE trv_status trv_tensor_read(const trv_tensor *tensor, void *data, size_t size);
 
 TRV_END_DECLARATIONS
 

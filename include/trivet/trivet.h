@@ -8,8 +8,10 @@
 #include <trivet/control.h>
 #include <trivet/convolution.h>
 #include <trivet/custom.h>
+#include <trivet/device.h>
 #include <trivet/einsum.h>
 #include <trivet/elementwise.h>
+#include <trivet/event.h>
 #include <trivet/generation.h>
 #include <trivet/graph.h>
 #include <trivet/indexing.h>

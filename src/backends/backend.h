@@ -6,7 +6,7 @@
 #ifndef TRV_BACKENDS_BACKEND_H
 #define TRV_BACKENDS_BACKEND_H
 
-#include <trivet/session.h>
+#include <trivet/device.h>
 
 #include "ir/module.h"
 
@@ -31,12 +31,17 @@ typedef struct trv_backend_methods {
     // Fills the outputs that are bound and makes the others, which after a failure stay NULL.
     trv_status (*run)(trv_backend *backend, const trv_backend_plan *plan, trv_tensor *const *inputs,
                       trv_tensor **outputs, const trv_run_options *options);
+
+    // Copies a dense host tensor to the back end's `memory`, if it has one.
+    trv_status (*upload)(trv_backend *backend, const trv_tensor *tensor, trv_tensor **out_tensor);
 } trv_backend_methods;
 
 // The start of each back end's own struct.
 struct trv_backend {
     const trv_backend_methods *methods;
     trv_runtime *runtime;
+    trv_device_info device;
+    const trv_device_memory *memory; // NULL if it computes in the host's.
 };
 
 #endif

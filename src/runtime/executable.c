@@ -1,14 +1,7 @@
 // Compiling and running. Every argument is checked here, so that no back end sees a wrong one.
-#include "ir/shape.h"
-#include "runtime/plan_cache.h"
-#include "runtime/session.h"
+#include "runtime/executable.h"
 
-struct trv_executable {
-    trv_refcount references;
-    trv_session *session;
-    trv_module *module;
-    trv_plan_cache plans;
-};
+#include "ir/shape.h"
 
 void trv_compile_options_init(trv_compile_options *options) {
     *options = (trv_compile_options){.size = sizeof *options, .fold_constants = true, .fuse = true};
@@ -73,18 +66,16 @@ const trv_module *trv_executable_module(const trv_executable *executable) {
     return executable ? executable->module : NULL;
 }
 
-static trv_status check_use(trv_tensor *const *inputs, size_t count, size_t index, trv_use use) {
-    TRV_EXPECT(use == TRV_READ_ONLY || use == TRV_READ_WRITE,
-               "the use of input %zu must be TRV_READ_ONLY or TRV_READ_WRITE", index);
-    for (size_t i = 0; use == TRV_READ_WRITE && i < count; i++) {
-        TRV_EXPECT(i == index || !trv_tensors_overlap(inputs[index], inputs[i]),
-                   "input %zu is donated, but shares its memory with input %zu", index, i);
-    }
+static trv_status check_place(const trv_backend *backend, const trv_tensor *tensor,
+                              const char *side, size_t index) {
+    TRV_EXPECT(!tensor->memory || tensor->memory == backend->memory,
+               "%s %zu lies on the device of another session: see trv_session_upload", side, index);
     return TRV_OK;
 }
 
-static trv_status find_plan(trv_executable *executable, trv_tensor *const *inputs, size_t count,
-                            const trv_run_options *options, trv_cached_plan **out_plan) {
+trv_status trv_executable_find_plan(trv_executable *executable, trv_tensor *const *inputs,
+                                    size_t count, const trv_run_options *options,
+                                    trv_cached_plan **out_plan) {
     const trv_function *function = trv_module_find(executable->module, options->function);
     TRV_REQUIRE(function, TRV_NOT_FOUND, "the module has no function named '%s'",
                 options->function);
@@ -94,15 +85,32 @@ static trv_status find_plan(trv_executable *executable, trv_tensor *const *input
     for (size_t i = 0; i < count; i++) {
         TRV_EXPECT(inputs && inputs[i], "input %zu is NULL", i);
         TRV_TRY(trv_function_check_input(function, i, &inputs[i]->type));
+        TRV_TRY(check_place(executable->session->backend, inputs[i], "input", i));
     }
     for (size_t i = 0; options->uses && i < count; i++) {
-        TRV_TRY(check_use(inputs, count, i, options->uses[i]));
+        TRV_EXPECT(options->uses[i] == TRV_READ_ONLY || options->uses[i] == TRV_READ_WRITE,
+                   "the use of input %zu must be TRV_READ_ONLY or TRV_READ_WRITE", i);
     }
     return trv_plan_cache_get(&executable->plans, function, inputs, options->uses, out_plan);
 }
 
-static trv_status check_outputs(const trv_function *function, trv_tensor *const *outputs,
+static trv_status await_inputs(trv_tensor *const *inputs, size_t count, const trv_use *uses) {
+    for (size_t i = 0; i < count; i++) {
+        TRV_TRY(trv_tensor_wait(inputs[i]));
+    }
+
+    for (size_t donated = 0; uses && donated < count; donated++) {
+        for (size_t i = 0; uses[donated] == TRV_READ_WRITE && i < count; i++) {
+            TRV_EXPECT(i == donated || !trv_tensors_overlap(inputs[donated], inputs[i]),
+                       "input %zu is donated, but shares its memory with input %zu", donated, i);
+        }
+    }
+    return TRV_OK;
+}
+
+static trv_status check_outputs(const trv_cached_plan *cached, trv_tensor *const *outputs,
                                 size_t count) {
+    const trv_function *function = cached->function;
     TRV_EXPECT(count == function->output_count, "expected %zu outputs, found %zu",
                function->output_count, count);
     TRV_EXPECT(outputs || count == 0, "the list of outputs is NULL");
@@ -114,8 +122,24 @@ static trv_status check_outputs(const trv_function *function, trv_tensor *const 
                    TRV_SHOW_TYPE(&outputs[i]->type));
         TRV_EXPECT(!outputs[i] || !outputs[i]->is_read_only,
                    "the tensor bound to output %zu is read-only", i);
+        if (outputs[i]) {
+            TRV_TRY(check_place(cached->cache->backend, outputs[i], "output", i));
+            TRV_TRY(trv_tensor_wait(outputs[i]));
+        }
     }
     return TRV_OK;
+}
+
+trv_status trv_executable_run_plan(trv_cached_plan *cached, trv_tensor *const *inputs,
+                                   trv_tensor **outputs, size_t output_count,
+                                   const trv_run_options *options) {
+    TRV_TRY(check_outputs(cached, outputs, output_count));
+    TRV_TRY(await_inputs(inputs, cached->function->input_count, options->uses));
+
+    trv_backend *backend = cached->cache->backend;
+    const trv_backend_plan *plan = NULL;
+    TRV_TRY(trv_cached_plan_make(cached, &plan));
+    return backend->methods->run(backend, plan, inputs, outputs, options);
 }
 
 trv_status trv_executable_run(trv_executable *executable, trv_tensor *const *inputs,
@@ -127,12 +151,8 @@ trv_status trv_executable_run(trv_executable *executable, trv_tensor *const *inp
     TRV_TRY(trv_options_copy(&chosen, options));
 
     trv_cached_plan *cached = NULL;
-    TRV_TRY(find_plan(executable, inputs, input_count, &chosen, &cached));
-    trv_status status = check_outputs(cached->function, outputs, output_count);
-    if (!status) {
-        status =
-            cached->backend->methods->run(cached->backend, cached->plan, inputs, outputs, &chosen);
-    }
+    TRV_TRY(trv_executable_find_plan(executable, inputs, input_count, &chosen, &cached));
+    trv_status status = trv_executable_run_plan(cached, inputs, outputs, output_count, &chosen);
     trv_cached_plan_release(cached);
     return status;
 }
@@ -153,10 +173,14 @@ static trv_status write_plan(trv_executable *executable, const trv_type *types, 
     }
 
     trv_cached_plan *cached = NULL;
-    TRV_TRY(find_plan(executable, inputs, count, options, &cached));
-    cached->backend->methods->write_plan(cached->plan, writer);
+    TRV_TRY(trv_executable_find_plan(executable, inputs, count, options, &cached));
+    const trv_backend_plan *plan = NULL;
+    trv_status status = trv_cached_plan_make(cached, &plan);
+    if (!status) {
+        executable->session->backend->methods->write_plan(plan, writer);
+    }
     trv_cached_plan_release(cached);
-    return TRV_OK;
+    return status;
 }
 
 trv_status trv_executable_print_plan(trv_executable *executable, const trv_type *input_types,

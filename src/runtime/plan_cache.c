@@ -27,8 +27,8 @@ static trv_cached_plan *put_first(trv_plan_cache *cache, trv_cached_plan *plan, 
     return displaced;
 }
 
-static trv_status make_plan(const trv_plan_cache *cache, trv_tensor *const *inputs,
-                            const trv_use *uses, trv_cached_plan *cached) {
+static trv_status specialize(const trv_plan_cache *cache, trv_tensor *const *inputs,
+                             const trv_use *uses, trv_cached_plan *cached) {
     const trv_allocator *allocator = &cache->backend->runtime->allocator;
     trv_type *types = NULL;
     TRV_TRY(TRV_NEW(allocator, types, cached->source->input_count));
@@ -40,12 +40,10 @@ static trv_status make_plan(const trv_plan_cache *cache, trv_tensor *const *inpu
     trv_status status =
         trv_specialize(cached->source, types, &trv_cpu_evaluator, &cached->function);
     trv_free(allocator, types);
-    TRV_TRY(status);
-    return cache->backend->methods->plan(cache->backend, cached->function, cached->uses,
-                                         &cache->options, &cached->plan);
+    return status;
 }
 
-// Planning happens outside the lock. Two threads may both make a plan, and the spare ages out.
+// Specializing happens outside the lock. Two threads may both add a plan, and the spare ages out.
 static trv_status add_plan(trv_plan_cache *cache, const trv_function *function,
                            trv_tensor *const *inputs, const trv_use *uses,
                            trv_cached_plan **out_plan) {
@@ -53,10 +51,11 @@ static trv_status add_plan(trv_plan_cache *cache, const trv_function *function,
         trv_allocate(&cache->backend->runtime->allocator, 1,
                      sizeof *cached + function->input_count * sizeof(trv_use));
     TRV_TRY(TRV_ALLOCATED(cached));
-    cached->backend = cache->backend;
+    cached->cache = cache;
+    cached->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     cached->source = function;
 
-    trv_status status = make_plan(cache, inputs, uses, cached);
+    trv_status status = specialize(cache, inputs, uses, cached);
     if (status) {
         trv_cached_plan_release(cached);
         return status;
@@ -84,16 +83,36 @@ trv_status trv_plan_cache_get(trv_plan_cache *cache, const trv_function *functio
     return *out_plan ? TRV_OK : add_plan(cache, function, inputs, uses, out_plan);
 }
 
+trv_status trv_cached_plan_make(trv_cached_plan *cached, const trv_backend_plan **out_plan) {
+    *out_plan = atomic_load_explicit(&cached->plan, memory_order_acquire);
+    if (*out_plan) {
+        return TRV_OK;
+    }
+
+    trv_backend *backend = cached->cache->backend;
+    pthread_mutex_lock(&cached->lock);
+    trv_backend_plan *plan = cached->plan;
+    trv_status status = plan ? TRV_OK
+                             : backend->methods->plan(backend, cached->function, cached->uses,
+                                                      &cached->cache->options, &plan);
+    cached->plan = plan;
+    pthread_mutex_unlock(&cached->lock);
+    *out_plan = plan;
+    return status;
+}
+
 void trv_cached_plan_release(trv_cached_plan *plan) {
     if (!plan || !trv_refcount_release(&plan->references)) {
         return;
     }
 
+    trv_backend *backend = plan->cache->backend;
     if (plan->plan) {
-        plan->backend->methods->destroy_plan(plan->plan);
+        backend->methods->destroy_plan(plan->plan);
     }
     trv_function_release(plan->function);
-    trv_free(&plan->backend->runtime->allocator, plan);
+    pthread_mutex_destroy(&plan->lock);
+    trv_free(&backend->runtime->allocator, plan);
 }
 
 void trv_plan_cache_destroy(trv_plan_cache *cache) {

@@ -12,10 +12,14 @@
 
 typedef struct trv_cached_plan {
     trv_refcount references;
-    trv_backend *backend;
+    struct trv_plan_cache *cache;
     const trv_function *source;
     trv_function *function; // The source without its symbols.
-    trv_backend_plan *plan;
+
+    // Made when first needed, so that starting an asynchronous run does not wait for a compiler.
+    pthread_mutex_t lock;
+    trv_backend_plan *_Atomic plan;
+
     trv_use uses[];
 } trv_cached_plan;
 
@@ -32,6 +36,10 @@ TRV_MUST_USE trv_status trv_plan_cache_get(trv_plan_cache *cache, const trv_func
                                            trv_tensor *const *inputs, const trv_use *uses,
                                            trv_cached_plan **out_plan);
 void trv_cached_plan_release(trv_cached_plan *plan);
+
+// Borrows the back end's plan.
+TRV_MUST_USE trv_status trv_cached_plan_make(trv_cached_plan *cached,
+                                             const trv_backend_plan **out_plan);
 
 void trv_plan_cache_destroy(trv_plan_cache *cache);
 

@@ -1,12 +1,21 @@
+// Opening a back end by its name, and what a session does besides compiling.
 #include "runtime/session.h"
 
 #include "backends/cpu/backend.h"
+#include "backends/pjrt/backend.h"
 
-static trv_status open_backend(trv_runtime *runtime, const char *device,
-                               trv_backend **out_backend) {
-    TRV_REQUIRE(strcmp(device, "cpu") == 0, TRV_NOT_FOUND, "unknown device '%s': expected cpu",
-                device);
-    return trv_cpu_backend_create(runtime, out_backend);
+// Takes over the back end.
+static trv_status create_session(trv_backend *backend, trv_session **out_session) {
+    *out_session = trv_allocate(&backend->runtime->allocator, 1, sizeof **out_session);
+    if (!*out_session) {
+        backend->methods->destroy(backend);
+        return trv_out_of_memory();
+    }
+
+    **out_session = (trv_session){.runtime = trv_runtime_retain(backend->runtime),
+                                  .backend = backend,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
+    return TRV_OK;
 }
 
 trv_status trv_session_open(trv_runtime *runtime, const char *device, trv_session **out_session) {
@@ -14,18 +23,38 @@ trv_status trv_session_open(trv_runtime *runtime, const char *device, trv_sessio
     *out_session = NULL;
     TRV_REQUIRE_ARGUMENT(runtime);
 
-    trv_session *session = NULL;
-    TRV_TRY(TRV_NEW(&runtime->allocator, session, 1));
-    session->runtime = trv_runtime_retain(runtime);
-
-    trv_status status = open_backend(runtime, device ? device : "cpu", &session->backend);
-    if (status) {
-        trv_session_release(session);
-        return status;
+    trv_backend *backend = NULL;
+    if (!device || strcmp(device, "cpu") == 0) {
+        TRV_TRY(trv_cpu_backend_create(runtime, &backend));
+    } else {
+        TRV_TRY(trv_pjrt_backend_open(runtime, device, &backend));
     }
+    return create_session(backend, out_session);
+}
 
-    *out_session = session;
-    return TRV_OK;
+trv_status trv_session_wrap_pjrt(trv_runtime *runtime, const struct PJRT_Api *api,
+                                 struct PJRT_Client *client, struct PJRT_Device *device,
+                                 trv_session **out_session) {
+    TRV_REQUIRE_ARGUMENT(out_session);
+    *out_session = NULL;
+    TRV_REQUIRE_ARGUMENT(runtime);
+    TRV_REQUIRE_ARGUMENT(api);
+    TRV_REQUIRE_ARGUMENT(client);
+
+    trv_backend *backend = NULL;
+    TRV_TRY(trv_pjrt_backend_wrap(runtime, api, client, device, &backend));
+    return create_session(backend, out_session);
+}
+
+trv_status trv_devices_list(trv_runtime *runtime, trv_device_callback *found, void *user) {
+    TRV_REQUIRE_ARGUMENT(runtime);
+    TRV_REQUIRE_ARGUMENT(found);
+
+    trv_backend *cpu = NULL;
+    TRV_TRY(trv_cpu_backend_create(runtime, &cpu));
+    found(user, &cpu->device, TRV_OK);
+    cpu->methods->destroy(cpu);
+    return trv_pjrt_list_devices(runtime, found, user);
 }
 
 trv_session *trv_session_retain(trv_session *session) {
@@ -40,12 +69,43 @@ void trv_session_release(trv_session *session) {
         return;
     }
 
-    if (session->backend) {
-        session->backend->methods->destroy(session->backend);
-    }
+    trv_worker_destroy(session->worker);
+    session->backend->methods->destroy(session->backend);
+    pthread_mutex_destroy(&session->lock);
     trv_runtime_free_handle(session->runtime, session);
 }
 
 trv_runtime *trv_session_runtime(const trv_session *session) {
-    return session->runtime;
+    return session ? session->runtime : NULL;
+}
+
+const trv_device_info *trv_session_device(const trv_session *session) {
+    return session ? &session->backend->device : NULL;
+}
+
+trv_status trv_session_worker(trv_session *session, trv_worker **out_worker) {
+    pthread_mutex_lock(&session->lock);
+    trv_status status =
+        session->worker ? TRV_OK : trv_worker_create(session->runtime, &session->worker);
+    *out_worker = session->worker;
+    pthread_mutex_unlock(&session->lock);
+    return status;
+}
+
+trv_status trv_session_upload(trv_session *session, trv_tensor *tensor, trv_tensor **out_tensor) {
+    TRV_REQUIRE_ARGUMENT(out_tensor);
+    *out_tensor = NULL;
+    TRV_REQUIRE_ARGUMENT(session);
+    TRV_REQUIRE_ARGUMENT(tensor);
+    TRV_REQUIRE(tensor->type.storage == TRV_DENSE, TRV_UNSUPPORTED,
+                "only a dense tensor can be uploaded, found %s", TRV_SHOW_TYPE(&tensor->type));
+
+    trv_backend *backend = session->backend;
+    trv_tensor *host = NULL;
+    TRV_TRY(trv_tensor_to_host(tensor, &host));
+    trv_status status = backend->memory ? backend->methods->upload(backend, host, out_tensor)
+                                        : trv_tensor_create(session->runtime, host->type,
+                                                            host->data, host->size, out_tensor);
+    trv_tensor_release(host);
+    return status;
 }

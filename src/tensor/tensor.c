@@ -137,6 +137,34 @@ trv_status trv_tensor_alias(trv_tensor *source, const trv_type *type, size_t off
     return TRV_OK;
 }
 
+trv_status trv_tensor_promise(trv_runtime *runtime, const trv_type *type,
+                              const trv_device_memory *memory, trv_event *event,
+                              trv_tensor **out_tensor) {
+    TRV_TRY(TRV_NEW(&runtime->allocator, *out_tensor, 1));
+    **out_tensor = (trv_tensor){.runtime = trv_runtime_retain(runtime),
+                                .type = *type,
+                                .size = type->storage == TRV_DENSE ? trv_type_bytes(type) : 0,
+                                .memory = memory,
+                                .event = trv_event_retain(event)};
+    return TRV_OK;
+}
+
+void trv_tensor_fulfill(trv_tensor *promise, trv_tensor *result) {
+    if (result->memory) {
+        promise->release = result->release;
+        promise->owner = result->owner;
+        result->release = NULL;
+        return;
+    }
+
+    promise->data = result->data;
+    promise->release = release_tensor;
+    promise->owner = trv_tensor_retain(origin_of(result));
+    if (result->type.storage != TRV_DENSE) {
+        promise->size = result->size;
+    }
+}
+
 void trv_tensor_evict(const trv_tensor *tensor, size_t offset, size_t size) {
     const trv_tensor *origin = origin_of(tensor);
     if (origin->release == trv_file_release) {
@@ -163,6 +191,7 @@ void trv_tensor_release(trv_tensor *tensor) {
     if (tensor->release) {
         tensor->release(tensor->owner);
     }
+    trv_event_release(tensor->event);
     trv_runtime_free_handle(tensor->runtime, tensor);
 }
 
@@ -171,9 +200,58 @@ const trv_type *trv_tensor_type(const trv_tensor *tensor) {
 }
 
 size_t trv_tensor_size(const trv_tensor *tensor) {
+    if (tensor->type.storage != TRV_DENSE) {
+        trv_status_release(trv_tensor_wait(tensor));
+    }
     return tensor->size;
 }
 
 void *trv_tensor_data(const trv_tensor *tensor) {
-    return tensor->type.storage == TRV_DENSE ? tensor->data : NULL;
+    trv_status status = trv_tensor_wait(tensor);
+    void *data = !status && tensor->type.storage == TRV_DENSE ? tensor->data : NULL;
+    trv_status_release(status);
+    return data;
+}
+
+trv_status trv_tensor_require_host(const trv_tensor *tensor) {
+    TRV_REQUIRE(!tensor->memory, TRV_INVALID_ARGUMENT,
+                "expected a host tensor, found %s on a device: see trv_tensor_to_host",
+                TRV_SHOW_TYPE(&tensor->type));
+    return trv_tensor_wait(tensor);
+}
+
+trv_status trv_tensor_read(const trv_tensor *tensor, void *data, size_t size) {
+    TRV_REQUIRE_ARGUMENT(tensor);
+    TRV_TRY(check_memory(&tensor->type, data, size));
+    TRV_TRY(trv_tensor_wait(tensor));
+    if (tensor->memory) {
+        return tensor->memory->read(tensor, data);
+    }
+
+    if (size > 0) {
+        memmove(data, tensor->data, size);
+    }
+    return TRV_OK;
+}
+
+trv_status trv_tensor_to_host(trv_tensor *tensor, trv_tensor **out_tensor) {
+    TRV_REQUIRE_ARGUMENT(out_tensor);
+    *out_tensor = NULL;
+    TRV_REQUIRE_ARGUMENT(tensor);
+    TRV_TRY(trv_tensor_wait(tensor));
+    if (!tensor->memory) {
+        *out_tensor = trv_tensor_retain(tensor);
+        return TRV_OK;
+    }
+
+    trv_tensor *copy = NULL;
+    TRV_TRY(trv_tensor_allocate(tensor->runtime, &tensor->type, &copy));
+    trv_status status = tensor->memory->read(tensor, copy->data);
+    if (status) {
+        trv_tensor_release(copy);
+        return status;
+    }
+
+    *out_tensor = copy;
+    return TRV_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef TRV_TENSOR_TENSOR_H
 #define TRV_TENSOR_TENSOR_H
 
+#include <trivet/event.h>
 #include <trivet/tensor.h>
 
 #include "base/arena.h"
@@ -9,6 +10,11 @@
 #include "base/runtime.h"
 #include "base/writer.h"
 #include "tensor/type.h"
+
+// The memory of one session's device. Its back end knows what a tensor's `owner` is.
+typedef struct trv_device_memory {
+    trv_status (*read)(const trv_tensor *tensor, void *data);
+} trv_device_memory;
 
 struct trv_tensor {
     trv_refcount references;
@@ -23,7 +29,28 @@ struct trv_tensor {
     // What keeps `data` valid. A tensor that owns its elements holds them behind this struct.
     void (*release)(void *owner);
     void *owner;
+
+    // NULL on the host. On a device, `data` is NULL.
+    const trv_device_memory *memory;
+
+    // The asynchronous run that makes the tensor, or NULL. Until that has ended well, the tensor is
+    // a promise: `data`, `release` and `owner` must not be read.
+    trv_event *event;
 };
+
+TRV_MUST_USE trv_status trv_tensor_promise(trv_runtime *runtime, const trv_type *type,
+                                           const trv_device_memory *memory, trv_event *event,
+                                           trv_tensor **out_tensor);
+
+// Gives a promise the elements of `result`, which afterwards is only good for releasing.
+void trv_tensor_fulfill(trv_tensor *promise, trv_tensor *result);
+
+static inline trv_status trv_tensor_wait(const trv_tensor *tensor) {
+    return tensor->event ? trv_event_wait(tensor->event) : TRV_OK;
+}
+
+// For public functions that read a caller's tensor: waits for it, and refuses one on a device.
+TRV_MUST_USE trv_status trv_tensor_require_host(const trv_tensor *tensor);
 
 // A dense tensor whose elements are aligned to TRV_ALIGNMENT and not initialized.
 TRV_MUST_USE trv_status trv_tensor_allocate(trv_runtime *runtime, const trv_type *type,
@@ -54,6 +81,10 @@ TRV_MUST_USE trv_status trv_tensor_from_writer(trv_runtime *runtime, trv_writer 
 
 // Whether two dense tensors share any memory.
 static inline bool trv_tensors_overlap(const trv_tensor *a, const trv_tensor *b) {
+    if (a->memory || b->memory) {
+        return a == b;
+    }
+
     uintptr_t distance = (uintptr_t)a->data - (uintptr_t)b->data;
     return a->size > 0 && b->size > 0 && (distance < b->size || -distance < a->size);
 }

@@ -121,6 +121,7 @@ trv_status trv_cpu_backend_create(trv_runtime *runtime, trv_backend **out_backen
     TRV_TRY(TRV_NEW(&runtime->allocator, self, 1));
 
     *self = (cpu_backend){{&methods, trv_runtime_retain(runtime)}, PTHREAD_MUTEX_INITIALIZER};
+    self->base.device = (trv_device_info){"cpu", "trivet", trv_runtime_isa(runtime), true};
     *out_backend = &self->base;
     return TRV_OK;
 }

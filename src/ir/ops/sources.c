@@ -11,7 +11,7 @@ TRV_SCHEMA(dim, TRV_FIELD(dim, dim, DIM));
 trv_status trv_infer_constant(trv_node *node) {
     const trv_constant_attributes *attributes = node->attributes;
     node->outputs[0].type = attributes->tensor->type;
-    return TRV_OK;
+    return trv_tensor_require_host(attributes->tensor);
 }
 
 trv_value *trv_constant(trv_builder *builder, trv_tensor *tensor) {
