@@ -217,8 +217,8 @@ static void trace_to(state_trace *trace, size_t state, const trv_value *value) {
 // Any other op might touch pages that have no memory, and so would the copy that a back end makes
 // of a state whose older value is still used.
 static bool trace_node(state_trace *trace, const trv_node *node) {
-    bool is_write = node->op == trv_op_from_name(trv_string_of("cache_write"));
-    bool is_read = node->op == trv_op_from_name(trv_string_of("paged_attention"));
+    bool is_write = node->op == TRV_OP_CACHE_WRITE;
+    bool is_read = node->op == TRV_OP_PAGED_ATTENTION;
     size_t written = 0;
     for (size_t i = 0; i < node->dependency_count; i++) {
         size_t state = trace->states[node->inputs[i]->id];
