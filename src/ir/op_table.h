@@ -37,7 +37,7 @@
     X(LU,                   lu,                   1, 1,   2,      none,       0) \
     X(REDUCE,               reduce,               1, 1,   1,      reduce,     0) \
     X(DOT,                  dot,                  2, 2,   1,      dot,        TRV_HAS_EPILOGUE) \
-    X(CONVOLUTION,          convolution,          2, 2,   1,      convolution, TRV_HAS_EPILOGUE) \
+    X(CONVOLUTION,          convolution,          2, 2,   1,      convolution, TRV_TAKES_WEIGHTS | TRV_HAS_EPILOGUE) \
     X(WHILE,                while,                0, ANY, ANY,    none,       TRV_HAS_REGIONS) \
     X(CASE,                 case,                 1, 1,   ANY,    none,       TRV_HAS_REGIONS) \
     X(CUSTOM,               custom,               0, ANY, ANY,    custom,     TRV_HAS_EFFECT)

@@ -13,7 +13,7 @@
 TRV_SCHEMA(convolution, FIELD(input_axes, INTS), FIELD(kernel_axes, INTS), FIELD(output_axes, INTS),
            FIELD(strides, INTS), FIELD(padding_low, DIMS), FIELD(padding_high, DIMS),
            FIELD(input_dilation, INTS), FIELD(kernel_dilation, INTS), FIELD(reversal, INTS),
-           FIELD(feature_groups, INT), FIELD(batch_groups, INT));
+           FIELD(feature_groups, INT), FIELD(batch_groups, INT), FIELD(packed_dims, INTS));
 
 static trv_status check_layout(const trv_ints *axes, int rank, const char *what) {
     TRV_TRY(trv_expect_count(axes, rank, what));
@@ -96,15 +96,54 @@ static trv_status count_windows(const trv_convolution_attributes *window, int ax
     return TRV_OK;
 }
 
+trv_type trv_convolution_kernel_type(const trv_node *node) {
+    const trv_convolution_attributes *window = node->attributes;
+    const trv_type *operand = trv_input_type(node, 1);
+    if (operand->storage != TRV_PACKED) {
+        return *operand;
+    }
+
+    trv_type type = trv_type_of(operand->dtype, window->packed_dims);
+    type.storage = TRV_PACKED;
+    return type;
+}
+
+bool trv_convolution_may_pack(const trv_convolution_attributes *window) {
+    trv_ints zeros = trv_ints_repeat(0, window->strides.count);
+    trv_ints ones = trv_ints_repeat(1, window->strides.count);
+    return window->feature_groups == 1 && window->batch_groups == 1 &&
+           trv_ints_equal(&window->input_dilation, &ones) && trv_ints_equal(&window->reversal, &zeros);
+}
+
+static trv_status check_operands(const trv_node *node, const trv_type *kernel) {
+    const trv_convolution_attributes *window = node->attributes;
+    const trv_type *input = trv_input_type(node, 0);
+    const trv_type *operand = trv_input_type(node, 1);
+    TRV_EXPECT(input->rank >= 2 && kernel->rank == input->rank,
+               "expected an input and a kernel of one rank, 2 or more");
+    TRV_TRY(check_attributes(window, input->rank));
+
+    if (operand->storage == TRV_PACKED) {
+        TRV_EXPECT(input->storage == TRV_DENSE && input->dtype == TRV_F32 &&
+                       trv_dtype_computed(operand->dtype) == TRV_F32 && trv_convolution_may_pack(window) &&
+                       operand->dims[0] == kernel->dims[window->kernel_axes.values[0]] &&
+                       trv_type_elements(operand) == trv_type_elements(kernel),
+                   "this convolution cannot take that packed kernel");
+        return TRV_OK;
+    }
+
+    TRV_EXPECT(input->storage == TRV_DENSE && trv_dtype_is(input->dtype, TRV_KIND_PLAIN) &&
+                   kernel->dtype == input->dtype && input->dtype == trv_dtype_computed(input->dtype),
+               "expected an input and a kernel of one plain dtype, other than f16 and bf16");
+    return TRV_OK;
+}
+
 trv_status trv_infer_convolution(trv_node *node) {
     const trv_convolution_attributes *window = node->attributes;
     const trv_type *input = trv_input_type(node, 0);
-    const trv_type *kernel = trv_input_type(node, 1);
-    TRV_EXPECT(input->rank >= 2 && kernel->rank == input->rank,
-               "expected an input and a kernel of one rank, 2 or more");
-    TRV_EXPECT(kernel->dtype == input->dtype && input->dtype == trv_dtype_computed(input->dtype),
-               "expected an input and a kernel of one dtype, other than f16 and bf16");
-    TRV_TRY(check_attributes(window, input->rank));
+    const trv_type unpacked = trv_convolution_kernel_type(node);
+    const trv_type *kernel = &unpacked;
+    TRV_TRY(check_operands(node, kernel));
 
     const int64_t *in = window->input_axes.values;
     const int64_t *taps = window->kernel_axes.values;

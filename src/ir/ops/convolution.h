@@ -20,6 +20,16 @@ typedef struct trv_convolution_attributes {
     trv_ints reversal;
     int64_t feature_groups;
     int64_t batch_groups;
+
+    // Empty, unless the kernel is TRV_PACKED: then these were its dimensions, and it has a row for
+    // each output feature, which runs over the spatial axes and within them over the input features.
+    trv_ints packed_dims;
 } trv_convolution_attributes;
+
+// The kernel's type, with the dimensions that it had before any packing.
+trv_type trv_convolution_kernel_type(const trv_node *node);
+
+// Whether the op can take its kernel packed: one group, no input dilation and no reversal.
+bool trv_convolution_may_pack(const trv_convolution_attributes *window);
 
 #endif

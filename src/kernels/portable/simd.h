@@ -87,6 +87,10 @@ SIMD_INLINE vf32 simd_swap(vf32 x, int distance) {
     return distance == 1 ? (vf32){x[1], x[0], x[3], x[2]} : (vf32){x[2], x[3], x[0], x[1]};
 }
 
+SIMD_INLINE vf32 simd_even_lanes(vf32 low, vf32 high) {
+    return (vf32){low[0], low[2], high[0], high[2]};
+}
+
 SIMD_INLINE void simd_transpose(vf32 rows[LANES]) {
     vf32 old[LANES] = {rows[0], rows[1], rows[2], rows[3]};
     UNROLLED for (int i = 0; i < LANES; i++) {

@@ -50,6 +50,9 @@ SIMD_INLINE void simd_store_f16(uint16_t *out, vf32 x);
 // Lane i takes the value of lane i ^ distance, for a constant power of two.
 SIMD_INLINE vf32 simd_swap(vf32 x, int distance);
 
+// Lanes 0, 2, 4 and so on of `low`, and then those of `high`.
+SIMD_INLINE vf32 simd_even_lanes(vf32 low, vf32 high);
+
 SIMD_INLINE void simd_transpose(vf32 rows[LANES]);
 
 // Subtracting zero changes no value, not even -0.

@@ -78,6 +78,10 @@ SIMD_INLINE vf32 simd_swap(vf32 x, int distance) {
     return distance == 2 ? _mm256_permute_ps(x, 0x4E) : _mm256_permute_ps(x, 0xB1);
 }
 
+SIMD_INLINE vf32 simd_even_lanes(vf32 low, vf32 high) {
+    return (vf32)_mm256_permute4x64_pd((__m256d)_mm256_shuffle_ps(low, high, 0x88), 0xD8);
+}
+
 // Transposes the four 4x4 blocks within the register halves, then exchanges two of them.
 SIMD_INLINE void simd_transpose(vf32 rows[LANES]) {
     vf32 blocks[LANES];
