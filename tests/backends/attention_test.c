@@ -439,9 +439,36 @@ static void build_every_op(trv_builder *builder) {
     trv_output(builder, NULL, trv_convolution(builder, x, x, NULL));
 }
 
+static trv_status run_every_op(trv_runtime *runtime, void *context) {
+    (void)context;
+    trv_builder *builder = NULL;
+    trv_function *function = NULL;
+    TRV_TRY(trv_builder_create(runtime, &builder));
+    build_every_op(builder);
+    trv_status status = trv_builder_finish(builder, &function);
+    trv_builder_release(builder);
+
+    trv_module *module = NULL;
+    trv_session *session = NULL;
+    trv_executable *executable = NULL;
+    trv_tensor *result = NULL;
+    status = status ? status : trv_module_create(runtime, &module);
+    status = status ? status : trv_module_add(module, "main", function);
+    status = status ? status : trv_session_open(runtime, NULL, &session);
+    status = status ? status : trv_session_compile(session, module, NULL, &executable);
+    status = status ? status : trv_executable_run(executable, NULL, 0, &result, 1, NULL);
+
+    trv_tensor_release(result);
+    trv_executable_release(executable);
+    trv_session_release(session);
+    trv_module_release(module);
+    trv_function_release(function);
+    return status;
+}
+
 static void test_a_failed_allocation_is_reported(void **state) {
     (void)state;
-    fail_each_allocation_of_graph(build_every_op);
+    fail_each_allocation(run_every_op, NULL);
 }
 
 int main(void) {
