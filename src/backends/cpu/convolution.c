@@ -182,6 +182,15 @@ static bool wants_features_last(const trv_convolution_form *form) {
     return lanes_used(filters) * (is_last ? 2.5 : 0.4) > lanes_used(windows);
 }
 
+bool trv_convolution_packs_filters(const trv_node *node) {
+    const trv_convolution_attributes *window = node->attributes;
+    const trv_type *out = &node->outputs[0].type;
+    return out->dtype == TRV_F32 && trv_convolution_may_pack(window) &&
+           trv_input_type(node, 1)->storage == TRV_DENSE &&
+           window->output_axes.values[TRV_FEATURE_AXIS] == out->rank - 1 &&
+           out->dims[out->rank - 1] >= TRV_GROUP_ROWS / 2;
+}
+
 static trv_view result_in_order(const trv_padded_convolution *convolution) {
     const trv_view *out = &convolution->form.out;
     return convolution->features_last ? trv_features_last(out) : *out;

@@ -41,6 +41,10 @@ static inline ptrdiff_t trv_input_group_stride(const trv_convolution_form *form)
                : form->kernel.type.dims[TRV_FEATURE_AXIS] * form->input.strides[TRV_FEATURE_AXIS];
 }
 
+// Whether the node's filters, if constant, should be packed when the module is compiled. Its
+// dimensions may be symbols.
+bool trv_convolution_packs_filters(const trv_node *node);
+
 // The views are f64 or i64.
 TRV_MUST_USE trv_status trv_plan_plain_convolution(trv_planner *planner,
                                                    const trv_convolution_form *form);

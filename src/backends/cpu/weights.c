@@ -7,8 +7,10 @@
 
 #include <trivet/elementwise.h>
 
+#include "backends/cpu/convolution.h"
 #include "backends/cpu/product.h"
 #include "ir/ops/attributes.h"
+#include "ir/ops/convolution.h"
 #include "ir/rewriter.h"
 
 enum {
@@ -172,12 +174,28 @@ static bool match_dot(const trv_node *node, trv_weight *out_weight) {
            out_weight->row_count >= TRV_PRODUCT_FEWEST_ROWS;
 }
 
+// Only where the lowering would pack the same filters in every run, so that the bits stay the same.
+static bool match_convolution(const trv_node *node, trv_weight *out_weight) {
+    const trv_ints *axes = &((const trv_convolution_attributes *)node->attributes)->kernel_axes;
+    trv_ints contracted = TRV_NO_INTS;
+    for (int i = TRV_SPATIAL_AXIS; i < axes->count; i++) {
+        trv_ints_push(&contracted, axes->values[i]);
+    }
+    trv_ints_push(&contracted, axes->values[TRV_FEATURE_AXIS]);
+
+    return trv_convolution_packs_filters(node) &&
+           match_weight(node->inputs[1], contracted, out_weight) &&
+           trv_dtype_is(out_weight->dtype, TRV_KIND_FLOAT);
+}
+
 static bool match_node(const trv_node *node, trv_weight *out_weight) {
     switch (node->op) {
     case TRV_OP_LINEAR:
         return match_weight(node->inputs[1], TRV_INTS(1), out_weight);
     case TRV_OP_EMBEDDING:
         return match_weight(node->inputs[0], TRV_INTS(1), out_weight);
+    case TRV_OP_CONVOLUTION:
+        return match_convolution(node, out_weight);
     case TRV_OP_DOT:
         return match_dot(node, out_weight);
     default:
@@ -282,6 +300,18 @@ static trv_value *emit_dot_as_linear(trv_rewriter *rewriter, const trv_node *nod
     return trv_convert(builder, result, type->dtype);
 }
 
+static trv_value *emit_packed_convolution(trv_rewriter *rewriter, const trv_node *node,
+                                          trv_value *weight) {
+    trv_convolution_attributes window = *(const trv_convolution_attributes *)node->attributes;
+    window.packed_dims = trv_type_dims(trv_input_type(node, 1));
+    for (int i = 0; i < window.strides.count; i++) {
+        window.padding_low.values[i] = trv_rewriter_dim(rewriter, window.padding_low.values[i]);
+        window.padding_high.values[i] = trv_rewriter_dim(rewriter, window.padding_high.values[i]);
+    }
+    return TRV_EMIT(rewriter->builder, TRV_OP_CONVOLUTION, &window,
+                    trv_rewriter_get(rewriter, node->inputs[0]), weight);
+}
+
 static bool use_packed_weight(trv_rewriter *rewriter, const trv_node *node) {
     trv_weight weight;
     if (!match_node(node, &weight)) {
@@ -294,6 +324,8 @@ static bool use_packed_weight(trv_rewriter *rewriter, const trv_node *node) {
     trv_value *result = NULL;
     if (node->op == TRV_OP_DOT) {
         result = emit_dot_as_linear(rewriter, node, matrix);
+    } else if (node->op == TRV_OP_CONVOLUTION) {
+        result = emit_packed_convolution(rewriter, node, matrix);
     } else if (node->op == TRV_OP_LINEAR) {
         result =
             TRV_EMIT(builder, node->op, NULL, trv_rewriter_get(rewriter, node->inputs[0]), matrix);
