@@ -35,6 +35,7 @@ typedef struct attention_job {
     size_t partial_pitch;
     float *scores;
     float *panel;
+    size_t ahead_step;
 
     extent all;
     extent tiles[BATCH_TILES];
@@ -84,14 +85,14 @@ static trv_dtype set_right(const attention_job *job, product *work, const panel_
     return TRV_F32;
 }
 
-// A panel's first tile prefetches as much of the upcoming block as the panel is of its own.
+// Between them, a panel's tiles prefetch as much of the upcoming block as the panel is of its own.
 static void set_ahead(const attention_job *job, product *work, const panel_source *source,
                       const void *upcoming, const trv_kv_format *format) {
     size_t size = trv_dtype_size(format->dtype);
     size_t offset = source->first_column * (source->is_keys ? source->lines : TRV_KV_BLOCK);
     bool is_useful = upcoming && job->shape->is_cached && offset < format->size * TRV_KV_BLOCK;
-    work->ahead = is_useful ? (const char *)upcoming + offset * size : (const char *)job->panel;
-    work->ahead_step = is_useful ? PANEL * size : 0;
+    work->ahead = is_useful ? (uintptr_t)upcoming + offset * size : (uintptr_t)job->panel;
+    work->ahead_step = is_useful ? job->ahead_step : 0;
 }
 
 static void score_panel(const attention_job *job, size_t position) {
@@ -117,7 +118,6 @@ static void score_panel(const attention_job *job, size_t position) {
             work.out = job->scores + row * SCORE_PITCH + position;
             work.left = job->rows.queries + row * keys->size;
             find_product(dtype, TRV_MIN(job->rows.count - row, TILE_ROWS))(&work);
-            work.ahead_step = 0;
         }
     }
 }
@@ -232,12 +232,15 @@ static void add_value_panel(const attention_job *job, size_t block, size_t colum
             work.depth = part.end - part.start;
             work.accumulates = part.start > tile.start;
             find_product(dtype, TRV_MIN(job->rows.count - row, TILE_ROWS))(&work);
-            work.ahead_step = 0;
         }
     }
 }
 
 static void run_job(attention_job *job) {
+    size_t rest = job->rows.count % TILE_ROWS;
+    size_t passes = job->rows.count / TILE_ROWS * passes_for(TILE_ROWS) + (rest ? passes_for(rest) : 0);
+    job->ahead_step = trv_divide_up(PANEL * trv_dtype_size(job->shape->keys.dtype), passes);
+
     find_extents(job);
     for (size_t position = job->all.start / PANEL * PANEL; position < job->all.end;
          position += PANEL) {

@@ -27,48 +27,64 @@ typedef struct product {
     ptrdiff_t right_pitch;
     size_t depth;
 
-    // Each step in depth prefetches `ahead_step` more bytes from here on.
-    const char *ahead;
+    // Each step in depth prefetches `ahead_step` more bytes, and moves `ahead` past them.
+    uintptr_t ahead;
     size_t ahead_step;
 } product;
 
-typedef void product_kernel(const product *job);
+typedef void product_kernel(product *job);
 
-SIMD_INLINE vf32 load_right(const void *right, ptrdiff_t index, trv_dtype dtype) {
-    return dtype == TRV_F16 ? simd_load_f16((const uint16_t *)right + index)
-                            : simd_load((const float *)right + index);
+// Twelve sums are what sixteen registers can hold, so a tall tile goes over the depth twice.
+SIMD_INLINE int passes_for(size_t rows) {
+    return rows * PANEL_VECTORS <= 12 ? 1 : 2;
 }
 
-SIMD_INLINE void multiply_tile(const product *job, size_t column, int rows, int vectors,
+SIMD_INLINE vf32 load_right(const char *line, int vector, trv_dtype dtype) {
+    return dtype == TRV_F16 ? simd_load_f16((const uint16_t *)line + vector * LANES)
+                            : simd_load((const float *)line + vector * LANES);
+}
+
+// The shorter side is loaded first and stays in registers, while the other passes through one.
+SIMD_INLINE void add_outer_product(vf32 sums[TILE_ROWS][PANEL_VECTORS], const float *const *left,
+                                   size_t k, const char *line, int rows, int vectors,
+                                   trv_dtype dtype) {
+    bool is_tall = rows > vectors;
+    int longer = TRV_MAX(rows, vectors);
+    int shorter = TRV_MIN(rows, vectors);
+    UNROLLED for (int outer = 0; outer < longer; outer++) {
+        UNROLLED for (int inner = 0; inner < shorter; inner++) {
+            int row = is_tall ? outer : inner;
+            int v = is_tall ? inner : outer;
+            sums[row][v] = simd_fma(simd_splat(left[row][k]), load_right(line, v, dtype), sums[row][v]);
+        }
+    }
+}
+
+SIMD_INLINE void multiply_pass(product *job, size_t column, int rows, int vectors,
                                trv_dtype dtype) {
     vf32 sums[TILE_ROWS][PANEL_VECTORS];
     const float *left[TILE_ROWS];
     UNROLLED for (int row = 0; row < rows; row++) {
-        const float *out = job->out + row * job->out_pitch + column;
         left[row] = job->left + row * job->left_pitch;
         UNROLLED for (int v = 0; v < vectors; v++) {
-            sums[row][v] = job->accumulates ? simd_load(out + v * LANES) : simd_splat(0);
+            const float *out = job->out + row * job->out_pitch + column + v * LANES;
+            sums[row][v] = job->accumulates ? simd_load(out) : simd_splat(0);
         }
     }
 
-    const char *ahead = job->ahead;
-    ptrdiff_t index = (ptrdiff_t)column;
-    _Pragma("GCC unroll 2") for (size_t k = 0; k < job->depth; k++) {
-        if (column == 0) {
-            __builtin_prefetch(ahead, 0, 2);
-            if (dtype == TRV_F32 && rows < TILE_ROWS) {
-                __builtin_prefetch(ahead + job->ahead_step / 2, 0, 2);
-            }
-            ahead += job->ahead_step;
+    ptrdiff_t size = dtype == TRV_F16 ? sizeof(uint16_t) : sizeof(float);
+    const char *line = (const char *)job->right + column * size;
+    uintptr_t ahead = job->ahead;
+    for (size_t k = 0; k < job->depth; k++) {
+        __builtin_prefetch((const void *)ahead, 0, 2);
+        if (vectors * LANES * size > CACHE_LINE) {
+            __builtin_prefetch((const void *)(ahead + job->ahead_step / 2), 0, 2);
         }
-        UNROLLED for (int v = 0; v < vectors; v++) {
-            vf32 right = load_right(job->right, index + v * LANES, dtype);
-            UNROLLED for (int row = 0; row < rows; row++) {
-                sums[row][v] = simd_fma(simd_splat(left[row][k]), right, sums[row][v]);
-            }
-        }
-        index += job->right_pitch;
+        add_outer_product(sums, left, k, line, rows, vectors, dtype);
+        ahead += job->ahead_step;
+        line += job->right_pitch * size;
     }
+    job->ahead = ahead;
 
     float *out = job->out + column;
     size_t out_pitch = job->out_pitch;
@@ -79,15 +95,12 @@ SIMD_INLINE void multiply_tile(const product *job, size_t column, int rows, int 
     }
 }
 
-// Twelve sums are what sixteen registers can hold.
-#define DEFINE_PRODUCT(rows, dtype)                                    \
-    static void multiply_##rows##_##dtype(const product *job) {        \
-        if (rows * PANEL_VECTORS <= 12) {                              \
-            multiply_tile(job, 0, rows, PANEL_VECTORS, dtype);         \
-            return;                                                    \
-        }                                                              \
-        multiply_tile(job, 0, rows, PANEL_VECTORS / 2, dtype);         \
-        multiply_tile(job, PANEL / 2, rows, PANEL_VECTORS / 2, dtype); \
+#define DEFINE_PRODUCT(rows, dtype) \
+    static void multiply_##rows##_##dtype(product *job) { \
+        int vectors = PANEL_VECTORS / passes_for(rows); \
+        ROLLED for (size_t column = 0; column < PANEL; column += vectors * LANES) { \
+            multiply_pass(job, column, rows, vectors, dtype); \
+        } \
     }
 #define PRODUCT_ENTRY(rows, dtype) multiply_##rows##_##dtype,
 #define EACH_HEIGHT(X, dtype) \

@@ -27,6 +27,9 @@ typedef uint32_t vu32 __attribute__((vector_size(4 * LANES)));
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+// Before a loop whose body is too large to be worth a second copy.
+#define ROLLED _Pragma("GCC unroll 1")
+
 // a * b + c, rounded once if the tier can.
 SIMD_INLINE vf32 simd_fma(vf32 a, vf32 b, vf32 c);
 
@@ -68,14 +71,14 @@ SIMD_INLINE vi32 simd_lane_numbers(void) {
     return numbers;
 }
 
+typedef float unaligned_vf32 __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
 SIMD_INLINE vf32 simd_load(const float *in) {
-    vf32 x;
-    memcpy(&x, in, sizeof x);
-    return x;
+    return *(const unaligned_vf32 *)in;
 }
 
 SIMD_INLINE void simd_store(float *out, vf32 x) {
-    memcpy(out, &x, sizeof x);
+    *(unaligned_vf32 *)out = x;
 }
 
 // A whole vector if `count` allows, so that one loop body can serve the tail too.
