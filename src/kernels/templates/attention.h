@@ -85,14 +85,16 @@ static trv_dtype set_right(const attention_job *job, product *work, const panel_
     return TRV_F32;
 }
 
-// Between them, a panel's tiles prefetch as much of the upcoming block as the panel is of its own.
-static void set_ahead(const attention_job *job, product *work, const panel_source *source,
-                      const void *upcoming, const trv_kv_format *format) {
-    size_t size = trv_dtype_size(format->dtype);
-    size_t offset = source->first_column * (source->is_keys ? source->lines : TRV_KV_BLOCK);
-    bool is_useful = upcoming && job->shape->is_cached && offset < format->size * TRV_KV_BLOCK;
-    work->ahead = is_useful ? (uintptr_t)upcoming + offset * size : (uintptr_t)job->panel;
-    work->ahead_step = is_useful ? job->ahead_step : 0;
+// Between them, a panel's tiles prefetch the same share of the upcoming blocks as the panel is of
+// the span. `offset` counts the elements before it. A missing block is replaced by one in cache.
+static void set_ahead(const attention_job *job, product *work, const trv_kv_block *upcoming,
+                      size_t offset) {
+    for (size_t block = 0; block < TRV_SPAN_BLOCKS; block++) {
+        const void *elements = job->shape->is_cached ? upcoming[block].elements : NULL;
+        work->upcoming[block] = elements ? elements : job->panel;
+    }
+    work->ahead = offset * trv_dtype_size(job->shape->keys.dtype);
+    work->ahead_step = job->ahead_step;
 }
 
 static void score_panel(const attention_job *job, size_t position) {
@@ -110,7 +112,7 @@ static void score_panel(const attention_job *job, size_t position) {
     };
     product work = {.out_pitch = SCORE_PITCH, .left_pitch = keys->size, .depth = keys->size};
     trv_dtype dtype = set_right(job, &work, &source);
-    set_ahead(job, &work, &source, job->span->values[block].elements, &job->shape->values);
+    set_ahead(job, &work, job->span->values, position * keys->size);
 
     for (size_t row = 0; row < job->rows.count; row += TILE_ROWS) {
         extent part = overlap(job->tiles[row / TILE_ROWS], position, PANEL);
@@ -219,7 +221,7 @@ static void add_value_panel(const attention_job *job, size_t block, size_t colum
     product work = {.out_pitch = job->partial_pitch, .left_pitch = SCORE_PITCH};
     trv_dtype dtype = set_right(job, &work, &source);
     const char *right = work.right;
-    set_ahead(job, &work, &source, job->next->keys[block].elements, &job->shape->keys);
+    set_ahead(job, &work, job->next->keys, (block * values->size + column) * TRV_KV_BLOCK);
 
     for (size_t row = 0; row < job->rows.count; row += TILE_ROWS) {
         extent tile = job->tiles[row / TILE_ROWS];

@@ -27,8 +27,10 @@ typedef struct product {
     ptrdiff_t right_pitch;
     size_t depth;
 
-    // Each step in depth prefetches `ahead_step` more bytes, and moves `ahead` past them.
-    uintptr_t ahead;
+    // The steps in depth prefetch from four blocks in turn, since memory delivers most to several
+    // streams. `ahead` counts the bytes of all four so far, and each step adds `ahead_step`.
+    const char *upcoming[TRV_SPAN_BLOCKS];
+    size_t ahead;
     size_t ahead_step;
 } product;
 
@@ -74,11 +76,12 @@ SIMD_INLINE void multiply_pass(product *job, size_t column, int rows, int vector
 
     ptrdiff_t size = dtype == TRV_F16 ? sizeof(uint16_t) : sizeof(float);
     const char *line = (const char *)job->right + column * size;
-    uintptr_t ahead = job->ahead;
+    size_t ahead = job->ahead;
     for (size_t k = 0; k < job->depth; k++) {
-        __builtin_prefetch((const void *)ahead, 0, 2);
+        const char *wanted = job->upcoming[k % TRV_SPAN_BLOCKS] + ahead / TRV_SPAN_BLOCKS;
+        __builtin_prefetch(wanted, 0, 2);
         if (vectors * LANES * size > CACHE_LINE) {
-            __builtin_prefetch((const void *)(ahead + job->ahead_step / 2), 0, 2);
+            __builtin_prefetch(wanted + CACHE_LINE, 0, 2);
         }
         add_outer_product(sums, left, k, line, rows, vectors, dtype);
         ahead += job->ahead_step;
