@@ -37,8 +37,10 @@ static double time_paged(trv_session *session, const model_shape *model, trv_dty
     places.page_table = counting_input(&graph, TRV_TYPE(TRV_I32, 1, pages), 0, 1);
 
     trv_type types[4];
-    size_t count = trv_kv_cache_types(dtype, pages, model->kv_heads, 1, model->size, model->size, types);
-    trv_value *x = add_input(&graph, random_tensor(&graph, TRV_TYPE(TRV_F32, tokens, model->heads, model->size)));
+    size_t count =
+        trv_kv_cache_types(dtype, pages, model->kv_heads, 1, model->size, model->size, types);
+    trv_value *x = add_input(
+        &graph, random_tensor(&graph, TRV_TYPE(TRV_F32, tokens, model->heads, model->size)));
     for (int64_t layer = 0; layer < layers; layer++) {
         trv_value *tensors[4] = {NULL};
         for (size_t i = 0; i < count; i++) {
@@ -72,13 +74,15 @@ static void print_encoder(trv_session *session, int64_t tokens, int64_t heads, i
     timed_graph graph = start_graph(session);
     trv_value *inputs[3];
     for (int i = 0; i < 3; i++) {
-        trv_value *x = add_input(&graph, random_tensor(&graph, TRV_TYPE(TRV_F32, 1, tokens, heads, size)));
+        trv_value *x =
+            add_input(&graph, random_tensor(&graph, TRV_TYPE(TRV_F32, 1, tokens, heads, size)));
         inputs[i] = trv_transpose(graph.builder, x, TRV_INTS(0, 2, 1, 3));
     }
 
-    double seconds = time_output(&graph, trv_attention(graph.builder, inputs[0], inputs[1], inputs[2], NULL, NULL));
-    printf("dense, %4d tokens, %2d heads of %d: %3.0f GFLOP/s\n", (int)tokens, (int)heads, (int)size,
-           4 * (double)(tokens * tokens * heads * size) / seconds / 1e9);
+    double seconds = time_output(
+        &graph, trv_attention(graph.builder, inputs[0], inputs[1], inputs[2], NULL, NULL));
+    printf("dense, %4d tokens, %2d heads of %d: %3.0f GFLOP/s\n", (int)tokens, (int)heads,
+           (int)size, 4 * (double)(tokens * tokens * heads * size) / seconds / 1e9);
 }
 
 int main(int argc, char **argv) {

@@ -1,4 +1,5 @@
-// What the benchmarks of single ops share: inputs, compiling and timing. Any error ends the program.
+// What the benchmarks of single ops share: inputs, compiling and timing. Any error ends the
+// program.
 #ifndef TRV_BENCH_TIMING_H
 #define TRV_BENCH_TIMING_H
 
@@ -98,7 +99,8 @@ static inline double time_output(timed_graph *graph, trv_value *output) {
     double end = trv_clock_seconds() + 0.1;
     for (int run = 0; run < FEWEST_RUNS || trv_clock_seconds() < end; run++) {
         double start = trv_clock_seconds();
-        require(trv_executable_run(executable, graph->inputs, graph->input_count, &result, 1, NULL));
+        require(
+            trv_executable_run(executable, graph->inputs, graph->input_count, &result, 1, NULL));
         double seconds = trv_clock_seconds() - start;
         best = TRV_MIN(best, seconds);
     }

@@ -79,9 +79,14 @@ static inline size_t trv_partial_pitch(size_t value_size) {
     return trv_round_up(value_size, 64) + TRV_PARTIAL_TAIL;
 }
 
-// In floats: a row of scores for each query, and one unpacked panel.
+static inline size_t trv_panel_floats(const trv_attention_shape *shape) {
+    return TRV_KV_BLOCK * TRV_MAX(shape->keys.size, TRV_KV_BLOCK);
+}
+
+// In floats: a row of scores for each query, an unpacked panel, and a block's scales.
 static inline size_t trv_attend_scratch(const trv_attention_shape *shape, size_t rows) {
-    return rows * (TRV_SPAN + 16) + 64 * TRV_MAX(shape->keys.size, TRV_KV_BLOCK);
+    size_t groups = trv_divide_up(TRV_MAX(shape->keys.size, shape->values.size), TRV_KV_GROUP);
+    return rows * (TRV_SPAN + 16) + trv_panel_floats(shape) + (groups + 1) * TRV_KV_BLOCK;
 }
 
 typedef struct trv_attention_kernels {

@@ -75,15 +75,16 @@ static void check_dense(const dense_case *made, const trv_tensor *result, double
         double total = 0;
         for (int64_t key = 0; key < value_dims[1]; key++) {
             double weight = exact_weight(made, batch, row / dims[2] % dims[1], head, key);
-            const float *value = head_of(made->values, batch, key, head / (dims[2] / value_dims[2]));
+            const float *value =
+                head_of(made->values, batch, key, head / (dims[2] / value_dims[2]));
             total += weight;
             for (int64_t i = 0; i < value_dims[3]; i++) {
                 sums[i] += weight * value[i];
             }
         }
         for (int64_t i = 0; i < value_dims[3]; i++) {
-            assert_near(DATA(float, result)[row * value_dims[3] + i], total > 0 ? sums[i] / total : 0,
-                        tolerance);
+            assert_near(DATA(float, result)[row * value_dims[3] + i],
+                        total > 0 ? sums[i] / total : 0, tolerance);
         }
     }
 }
@@ -122,7 +123,8 @@ static void test_dense_attention_follows_the_formula(void **state) {
         dense_case made = random_case(test, 2, queries, keys);
         made.options.causal = between(test, 0, 1);
         if (round % 3 > 0) {
-            made.mask = test_random(test, TRV_TYPE(round % 3 == 1 ? TRV_BOOL : TRV_F32, 2, 1, queries, keys));
+            made.mask = test_random(
+                test, TRV_TYPE(round % 3 == 1 ? TRV_BOOL : TRV_F32, 2, 1, queries, keys));
         }
 
         trv_value *inputs[4] = {NULL};
@@ -153,7 +155,8 @@ static void test_a_mask_may_be_transposed_or_hide_whole_rows(void **state) {
         test_input(test, test_tensor(test, TRV_TYPE(TRV_BOOL, 2, 2), ELEMENTS(0, 1, 0, 1)));
     mask = trv_transpose(test->builder, mask, TRV_INTS(1, 0));
 
-    trv_tensor *result = test_run(test, trv_attention(test->builder, zeros, zeros, values, mask, NULL));
+    trv_tensor *result =
+        test_run(test, trv_attention(test->builder, zeros, zeros, values, mask, NULL));
     assert_elements(result, TRV_TYPE(TRV_F32, 1, 2, 2, 1), ELEMENTS(0, 2, 0, 7));
     test_graph_end(test);
 }
@@ -182,11 +185,12 @@ static trv_token_places places_of(test_graph *test, trv_value *table, int64_t fi
     trv_value *positions =
         trv_add(builder, trv_iota(builder, grid, 1), trv_integer(builder, TRV_I32, first));
     return (trv_token_places){trv_reshape(builder, positions, TRV_INTS(-1)),
-                              trv_reshape(builder, trv_iota(builder, grid, 0), TRV_INTS(-1)), table};
+                              trv_reshape(builder, trv_iota(builder, grid, 0), TRV_INTS(-1)),
+                              table};
 }
 
-// Writes a dense case's keys and values, and gives the attention of its queries from `first` on. The
-// sequences' pages alternate, in falling order.
+// Writes a dense case's keys and values, and gives the attention of its queries from `first` on.
+// The sequences' pages alternate, in falling order.
 static trv_value *build_paged(test_graph *test, const dense_case *made, trv_dtype dtype,
                               int64_t blocks, int64_t first, trv_kv_cache *out_cache) {
     const int64_t *dims = trv_tensor_type(made->keys)->dims;
@@ -201,7 +205,8 @@ static trv_value *build_paged(test_graph *test, const dense_case *made, trv_dtyp
                                        trv_tensor_type(made->values)->dims[3]);
     trv_value *keys = ragged(test, made->keys, 0);
     trv_value *values = ragged(test, made->values, 0);
-    *out_cache = trv_cache_write(test->builder, cache, keys, values, places_of(test, table, 0, dims[1]));
+    *out_cache =
+        trv_cache_write(test->builder, cache, keys, values, places_of(test, table, 0, dims[1]));
 
     trv_value *queries = ragged(test, made->queries, first);
     int64_t position = dims[1] - trv_tensor_type(made->queries)->dims[1] + first;
@@ -224,7 +229,8 @@ static void test_paged_attention_follows_the_formula_and_its_decomposition(void 
 
         trv_kv_cache cache;
         int64_t blocks = round % 5 == 0 ? 10 : between(test, 1, 2);
-        trv_value *outputs[10] = {build_paged(test, &made, cache_dtypes[round % 3], blocks, 0, &cache)};
+        trv_value *outputs[10] = {
+            build_paged(test, &made, cache_dtypes[round % 3], blocks, 0, &cache)};
         size_t tensors = cache.key_scales ? 4 : 2;
         outputs[1] = decompose(test->builder, outputs[0], NULL);
         memcpy(&outputs[2], &cache, sizeof cache);
@@ -254,9 +260,11 @@ static void test_bits_do_not_depend_on_threads_pages_or_other_queries(void **sta
         static const int64_t firsts[] = {0, 113, 119};
         for (int i = 0; i < 9; i++) {
             test_graph *test = tests[i % 3];
-            trv_tensor *last = test_run(test, build_paged(test, &made, dtype, 1 + i % 2 * 6, firsts[i / 3], &cache));
+            trv_tensor *last = test_run(
+                test, build_paged(test, &made, dtype, 1 + i % 2 * 6, firsts[i / 3], &cache));
             size_t size = trv_tensor_size(last);
-            assert_memory_equal(DATA(char, last), DATA(char, all) + trv_tensor_size(all) - size, size);
+            assert_memory_equal(DATA(char, last), DATA(char, all) + trv_tensor_size(all) - size,
+                                size);
         }
     }
     for (int i = 3; i-- > 0;) {
@@ -303,7 +311,8 @@ static trv_status run_means(test_graph *test, trv_function *function, const doub
         test_tensor(test, TRV_TYPE(TRV_I32, 1, 2), table, 2),
     };
     *out_means = NULL;
-    TRV_TRY(trv_executable_run(test_compile_function(test, function), inputs, 4, out_means, 1, NULL));
+    TRV_TRY(
+        trv_executable_run(test_compile_function(test, function), inputs, 4, out_means, 1, NULL));
     test_adopt(test, *out_means);
     return TRV_OK;
 }
@@ -316,7 +325,8 @@ static void test_padding_stores_nothing_and_gives_zeros(void **state) {
         const double table[] = {1, -1};
         trv_tensor *means = NULL;
 
-        assert_ok(run_means(test, function, table, ELEMENTS(2, 9, 4, 9, 0, 0, 1, -7, 0, -1, 0, -1), &means));
+        assert_ok(run_means(test, function, table, ELEMENTS(2, 9, 4, 9, 0, 0, 1, -7, 0, -1, 0, -1),
+                            &means));
         assert_elements(means, TRV_TYPE(TRV_F32, 4, 1, 1), ELEMENTS(2, 0, 3, 0));
         assert_ok(run_means(test, function, table, table, 0, &means));
         assert_int_equal(trv_tensor_size(means), 0);
@@ -338,10 +348,12 @@ static void test_only_places_that_are_used_must_be_in_range(void **state) {
                  "page_table[0][0]: expected one of the cache's 2 pages, found 2");
     assert_fails(run_means(test, whole, table, ELEMENTS(5, 128, 0), &means), TRV_OUT_OF_RANGE,
                  "within 2 pages of 64 positions, found 128");
-    assert_fails(run_means(test, whole, table, ELEMENTS(5, -1, 0), &means), TRV_OUT_OF_RANGE, "found -1");
+    assert_fails(run_means(test, whole, table, ELEMENTS(5, -1, 0), &means), TRV_OUT_OF_RANGE,
+                 "found -1");
     assert_fails(run_means(test, whole, table, ELEMENTS(5, 64, 1), &means), TRV_OUT_OF_RANGE,
                  "1 sequences, found 1");
-    assert_fails(run_means(test, whole, table, ELEMENTS(5, 64, -2), &means), TRV_OUT_OF_RANGE, "found -2");
+    assert_fails(run_means(test, whole, table, ELEMENTS(5, 64, -2), &means), TRV_OUT_OF_RANGE,
+                 "found -2");
     test_graph_end(test);
 }
 
@@ -375,7 +387,8 @@ static void test_row_ops_match_their_decompositions_on_any_view(void **state) {
         trv_value *scale = test_input(test, test_random(test, TRV_TYPE(TRV_F32, 37)));
         x = trv_transpose(builder, x, orders[i]);
 
-        trv_value *outputs[8] = {trv_rms_norm(builder, x, NULL, 0.1), trv_rms_norm(builder, x, scale, 0.1),
+        trv_value *outputs[8] = {trv_rms_norm(builder, x, NULL, 0.1),
+                                 trv_rms_norm(builder, x, scale, 0.1),
                                  trv_layer_norm(builder, x, scale, trv_neg(builder, scale), 0.1),
                                  trv_softmax(builder, x, -1)};
         for (size_t op = 0; op < 4; op++) {

@@ -44,9 +44,11 @@ static double input_under(const convolution_case *made, const int64_t *window, c
         tap[1] + window[1] / (filters / options->feature_groups) * kernel_dims[kernel_axes[1]]};
 
     for (int i = 2; i < input->rank; i++) {
-        int64_t step = options->reversal.values[i - 2] ? kernel_dims[kernel_axes[i]] - 1 - tap[i] : tap[i];
+        int64_t step =
+            options->reversal.values[i - 2] ? kernel_dims[kernel_axes[i]] - 1 - tap[i] : tap[i];
         int64_t dilated = window[i] * options->strides.values[i - 2] +
-                          step * options->kernel_dilation.values[i - 2] - options->padding_low.values[i - 2];
+                          step * options->kernel_dilation.values[i - 2] -
+                          options->padding_low.values[i - 2];
         place[i] = dilated / options->input_dilation.values[i - 2];
         if (dilated < 0 || dilated % options->input_dilation.values[i - 2] != 0 ||
             place[i] >= input->dims[options->input_axes.values[i]]) {
@@ -63,7 +65,8 @@ static double exact_sum(const convolution_case *made, const int64_t *window) {
 
     double sum = 0;
     for (bool more = trv_type_elements(kernel) > 0; more; more = advance(kernel, axes, tap, 1)) {
-        sum += input_under(made, window, tap) * element_of(made->kernel, index_of(kernel, axes, tap));
+        sum +=
+            input_under(made, window, tap) * element_of(made->kernel, index_of(kernel, axes, tap));
     }
     return sum;
 }
@@ -120,7 +123,8 @@ static void add_random_axis(test_graph *test, trv_convolution_options *options, 
     trv_ints_push(&options->strides, between(test, 0, 1) ? 1 : between(test, 2, 3));
     trv_ints_push(&options->padding_low, between(test, is_odd ? -2 : 0, is_odd ? 4 : 1));
     trv_ints_push(&options->padding_high, between(test, is_odd ? -2 : 0, is_odd ? 4 : 1));
-    trv_ints_push(&options->input_dilation, is_odd && between(test, 0, 1) ? between(test, 2, 4) : 1);
+    trv_ints_push(&options->input_dilation,
+                  is_odd && between(test, 0, 1) ? between(test, 2, 4) : 1);
     trv_ints_push(&options->kernel_dilation, is_odd ? between(test, 1, 3) : 1);
     trv_ints_push(&options->reversal, is_odd && between(test, 0, 1));
 }
@@ -144,7 +148,8 @@ static convolution_case random_case(test_graph *test, trv_dtype dtype) {
     int64_t filters = between(test, 1, style == 0 ? 2 : 20);
     *(between(test, 0, 3) ? &options->feature_groups : &options->batch_groups) = groups;
 
-    trv_ints input = TRV_INTS(between(test, 1, 2) * options->batch_groups, features * options->feature_groups);
+    trv_ints input =
+        TRV_INTS(between(test, 1, 2) * options->batch_groups, features * options->feature_groups);
     trv_ints kernel = TRV_INTS(filters * groups, features);
     for (int i = 0; i < spatial; i++) {
         trv_ints_push(&input, between(test, !is_odd, longest[spatial]));
@@ -158,7 +163,8 @@ static convolution_case random_case(test_graph *test, trv_dtype dtype) {
 
 static trv_value *build(test_graph *test, const convolution_case *made, bool is_constant) {
     trv_value *input = test_input(test, made->input);
-    trv_value *kernel = is_constant ? trv_constant(test->builder, made->kernel) : test_input(test, made->kernel);
+    trv_value *kernel =
+        is_constant ? trv_constant(test->builder, made->kernel) : test_input(test, made->kernel);
     trv_value *result = trv_convolution(test->builder, input, kernel, &made->options);
     assert_ok(trv_builder_status(test->builder));
     return result;
@@ -172,7 +178,8 @@ static void test_f32_follows_the_definition_with_an_epilogue(void **state) {
         convolution_case made = random_case(test, TRV_F32);
         trv_value *result = build(test, &made, round % 3 == 0);
         trv_tensor *added = test_random(test, *trv_value_type(result));
-        check_result(&made, test_run(test, trv_add(test->builder, result, test_input(test, added))), added);
+        check_result(&made, test_run(test, trv_add(test->builder, result, test_input(test, added))),
+                     added);
         test_graph_end(test);
     }
 }
@@ -183,7 +190,8 @@ static void test_every_dtype_follows_the_definition(void **state) {
     for (int round = 0; round < (test_is_full() ? 60 : 6); round++) {
         for (trv_dtype dtype = TRV_BOOL; dtype < TRV_PLAIN_DTYPE_COUNT; dtype++) {
             // The widest unsigned elements must stay exact as doubles.
-            convolution_case made = random_case(test, dtype == TRV_U32 || dtype == TRV_U64 ? TRV_U8 : dtype);
+            convolution_case made =
+                random_case(test, dtype == TRV_U32 || dtype == TRV_U64 ? TRV_U8 : dtype);
             made.options.result_dtype = dtype;
             check_result(&made, test_run(test, build(test, &made, round % 2)), NULL);
         }
@@ -197,16 +205,20 @@ static void test_many_filters_give_the_same_bits_on_any_thread_count(void **stat
     test_graph *three = test_graph_start(3);
 
     for (int round = 0; round < 4; round++) {
-        convolution_case made = {.options = {sizeof made.options, .feature_groups = 1, .batch_groups = 1}};
+        convolution_case made = {
+            .options = {sizeof made.options, .feature_groups = 1, .batch_groups = 1}};
         trv_convolution_options *options = &made.options;
-        options->input_axes = options->output_axes = options->kernel_axes = layout(one, round % 2, 4);
+        options->input_axes = options->output_axes = options->kernel_axes =
+            layout(one, round % 2, 4);
         options->strides = options->input_dilation = options->kernel_dilation = TRV_INTS(1, 1);
         options->reversal = TRV_INTS(0, 0);
         options->padding_low = options->padding_high = trv_ints_repeat(round / 2, 2);
 
         int64_t taps = 1 + round / 2 * 2;
-        made.input = random_operand(one, TRV_F32, &options->input_axes, &TRV_INTS(1, 144 / taps / taps, 10, 11));
-        made.kernel = random_operand(one, TRV_F32, &options->kernel_axes, &TRV_INTS(203, 144 / taps / taps, taps, taps));
+        made.input = random_operand(one, TRV_F32, &options->input_axes,
+                                    &TRV_INTS(1, 144 / taps / taps, 10, 11));
+        made.kernel = random_operand(one, TRV_F32, &options->kernel_axes,
+                                     &TRV_INTS(203, 144 / taps / taps, taps, taps));
         trv_tensor *result = test_run(one, build(one, &made, false));
         check_result(&made, result, NULL);
         assert_same_bits(test_run(three, build(three, &made, true)), result);
@@ -222,7 +234,8 @@ static void test_the_specifications_example(void **state) {
     convolution_case made = {
         .input = test_tensor(test, TRV_TYPE(TRV_I64, 1, 4, 4, 1),
                              ELEMENTS(1, 2, 5, 6, 3, 4, 7, 8, 10, 11, 14, 15, 12, 13, 16, 17)),
-        .kernel = test_tensor(test, TRV_TYPE(TRV_I64, 3, 3, 1, 1), ELEMENTS(1, 1, 1, 1, 1, 1, 1, 1, 1)),
+        .kernel =
+            test_tensor(test, TRV_TYPE(TRV_I64, 3, 3, 1, 1), ELEMENTS(1, 1, 1, 1, 1, 1, 1, 1, 1)),
     };
     trv_convolution_options_init(&made.options);
     made.options.input_axes = made.options.output_axes = TRV_INTS(0, 3, 1, 2);
@@ -241,9 +254,11 @@ static void test_huge_padding_takes_no_memory(void **state) {
     convolution_case made = {.input = test_tensor(test, TRV_TYPE(TRV_F32, 1, 1, 1), ELEMENTS(3)),
                              .kernel = test_tensor(test, TRV_TYPE(TRV_F32, 1, 1, 1), ELEMENTS(2))};
     trv_convolution_options_init(&made.options);
-    made.options.strides = made.options.padding_low = made.options.padding_high = TRV_INTS(INT64_C(1) << 44);
+    made.options.strides = made.options.padding_low = made.options.padding_high =
+        TRV_INTS(INT64_C(1) << 44);
 
-    assert_elements(test_run(test, build(test, &made, false)), TRV_TYPE(TRV_F32, 1, 1, 3), ELEMENTS(0, 6, 0));
+    assert_elements(test_run(test, build(test, &made, false)), TRV_TYPE(TRV_F32, 1, 1, 3),
+                    ELEMENTS(0, 6, 0));
     test_graph_end(test);
 }
 
@@ -258,8 +273,10 @@ static void test_wrong_options_are_named(void **state) {
         {{.feature_groups = 2, .batch_groups = 1}, "2 input features, found 4"},
         {{.feature_groups = 1, .batch_groups = 3}, "a batch of 4 into 3 groups"},
         {{.strides = TRV_INTS(0), .feature_groups = 1, .batch_groups = 1}, "strides"},
-        {{.kernel_axes = TRV_INTS(0, 1, 1), .feature_groups = 1, .batch_groups = 1}, "kernel's axes"},
-        {{.input_dilation = TRV_INTS(INT64_C(1) << 48), .feature_groups = 1, .batch_groups = 1}, "too long"},
+        {{.kernel_axes = TRV_INTS(0, 1, 1), .feature_groups = 1, .batch_groups = 1},
+         "kernel's axes"},
+        {{.input_dilation = TRV_INTS(INT64_C(1) << 48), .feature_groups = 1, .batch_groups = 1},
+         "too long"},
     };
 
     test_graph *test = test_graph_start(1);

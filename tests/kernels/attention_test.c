@@ -30,7 +30,9 @@ static void fill_blocks(kernel_trial *trial, const trv_kv_format *format, trv_kv
         size_t groups = trv_divide_up(format->size, TRV_KV_GROUP);
         blocks[block].elements =
             trial_bytes(trial, trv_dtype_bytes(format->dtype, format->size * TRV_KV_BLOCK));
-        blocks[block].scales = trial_bytes(trial, groups * TRV_KV_BLOCK * sizeof(uint16_t));
+        if (format->dtype == TRV_I8) {
+            blocks[block].scales = trial_bytes(trial, groups * TRV_KV_BLOCK * sizeof(uint16_t));
+        }
     }
 
     double bound = format->dtype == TRV_F32 ? 0 : format->dtype == TRV_F16 ? 0x1p-12 : 0.00394;

@@ -36,7 +36,8 @@ static trv_convolution_form make_form(const trv_node *node, trv_view input, trv_
     trv_convolution_form form = {
         .input = arrange(input, &window->input_axes),
         .kernel = arrange(kernel, &window->kernel_axes),
-        .out = arrange(trv_view_dense((trv_address){0}, &node->outputs[0].type), &window->output_axes),
+        .out =
+            arrange(trv_view_dense((trv_address){0}, &node->outputs[0].type), &window->output_axes),
         .group_count = window->feature_groups * window->batch_groups,
         .groups_batch = window->batch_groups > 1,
     };

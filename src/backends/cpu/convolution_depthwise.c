@@ -108,7 +108,8 @@ trv_status trv_plan_depthwise(trv_planner *planner, const trv_padded_convolution
 
     trv_ints order = trv_ints_range(1, form->kernel.type.rank);
     trv_ints_push(&order, TRV_OUTER_AXIS);
-    trv_view weights = convolution->features_last ? trv_view_transpose(&form->kernel, &order) : form->kernel;
+    trv_view weights =
+        convolution->features_last ? trv_view_transpose(&form->kernel, &order) : form->kernel;
     TRV_TRY(trv_plan_compact(planner, &weights, &step.weights));
 
     // Whole planes if they are small, and otherwise the kernel's four lines at a time.

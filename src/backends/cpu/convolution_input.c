@@ -49,7 +49,8 @@ trv_status trv_plan_tap_offsets(trv_planner *planner, const trv_convolution_form
 }
 
 // Copies what the source has of `count` rows, which lie in one plane of the last two axes.
-static void copy_rows(const pad_step *step, const float *from, float *to, size_t row, size_t count) {
+static void copy_rows(const pad_step *step, const float *from, float *to, size_t row,
+                      size_t count) {
     int last = step->from.type.rank - 1;
     int64_t lengths[2] = {(int64_t)count, step->dims[last]};
     ptrdiff_t offset = 0;
@@ -153,7 +154,8 @@ trv_status trv_plan_padded_input(trv_planner *planner, trv_convolution_form *for
     }
 
     for (int axis = TRV_SPATIAL_AXIS; axis < form->input.type.rank; axis++) {
-        trv_view_narrow(&form->input, axis, form->axes[axis].start, trv_window_reach(form, axis), 1);
+        trv_view_narrow(&form->input, axis, form->axes[axis].start, trv_window_reach(form, axis),
+                        1);
         form->axes[axis].start = 0;
     }
     return TRV_OK;

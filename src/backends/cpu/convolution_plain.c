@@ -39,8 +39,10 @@ static wide_element sum_window(const trv_convolution_form *form, const trv_frame
     const wide_element *input = trv_frame_at(frame, form->input.address);
     const wide_element *kernel = trv_frame_at(frame, form->kernel.address);
     const trv_type *type = &form->kernel.type;
-    int64_t group = window[TRV_FEATURE_AXIS] / (type->dims[TRV_OUTER_AXIS] / (int64_t)form->group_count);
-    size_t taps = type->dims[TRV_FEATURE_AXIS] ? trv_type_span(type, TRV_SPATIAL_AXIS, type->rank) : 0;
+    int64_t group =
+        window[TRV_FEATURE_AXIS] / (type->dims[TRV_OUTER_AXIS] / (int64_t)form->group_count);
+    size_t taps =
+        type->dims[TRV_FEATURE_AXIS] ? trv_type_span(type, TRV_SPATIAL_AXIS, type->rank) : 0;
 
     wide_element sum = {0};
     for (size_t tap = 0; tap < taps; tap++) {

@@ -35,8 +35,8 @@ typedef struct product_step {
     trv_address filters;
     trv_dtype filter_dtype;
 
-    // The counts of one product, and a task's share. There is a product for each group, and with the
-    // features second, for each image too.
+    // The counts of one product, and a task's share. There is a product for each group, and with
+    // the features second, for each image too.
     size_t window_count;
     size_t filter_count;
     size_t task_windows;
@@ -167,7 +167,8 @@ static void run_features_second(const void *arguments, const trv_frame *frame, s
     const product_step *step = arguments;
     product_task task = find_task(step, number);
     size_t group = task.product % step->convolution.form.group_count;
-    size_t window = task.product / step->convolution.form.group_count * step->window_count + task.window;
+    size_t window =
+        task.product / step->convolution.form.group_count * step->window_count + task.window;
 
     float *groups = (float *)((char *)scratch + step->gathered_offset);
     gather_groups(step, groups, input_of_group(step, frame, group), window,
@@ -175,7 +176,8 @@ static void run_features_second(const void *arguments, const trv_frame *frame, s
 
     const float *filters = trv_frame_at(frame, step->filters);
     size_t end = task.filter + task.filter_count;
-    size_t share = trv_round_up(trv_divide_up(task.filter_count, trv_divide_up(task.filter_count, MOST_ROWS)), 6);
+    size_t share = trv_round_up(
+        trv_divide_up(task.filter_count, trv_divide_up(task.filter_count, MOST_ROWS)), 6);
     for (size_t filter = task.filter; filter < end; filter += share) {
         trv_matmul_block block = {
             .dtype = TRV_F32,
@@ -234,10 +236,13 @@ static trv_status pack_filters(trv_planner *planner, product_step *step) {
     size_t tasks = form->group_count * trv_divide_up(step->filter_count, TRV_GROUP_ROWS);
     size_t size = tasks * trv_packed_group_size(TRV_F32, step->depth);
     TRV_TRY(trv_plan_temporary(planner, size, &step->filters));
-    packing_step packing = {step->isa, matrix.address, step->filters,
+    packing_step packing = {step->isa,
+                            matrix.address,
+                            step->filters,
                             {TRV_F32, step->depth, matrix.strides[0], matrix.strides[1]},
                             step->filter_count};
-    return trv_plan_step(planner, (trv_step){"convolution_pack", run_packing, tasks, .bytes = 2 * size},
+    return trv_plan_step(planner,
+                         (trv_step){"convolution_pack", run_packing, tasks, .bytes = 2 * size},
                          &packing, sizeof packing);
 }
 
@@ -282,14 +287,16 @@ static size_t divide(product_step *step, size_t products, size_t thread_count) {
     size_t fitting = GATHERED_SIZE / sizeof(float) / step->depth;
     size_t most = features_last ? TRV_MIN(TRV_MAX(fitting, FEWEST_ROWS), MOST_ROWS)
                                 : TRV_MIN(fitting / TRV_GROUP_ROWS + !(fitting / TRV_GROUP_ROWS),
-                                          MOST_PACKED_WINDOWS / TRV_GROUP_ROWS) * TRV_GROUP_ROWS;
+                                          MOST_PACKED_WINDOWS / TRV_GROUP_ROWS) *
+                                      TRV_GROUP_ROWS;
     step->task_windows = even_share(step->window_count, most, features_last ? 6 : TRV_GROUP_ROWS);
     size_t tasks = products * trv_divide_up(step->window_count, step->task_windows);
 
     size_t wanted = thread_count > 1 ? trv_divide_up(thread_count * TASKS_PER_THREAD, tasks) : 1;
     size_t fewest = TRV_MAX(SHORTEST_TASK / step->depth / step->task_windows, FEWEST_FILTERS);
     size_t filters = TRV_MAX(trv_divide_up(step->filter_count, wanted), fewest);
-    step->task_filters = even_share(step->filter_count, filters, features_last ? TRV_GROUP_ROWS : 6);
+    step->task_filters =
+        even_share(step->filter_count, filters, features_last ? TRV_GROUP_ROWS : 6);
     return tasks * trv_divide_up(step->filter_count, step->task_filters);
 }
 

@@ -43,7 +43,7 @@
     X(CHOLESKY, cholesky)                         \
     X(TRIANGULAR_SOLVE, triangular_solve)         \
     X(LU, lu)                                     \
-    X(CONVOLUTION, convolution) \
+    X(CONVOLUTION, convolution)                   \
     X(WHILE, while)                               \
     X(CASE, case)                                 \
     X(CUSTOM, custom)

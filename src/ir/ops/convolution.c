@@ -112,7 +112,8 @@ bool trv_convolution_may_pack(const trv_convolution_attributes *window) {
     trv_ints zeros = trv_ints_repeat(0, window->strides.count);
     trv_ints ones = trv_ints_repeat(1, window->strides.count);
     return window->feature_groups == 1 && window->batch_groups == 1 &&
-           trv_ints_equal(&window->input_dilation, &ones) && trv_ints_equal(&window->reversal, &zeros);
+           trv_ints_equal(&window->input_dilation, &ones) &&
+           trv_ints_equal(&window->reversal, &zeros);
 }
 
 static trv_status check_operands(const trv_node *node, const trv_type *kernel) {
@@ -125,7 +126,8 @@ static trv_status check_operands(const trv_node *node, const trv_type *kernel) {
 
     if (operand->storage == TRV_PACKED) {
         TRV_EXPECT(input->storage == TRV_DENSE && input->dtype == TRV_F32 &&
-                       trv_dtype_computed(operand->dtype) == TRV_F32 && trv_convolution_may_pack(window) &&
+                       trv_dtype_computed(operand->dtype) == TRV_F32 &&
+                       trv_convolution_may_pack(window) &&
                        operand->dims[0] == kernel->dims[window->kernel_axes.values[0]] &&
                        trv_type_elements(operand) == trv_type_elements(kernel),
                    "this convolution cannot take that packed kernel");
@@ -133,7 +135,8 @@ static trv_status check_operands(const trv_node *node, const trv_type *kernel) {
     }
 
     TRV_EXPECT(input->storage == TRV_DENSE && trv_dtype_is(input->dtype, TRV_KIND_PLAIN) &&
-                   kernel->dtype == input->dtype && input->dtype == trv_dtype_computed(input->dtype),
+                   kernel->dtype == input->dtype &&
+                   input->dtype == trv_dtype_computed(input->dtype),
                "expected an input and a kernel of one plain dtype, other than f16 and bf16");
     return TRV_OK;
 }

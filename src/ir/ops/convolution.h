@@ -22,7 +22,8 @@ typedef struct trv_convolution_attributes {
     int64_t batch_groups;
 
     // Empty, unless the kernel is TRV_PACKED: then these were its dimensions, and it has a row for
-    // each output feature, which runs over the spatial axes and within them over the input features.
+    // each output feature, which runs over the spatial axes and within them over the input
+    // features.
     trv_ints packed_dims;
 } trv_convolution_attributes;
 

@@ -35,7 +35,7 @@ typedef struct attention_job {
     size_t partial_pitch;
     float *scores;
     float *panel;
-    size_t ahead_step;
+    float *scales; // Of the block in use.
 
     extent all;
     extent tiles[BATCH_TILES];
@@ -70,57 +70,115 @@ static void find_extents(attention_job *job) {
     }
 }
 
-// Points the product at the panel, where it lies or unpacked, and gives its dtype there.
-static trv_dtype set_right(const attention_job *job, product *work, const panel_source *source) {
-    if (job->rows.count <= DIRECT_ROWS && source->dtype != TRV_I8 && source->columns == PANEL &&
-        source->column_stride == 1) {
-        work->right = panel_start(source);
-        work->right_pitch = source->line_stride;
-        return source->dtype;
-    }
+// Part of a block, from which a panel is made. Strides count elements.
+typedef struct panel_source {
+    panel_kind kind;
+    const void *elements;
+    ptrdiff_t line_stride;
+    ptrdiff_t column_stride;
+    size_t lines;
+    size_t columns; // At most PANEL.
+} panel_source;
 
-    unpack_panel(job->panel, source);
-    work->right = job->panel;
-    work->right_pitch = PANEL;
-    return TRV_F32;
+static inline panel_kind kind_of(const trv_kv_format *format, panel_kind if_quantized) {
+    return format->dtype == TRV_F32   ? PANEL_F32
+           : format->dtype == TRV_F16 ? PANEL_F16
+                                      : if_quantized;
 }
 
-// Between them, a panel's tiles prefetch the same share of the upcoming blocks as the panel is of
-// the span. `offset` counts the elements before it. A missing block is replaced by one in cache.
-static void set_ahead(const attention_job *job, product *work, const trv_kv_block *upcoming,
-                      size_t offset) {
-    for (size_t block = 0; block < TRV_SPAN_BLOCKS; block++) {
-        const void *elements = job->shape->is_cached ? upcoming[block].elements : NULL;
-        work->upcoming[block] = elements ? elements : job->panel;
-    }
-    work->ahead = offset * trv_dtype_size(job->shape->keys.dtype);
-    work->ahead_step = job->ahead_step;
+static inline const void *element_at(const trv_kv_format *format, trv_kv_block block,
+                                     size_t position, size_t element) {
+    ptrdiff_t index =
+        (ptrdiff_t)position * format->position_stride + (ptrdiff_t)element * format->element_stride;
+    return (const char *)block.elements + index * (ptrdiff_t)trv_dtype_size(format->dtype);
 }
 
-static void score_panel(const attention_job *job, size_t position) {
+static void widen_scales(const attention_job *job, const trv_kv_format *format,
+                         trv_kv_block block) {
+    size_t count = block.scales ? trv_divide_up(format->size, TRV_KV_GROUP) * TRV_KV_BLOCK : 0;
+    for (size_t i = 0; i < count; i += LANES) {
+        simd_store(job->scales + i, simd_load_f16(block.scales + i));
+    }
+}
+
+// A panel is read where it lies by a few rows, and unpacked for many. One that is narrow or has
+// gaps is first copied into whole lines, as it is stored.
+static panel make_panel(const attention_job *job, const panel_source *source, const float *scales) {
+    size_t size = trv_dtype_size(job->shape->keys.dtype);
+    panel made = {source->kind, source->elements, source->line_stride * (ptrdiff_t)size, scales};
+
+    if (source->columns < PANEL || source->column_stride != 1) {
+        if (source->columns < PANEL) {
+            memset(job->panel, 0, source->lines * PANEL * size);
+        }
+        TRV_TIER(trv_copy_kernels)
+            .by_size[size](job->panel, PANEL, source->elements, source->line_stride,
+                           source->column_stride, source->lines, source->columns);
+        return (panel){source->kind, (const char *)job->panel, (ptrdiff_t)(PANEL * size), scales};
+    }
+
+    if (job->rows.count > DIRECT_ROWS) {
+        unpack_panel(job->panel, &made, source->lines);
+        return (panel){PANEL_F32, (const char *)job->panel, PANEL * sizeof(float), scales};
+    }
+    return made;
+}
+
+// Spreads the prefetching of the upcoming blocks evenly over one pass through the span.
+static void set_ahead(const attention_job *job, product *work, const trv_kv_block *upcoming) {
+    const void *present[TRV_SPAN_BLOCKS];
+    size_t count = 0;
+    for (size_t block = 0; block < TRV_SPAN_BLOCKS && job->shape->is_cached; block++) {
+        present[count] = upcoming[block].elements;
+        count += present[count] != NULL;
+    }
+    for (size_t stream = 0; stream < TRV_SPAN_BLOCKS; stream++) {
+        work->upcoming[stream] = count > 0 ? present[stream % count] : job->panel;
+    }
+
+    size_t rest = job->rows.count % TILE_ROWS;
+    size_t passes =
+        job->rows.count / TILE_ROWS * passes_for(TILE_ROWS) + (rest ? passes_for(rest) : 0);
+    size_t line_size = PANEL * trv_dtype_size(job->shape->keys.dtype);
+    size_t blocks_read = trv_divide_up(job->all.end, TRV_KV_BLOCK) - job->all.start / TRV_KV_BLOCK;
+    work->ahead_step =
+        count > 0 ? trv_divide_up(TRV_SPAN_BLOCKS * line_size, blocks_read * passes) : 0;
+}
+
+static void score_panel(const attention_job *job, product *work, size_t position) {
     const trv_kv_format *keys = &job->shape->keys;
-    size_t block = position / TRV_KV_BLOCK;
+    size_t column = position % TRV_KV_BLOCK;
     panel_source source = {
-        .dtype = keys->dtype,
-        .is_keys = true,
-        .block = job->span->keys[block],
+        .kind = kind_of(keys, PANEL_I8_KEYS),
+        .elements = element_at(keys, job->span->keys[position / TRV_KV_BLOCK], column, 0),
         .line_stride = keys->element_stride,
         .column_stride = keys->position_stride,
         .lines = keys->size,
-        .first_column = position % TRV_KV_BLOCK,
         .columns = job->shape->is_cached ? PANEL : TRV_MIN(job->all.end - position, PANEL),
     };
-    product work = {.out_pitch = SCORE_PITCH, .left_pitch = keys->size, .depth = keys->size};
-    trv_dtype dtype = set_right(job, &work, &source);
-    set_ahead(job, &work, job->span->values, position * keys->size);
+    work->right = make_panel(job, &source, job->scales + column);
 
     for (size_t row = 0; row < job->rows.count; row += TILE_ROWS) {
         extent part = overlap(job->tiles[row / TILE_ROWS], position, PANEL);
         if (part.start < part.end) {
-            work.out = job->scores + row * SCORE_PITCH + position;
-            work.left = job->rows.queries + row * keys->size;
-            find_product(dtype, TRV_MIN(job->rows.count - row, TILE_ROWS))(&work);
+            work->out = job->scores + row * SCORE_PITCH + position;
+            work->left = job->rows.queries + row * keys->size;
+            multiply_tile(work, job->rows.count - row);
         }
+    }
+}
+
+static void find_scores(const attention_job *job) {
+    const trv_kv_format *keys = &job->shape->keys;
+    product work = {.out_pitch = SCORE_PITCH, .left_pitch = keys->size, .depth = keys->size};
+    set_ahead(job, &work, job->span->values);
+
+    size_t first = job->all.start / PANEL * PANEL;
+    for (size_t position = first; position < job->all.end; position += PANEL) {
+        if (position == first || position % TRV_KV_BLOCK == 0) {
+            widen_scales(job, keys, job->span->keys[position / TRV_KV_BLOCK]);
+        }
+        score_panel(job, &work, position);
     }
 }
 
@@ -205,48 +263,57 @@ static void weigh_scores(const attention_job *job, size_t row) {
     tail[SUM] = simd_fold(sums, simd_add)[0];
 }
 
-static void add_value_panel(const attention_job *job, size_t block, size_t column) {
+// `lines` lie in one block.
+static void add_value_panel(const attention_job *job, product *work, extent lines, size_t column) {
     const trv_kv_format *values = &job->shape->values;
-    extent lines = overlap(job->all, block * TRV_KV_BLOCK, TRV_KV_BLOCK);
+    size_t first = lines.start % TRV_KV_BLOCK;
     panel_source source = {
-        .dtype = values->dtype,
-        .block = job->span->values[block],
+        .kind = kind_of(values, PANEL_I8_VALUES),
+        .elements =
+            element_at(values, job->span->values[lines.start / TRV_KV_BLOCK], first, column),
         .line_stride = values->position_stride,
         .column_stride = values->element_stride,
-        .first_line = lines.start % TRV_KV_BLOCK,
         .lines = lines.end - lines.start,
-        .first_column = column,
         .columns = TRV_MIN(values->size - column, PANEL),
     };
-    product work = {.out_pitch = job->partial_pitch, .left_pitch = SCORE_PITCH};
-    trv_dtype dtype = set_right(job, &work, &source);
-    const char *right = work.right;
-    set_ahead(job, &work, job->next->keys, (block * values->size + column) * TRV_KV_BLOCK);
+    panel whole =
+        make_panel(job, &source, job->scales + column / TRV_KV_GROUP * TRV_KV_BLOCK + first);
 
     for (size_t row = 0; row < job->rows.count; row += TILE_ROWS) {
         extent tile = job->tiles[row / TILE_ROWS];
         extent part = overlap(tile, lines.start, source.lines);
         if (part.start < part.end) {
-            ptrdiff_t skipped = (ptrdiff_t)(part.start - lines.start) * work.right_pitch;
-            work.right = right + skipped * (dtype == TRV_F16 ? 2 : 4);
-            work.out = job->partials + row * job->partial_pitch + column;
-            work.left = job->scores + row * SCORE_PITCH + part.start;
-            work.depth = part.end - part.start;
-            work.accumulates = part.start > tile.start;
-            find_product(dtype, TRV_MIN(job->rows.count - row, TILE_ROWS))(&work);
+            ptrdiff_t skipped = (ptrdiff_t)(part.start - lines.start);
+            work->right = (panel){whole.kind, whole.lines + skipped * whole.pitch, whole.pitch,
+                                  whole.scales + skipped};
+            work->out = job->partials + row * job->partial_pitch + column;
+            work->left = job->scores + row * SCORE_PITCH + part.start;
+            work->depth = part.end - part.start;
+            work->accumulates = part.start > tile.start;
+            multiply_tile(work, job->rows.count - row);
+        }
+    }
+}
+
+static void add_values(const attention_job *job) {
+    const trv_kv_format *values = &job->shape->values;
+    product work = {.out_pitch = job->partial_pitch, .left_pitch = SCORE_PITCH};
+    set_ahead(job, &work, job->next->keys);
+
+    for (size_t block = job->all.start / TRV_KV_BLOCK; block * TRV_KV_BLOCK < job->all.end;
+         block++) {
+        extent lines = overlap(job->all, block * TRV_KV_BLOCK, TRV_KV_BLOCK);
+        widen_scales(job, values, job->span->values[block]);
+        for (size_t column = 0; column < values->size; column += PANEL) {
+            add_value_panel(job, &work, lines, column);
         }
     }
 }
 
 static void run_job(attention_job *job) {
-    size_t rest = job->rows.count % TILE_ROWS;
-    size_t passes = job->rows.count / TILE_ROWS * passes_for(TILE_ROWS) + (rest ? passes_for(rest) : 0);
-    job->ahead_step = trv_divide_up(PANEL * trv_dtype_size(job->shape->keys.dtype), passes);
-
     find_extents(job);
-    for (size_t position = job->all.start / PANEL * PANEL; position < job->all.end;
-         position += PANEL) {
-        score_panel(job, position);
+    if (job->all.end > 0) {
+        find_scores(job);
     }
 
     for (size_t row = 0; row < job->rows.count; row++) {
@@ -260,11 +327,8 @@ static void run_job(attention_job *job) {
         }
     }
 
-    for (size_t block = job->all.start / TRV_KV_BLOCK; block * TRV_KV_BLOCK < job->all.end;
-         block++) {
-        for (size_t column = 0; column < job->shape->values.size; column += PANEL) {
-            add_value_panel(job, block, column);
-        }
+    if (job->all.end > 0) {
+        add_values(job);
     }
 }
 
@@ -295,6 +359,7 @@ static void attend(const trv_attention_shape *shape, const trv_attention_rows *r
         .partial_pitch = trv_partial_pitch(shape->values.size),
         .scores = scratch,
         .panel = scratch + rows->count * SCORE_PITCH,
+        .scales = scratch + rows->count * SCORE_PITCH + trv_panel_floats(shape),
     };
     attention_job part = whole;
 

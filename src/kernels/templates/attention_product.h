@@ -12,19 +12,35 @@
 enum {
     TILE_ROWS = 6,
     PANEL_VECTORS = 4,
-    PANEL = PANEL_VECTORS * LANES, // The columns of one product.
+    PANEL = PANEL_VECTORS * LANES,
     CACHE_LINE = 64,
 };
 
-// out[rows][PANEL] (+)= left[rows][depth] * right[depth][PANEL]. Pitches count elements.
+typedef enum panel_kind {
+    PANEL_F32,
+    PANEL_F16,
+    PANEL_I8_KEYS,   // Its scales are [group of lines][64].
+    PANEL_I8_VALUES, // Its scales are [group of columns][64], with one for each line.
+    PANEL_KIND_COUNT,
+} panel_kind;
+
+// The right side of a product: lines of PANEL columns. Keys have a line for each element of the
+// head, and values have one for each position.
+typedef struct panel {
+    panel_kind kind;
+    const char *lines;
+    ptrdiff_t pitch; // In bytes.
+    const float *scales;
+} panel;
+
+// out[rows][PANEL] (+)= left[rows][depth] * right[depth][PANEL]
 typedef struct product {
     float *out;
     size_t out_pitch;
     bool accumulates;
     const float *left;
     size_t left_pitch;
-    const void *right;
-    ptrdiff_t right_pitch;
+    panel right;
     size_t depth;
 
     // The steps in depth prefetch from four blocks in turn, since memory delivers most to several
@@ -36,34 +52,39 @@ typedef struct product {
 
 typedef void product_kernel(product *job);
 
+// The vector at `column` of line `k`, which starts at `line`. `kind` is the panel's, as a constant.
+SIMD_INLINE vf32 load_panel(panel_kind kind, const char *line, const float *scales, size_t k,
+                            size_t column) {
+    if (kind == PANEL_F32) {
+        return simd_load((const float *)line + column);
+    }
+    if (kind == PANEL_F16) {
+        return simd_load_f16((const uint16_t *)line + column);
+    }
+
+    vf32 steps = simd_load_i8((const int8_t *)line + column);
+    if (kind == PANEL_I8_KEYS) {
+        return steps * simd_load(scales + k / TRV_KV_GROUP * TRV_KV_BLOCK + column);
+    }
+    size_t group = column % PANEL / TRV_KV_GROUP;
+    return steps * scales[group * TRV_KV_BLOCK + k];
+}
+
 // Twelve sums are what sixteen registers can hold, so a tall tile goes over the depth twice.
 SIMD_INLINE int passes_for(size_t rows) {
     return rows * PANEL_VECTORS <= 12 ? 1 : 2;
 }
 
-SIMD_INLINE vf32 load_right(const char *line, int vector, trv_dtype dtype) {
-    return dtype == TRV_F16 ? simd_load_f16((const uint16_t *)line + vector * LANES)
-                            : simd_load((const float *)line + vector * LANES);
-}
-
-// The shorter side is loaded first and stays in registers, while the other passes through one.
-SIMD_INLINE void add_outer_product(vf32 sums[TILE_ROWS][PANEL_VECTORS], const float *const *left,
-                                   size_t k, const char *line, int rows, int vectors,
-                                   trv_dtype dtype) {
-    bool is_tall = rows > vectors;
-    int longer = TRV_MAX(rows, vectors);
-    int shorter = TRV_MIN(rows, vectors);
-    UNROLLED for (int outer = 0; outer < longer; outer++) {
-        UNROLLED for (int inner = 0; inner < shorter; inner++) {
-            int row = is_tall ? outer : inner;
-            int v = is_tall ? inner : outer;
-            sums[row][v] = simd_fma(simd_splat(left[row][k]), load_right(line, v, dtype), sums[row][v]);
-        }
+SIMD_INLINE void prefetch_step(const product *job, size_t k, size_t ahead, bool takes_two_lines) {
+    const char *wanted = job->upcoming[k % TRV_SPAN_BLOCKS] + ahead / TRV_SPAN_BLOCKS;
+    __builtin_prefetch(wanted, 0, 2);
+    if (takes_two_lines) {
+        __builtin_prefetch(wanted + CACHE_LINE, 0, 2);
     }
 }
 
 SIMD_INLINE void multiply_pass(product *job, size_t column, int rows, int vectors,
-                               trv_dtype dtype) {
+                               panel_kind kind) {
     vf32 sums[TILE_ROWS][PANEL_VECTORS];
     const float *left[TILE_ROWS];
     UNROLLED for (int row = 0; row < rows; row++) {
@@ -74,18 +95,24 @@ SIMD_INLINE void multiply_pass(product *job, size_t column, int rows, int vector
         }
     }
 
-    ptrdiff_t size = dtype == TRV_F16 ? sizeof(uint16_t) : sizeof(float);
-    const char *line = (const char *)job->right + column * size;
+    // The shorter side stays in registers, while the longer passes through one.
+    bool is_tall = rows > vectors;
+    int longer = TRV_MAX(rows, vectors);
+    int shorter = TRV_MIN(rows, vectors);
+    const char *line = job->right.lines;
     size_t ahead = job->ahead;
     for (size_t k = 0; k < job->depth; k++) {
-        const char *wanted = job->upcoming[k % TRV_SPAN_BLOCKS] + ahead / TRV_SPAN_BLOCKS;
-        __builtin_prefetch(wanted, 0, 2);
-        if (vectors * LANES * size > CACHE_LINE) {
-            __builtin_prefetch(wanted + CACHE_LINE, 0, 2);
+        prefetch_step(job, k, ahead, kind == PANEL_F32 && vectors * sizeof(vf32) > CACHE_LINE);
+        UNROLLED for (int outer = 0; outer < longer; outer++) {
+            UNROLLED for (int inner = 0; inner < shorter; inner++) {
+                int row = is_tall ? outer : inner;
+                int v = is_tall ? inner : outer;
+                vf32 right = load_panel(kind, line, job->right.scales, k, column + v * LANES);
+                sums[row][v] = simd_fma(simd_splat(left[row][k]), right, sums[row][v]);
+            }
         }
-        add_outer_product(sums, left, k, line, rows, vectors, dtype);
         ahead += job->ahead_step;
-        line += job->right_pitch * size;
+        line += job->right.pitch;
     }
     job->ahead = ahead;
 
@@ -98,136 +125,53 @@ SIMD_INLINE void multiply_pass(product *job, size_t column, int rows, int vector
     }
 }
 
-#define DEFINE_PRODUCT(rows, dtype) \
-    static void multiply_##rows##_##dtype(product *job) { \
-        int vectors = PANEL_VECTORS / passes_for(rows); \
+#define DEFINE_PRODUCT(rows, kind)                                                  \
+    static void multiply_##rows##_##kind(product *job) {                            \
+        int vectors = PANEL_VECTORS / passes_for(rows);                             \
         ROLLED for (size_t column = 0; column < PANEL; column += vectors * LANES) { \
-            multiply_pass(job, column, rows, vectors, dtype); \
-        } \
+            multiply_pass(job, column, rows, vectors, PANEL_##kind);                \
+        }                                                                           \
     }
-#define PRODUCT_ENTRY(rows, dtype) multiply_##rows##_##dtype,
-#define EACH_HEIGHT(X, dtype) \
-    X(1, dtype) X(2, dtype) X(3, dtype) X(4, dtype) X(5, dtype) X(6, dtype)
+#define PRODUCT_ENTRY(rows, kind) [PANEL_##kind][rows - 1] = multiply_##rows##_##kind,
 
-EACH_HEIGHT(DEFINE_PRODUCT, TRV_F32)
-EACH_HEIGHT(DEFINE_PRODUCT, TRV_F16)
+// clang-format off
+#define EACH_HEIGHT(X, kind) X(1, kind) X(2, kind) X(3, kind) X(4, kind) X(5, kind) X(6, kind)
+#define EACH_PRODUCT(X) \
+    EACH_HEIGHT(X, F32) EACH_HEIGHT(X, F16) EACH_HEIGHT(X, I8_KEYS) EACH_HEIGHT(X, I8_VALUES)
+// clang-format on
 
-static inline product_kernel *find_product(trv_dtype dtype, size_t rows) {
-    static product_kernel *const kernels[2][TILE_ROWS] = {{EACH_HEIGHT(PRODUCT_ENTRY, TRV_F32)},
-                                                          {EACH_HEIGHT(PRODUCT_ENTRY, TRV_F16)}};
-    return kernels[dtype == TRV_F16][rows - 1];
+EACH_PRODUCT(DEFINE_PRODUCT)
+
+// `rows_left` may be more than one tile takes.
+static inline void multiply_tile(product *job, size_t rows_left) {
+    static product_kernel *const kernels[PANEL_KIND_COUNT][TILE_ROWS] = {
+        EACH_PRODUCT(PRODUCT_ENTRY)};
+    kernels[job->right.kind][TRV_MIN(rows_left, TILE_ROWS) - 1](job);
 }
 
-// Part of a block, as the right side of a product. Keys have a line for each element of the head,
-// and values have one for each position.
-typedef struct panel_source {
-    trv_dtype dtype;
-    bool is_keys;
-    trv_kv_block block;
-    ptrdiff_t line_stride;
-    ptrdiff_t column_stride;
-    size_t first_line;
-    size_t lines;
-    size_t first_column;
-    size_t columns; // At most PANEL.
-} panel_source;
-
-static inline const void *panel_start(const panel_source *source) {
-    ptrdiff_t index = (ptrdiff_t)source->first_line * source->line_stride +
-                      (ptrdiff_t)source->first_column * source->column_stride;
-    return (const char *)source->block.elements + index * (ptrdiff_t)trv_dtype_size(source->dtype);
-}
-
-SIMD_INLINE size_t scale_index(const panel_source *source, size_t line, size_t column) {
-    line += source->first_line;
-    column += source->first_column;
-    return source->is_keys ? line / TRV_KV_GROUP * TRV_KV_BLOCK + column
-                           : column / TRV_KV_GROUP * TRV_KV_BLOCK + line;
-}
-
-static void unpack_halves(float *panel, const panel_source *source) {
-    const uint16_t *in = panel_start(source);
-    ptrdiff_t stride = source->line_stride;
-    for (float *end = panel + source->lines * PANEL; panel < end; panel += PANEL, in += stride) {
+SIMD_INLINE void unpack_lines(float *out, panel from, size_t lines, panel_kind kind) {
+    for (size_t k = 0; k < lines; k++, from.lines += from.pitch) {
         UNROLLED for (size_t column = 0; column < PANEL; column += LANES) {
-            simd_store(panel + column, simd_load_f16(in + column));
+            simd_store(out + k * PANEL + column,
+                       load_panel(kind, from.lines, from.scales, k, column));
         }
     }
 }
 
-static void unpack_quantized_keys(float *panel, const panel_source *source) {
-    const int8_t *in = panel_start(source);
-    for (size_t first = 0; first < source->lines; first += TRV_KV_GROUP) {
-        vf32 scales[PANEL_VECTORS];
-        UNROLLED for (size_t v = 0; v < PANEL_VECTORS; v++) {
-            scales[v] = simd_load_f16(source->block.scales + scale_index(source, first, v * LANES));
-        }
-
-        size_t end = TRV_MIN(first + TRV_KV_GROUP, source->lines);
-        for (size_t line = first; line < end; line++) {
-            UNROLLED for (size_t v = 0; v < PANEL_VECTORS; v++) {
-                vf32 steps = simd_load_i8(in + line * TRV_KV_BLOCK + v * LANES);
-                simd_store(panel + line * PANEL + v * LANES, steps * scales[v]);
-            }
-        }
-    }
-}
-
-static void unpack_quantized_values(float *panel, const panel_source *source) {
-    float scales[(PANEL + TRV_KV_GROUP - 1) / TRV_KV_GROUP * TRV_KV_BLOCK];
-    const uint16_t *halves =
-        source->block.scales + source->first_column / TRV_KV_GROUP * TRV_KV_BLOCK;
-    for (size_t i = 0; i < TRV_COUNT_OF(scales); i += LANES) {
-        simd_store(scales + i, simd_load_f16(halves + i));
-    }
-
-    const int8_t *in = panel_start(source);
-    const float *scale = scales + source->first_line;
-    ptrdiff_t stride = source->line_stride;
-    for (float *end = panel + source->lines * PANEL; panel < end; panel += PANEL, in += stride) {
-        UNROLLED for (size_t column = 0; column < PANEL; column += LANES) {
-            float factor = scale[column / TRV_KV_GROUP * TRV_KV_BLOCK];
-            simd_store(panel + column, simd_load_i8(in + column) * factor);
-        }
-        scale++;
-    }
-}
-
-// For the last columns of a head whose size is no multiple of a panel's.
-static void unpack_elements(float *panel, const panel_source *source) {
-    const void *in = panel_start(source);
-    for (size_t line = 0; line < source->lines; line++) {
-        for (size_t column = 0; column < source->columns; column++) {
-            size_t index = line * source->line_stride + column;
-            float *out = &panel[line * PANEL + column];
-            if (source->dtype == TRV_F16) {
-                *out = trv_f16_to_f32(((const uint16_t *)in)[index]);
-            } else {
-                uint16_t scale = source->block.scales[scale_index(source, line, column)];
-                *out = (float)((const int8_t *)in)[index] * trv_f16_to_f32(scale);
-            }
-        }
-    }
-}
-
-// Writes f32[lines][PANEL], with zeros past the source's columns.
-static void unpack_panel(float *panel, const panel_source *source) {
-    if (source->columns < PANEL) {
-        memset(panel, 0, source->lines * PANEL * sizeof(float));
-    }
-
-    if (source->dtype == TRV_F32) {
-        trv_copy_kernel *copy = TRV_TIER(trv_copy_kernels).by_size[sizeof(float)];
-        copy(panel, PANEL, panel_start(source), source->line_stride, source->column_stride,
-             source->lines, source->columns);
-    } else if (source->columns < PANEL) {
-        unpack_elements(panel, source);
-    } else if (source->dtype == TRV_F16) {
-        unpack_halves(panel, source);
-    } else if (source->is_keys) {
-        unpack_quantized_keys(panel, source);
-    } else {
-        unpack_quantized_values(panel, source);
+// Writes f32[lines][PANEL].
+static void unpack_panel(float *out, const panel *from, size_t lines) {
+    switch (from->kind) {
+    case PANEL_F16:
+        unpack_lines(out, *from, lines, PANEL_F16);
+        break;
+    case PANEL_I8_KEYS:
+        unpack_lines(out, *from, lines, PANEL_I8_KEYS);
+        break;
+    case PANEL_I8_VALUES:
+        unpack_lines(out, *from, lines, PANEL_I8_VALUES);
+        break;
+    default:
+        unpack_lines(out, *from, lines, PANEL_F32);
     }
 }
 

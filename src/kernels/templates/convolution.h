@@ -89,8 +89,9 @@ SIMD_INLINE void stencil_tile(const trv_stencil *stencil, const float *const *in
     for (size_t tap = 0; tap < stencil->taps; tap++) {
         ptrdiff_t offset = stencil->offsets[tap] + (ptrdiff_t)column * step;
         vf32 weights =
-            has_pitch ? simd_load_up_to(stencil->weights + tap * stencil->weight_pitch + column, count)
-                      : simd_splat(stencil->weights[tap]);
+            has_pitch
+                ? simd_load_up_to(stencil->weights + tap * stencil->weight_pitch + column, count)
+                : simd_splat(stencil->weights[tap]);
         UNROLLED for (int i = 0; i < STENCIL_LINES; i++) {
             sums[i] = simd_fma(load_strided(in[i] + offset, step, count), weights, sums[i]);
         }
