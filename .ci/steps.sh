@@ -1,0 +1,40 @@
+# Sourced by .ci/run: the steps that are more than one command.
+
+clang_requirements=(
+  'git: command -v git'
+  'clang: command -v clang'
+  'clang-format: command -v clang-format'
+  'clang-tidy: command -v clang-tidy'
+  'libclang-rt-dev: ls "$(clang -print-runtime-dir)"/libclang_rt.tsan*'
+)
+
+# The project's files that match the patterns, committed or not.
+project_files() {
+  git ls-files --cached --others --exclude-standard -- "$@"
+}
+
+check_format() {
+  project_files '*.c' '*.h' | xargs -P "$cores" -n 100 clang-format --dry-run --Werror
+}
+
+# Every file that is compiled for this processor, and with them the headers.
+check_tidy() {
+  sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' build/release/compile_commands.json | sort -u |
+    tr '\n' '\0' | xargs -0 -P "$cores" -n 8 clang-tidy --quiet -p build/release 2>&1 |
+    grep -v ' warnings\{0,1\} generated\.$'
+  return "${PIPESTATUS[3]}"
+}
+
+check_types() {
+  project_files '*.py' ':!tests' | xargs "$venv/bin/mypy" --no-error-summary
+}
+
+# run_sanitized PRESET PATTERN. Clang 14's sanitizers cannot start under the wider address
+# randomization of recent kernels, so it is turned off where that is allowed.
+run_sanitized() {
+  local -x launcher=
+  if setarch -R true 2>/dev/null; then
+    launcher="setarch -R"
+  fi
+  prepare "Build with the $1 preset" build "$1" $(c_tests "$2") && run_c_tests "$1" "$2"
+}
