@@ -144,23 +144,23 @@ def test_a_gguf_file_without_a_tokenizer_can_be_benchmarked(model, tmp_path):
 
 
 def answer(path, *options):
-    return trivet_json("generate", path, "--raw", "-p", "Hello", "-n", 12, *options)["tokens"]
+    arguments = ["--raw", "-p", "The quick brown fox", "-n", 12]
+    return trivet_json("generate", path, *arguments, *options)["tokens"]
 
 
 def test_stop_tokens_come_from_the_generation_config_then_the_config_or_gguf(model, folder):
     tokens = answer(folder)
-    assert len(set(tokens[:6])) == 6
+    first, second, third = list(dict.fromkeys(tokens))[1:4]
 
-    def assert_stops_at(place, path):
-        assert answer(path) in (tokens[:place], tokens[: place + 1])
+    def assert_stops_at(token, path):
+        assert answer(path) == tokens[: tokens.index(token) + 1]
 
-    edit_json(folder / "config.json", eos_token_id=tokens[2])
-    assert_stops_at(2, folder)
-    edit_json(folder / "generation_config.json", eos_token_id=[257, tokens[5]])
-    assert_stops_at(5, folder)
-    assert_stops_at(
-        3, save_gguf(model, folder / "model.gguf", extra=lambda w: w.add_eot_token_id(tokens[3]))
-    )
+    edit_json(folder / "config.json", eos_token_id=first)
+    assert_stops_at(first, folder)
+    edit_json(folder / "generation_config.json", eos_token_id=[257, third])
+    assert_stops_at(third, folder)
+    path = save_gguf(model, folder / "model.gguf", extra=lambda w: w.add_eot_token_id(second))
+    assert_stops_at(second, path)
 
 
 def test_sampling_defaults_come_from_the_generation_config_or_gguf(model, folder):

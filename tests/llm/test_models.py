@@ -163,8 +163,8 @@ VISION |= {"num_attention_heads": 1, "num_key_value_heads": 1, "head_dim": 8}
 UNIFIED = {key: value for key, value in GEMMA4.items() if "per_layer" not in key}
 MULTIMODAL = {
     "gemma3": {"text_config": GEMMA3, "vision_config": VISION, "mm_tokens_per_image": 4},
-    "gemma4": {"text_config": GEMMA4, "vision_config": VISION},
-    "gemma4_unified": {"text_config": UNIFIED},
+    "gemma4": {"text_config": GEMMA4 | {"pad_token_id": 0}, "vision_config": VISION},
+    "gemma4_unified": {"text_config": UNIFIED | {"pad_token_id": 0}},
 }
 
 

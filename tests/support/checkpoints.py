@@ -13,8 +13,8 @@ transformers = oracle("transformers")
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
-# A token for each byte, and two that the tests' prompts do not use.
-VOCABULARY = [*sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), "<s>", "</s>"]
+# A token for each byte, one for two NULs since GGUF needs a merge, and a control token.
+VOCABULARY = [*sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), "ĀĀ", "</s>"]
 
 TOKENS = {
     "vocab_size": len(VOCABULARY),
@@ -159,11 +159,11 @@ def random_model(name, **changes):
 
 def save_folder(model, folder, **options):
     model.save_pretrained(folder, **options)
-    bpe = tokenizers.models.BPE({token: i for i, token in enumerate(VOCABULARY)}, [])
+    bpe = tokenizers.models.BPE({token: i for i, token in enumerate(VOCABULARY)}, [("Ā", "Ā")])
     tokenizer = tokenizers.Tokenizer(bpe)
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens(VOCABULARY[-2:])
+    tokenizer.add_special_tokens(VOCABULARY[-1:])
     tokenizer.save(str(folder / "tokenizer.json"))
     return folder
 
@@ -249,8 +249,8 @@ def save_gguf(model, path, kind="F32", tokenizer=True, extra=None, **split):
         writer.add_tokenizer_model("gpt2")
         writer.add_tokenizer_pre("gpt-2")
         writer.add_token_list(VOCABULARY)
-        writer.add_token_types([1] * 256 + [3, 3])
-        writer.add_token_merges([])
+        writer.add_token_types([1] * 257 + [3])
+        writer.add_token_merges(["Ā Ā"])
     if extra:
         extra(writer)
 
