@@ -31,7 +31,7 @@
 
 // The most tokens that a kernel takes at once, and the scratch memory that it may use.
 #define TRV_MATMUL_MAX_TOKENS 128
-#define TRV_MATMUL_SCRATCH_SIZE (20 << 10)
+#define TRV_MATMUL_SCRATCH_SIZE (24 << 10)
 
 // How a token is laid out for a kernel. Products that want the same form can share their tokens.
 typedef enum trv_activation_form {

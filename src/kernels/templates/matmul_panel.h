@@ -8,7 +8,9 @@
 enum {
     TILE_STRIPS = 2,
     TILE_TOKENS = 4,
-    PANEL_PARTS = 8,
+    // The last panel of a group may be longer, to save a very short one.
+    USUAL_PANEL_PARTS = 8,
+    PANEL_PARTS = 12,
 };
 
 // 32 columns of a group. Signed codes take 16 bits each: a word's even ones, then its odd ones.
@@ -217,49 +219,62 @@ static void (*const tile_kernels[LAYOUT_COUNT])(size_t token_count, const tile *
     [AFFINE_16] = tile_AFFINE_16,   [SIGNED_32] = tile_SIGNED_32,
 };
 
-static void multiply_group(const trv_matmul_block *block, unpack_kernel *unpack,
-                           const uint8_t *packed) {
+static void finish_tile(const trv_matmul_block *block, size_t row, size_t first, size_t count) {
+    const panel *work = block->scratch;
+    for (size_t token = first; token < first + count; token++) {
+        const trv_rounded_row *in =
+            (const void *)((const uint8_t *)block->tokens + token * block->token_pitch);
+        store_totals(block->out + token * block->out_pitch + row, work->totals[token], in->scale,
+                     block->row_count - row);
+    }
+}
+
+// Results are stored tile by tile, so that their cache misses overlap with arithmetic.
+static void pass_over_panel(const trv_matmul_block *block, size_t row, size_t first_part,
+                            tile *at) {
     layout kind = layout_of(block->dtype);
-    size_t part_count = block->depth / TRV_PART_DEPTH;
-    size_t part_size =
-        TRV_GROUP_ROWS * trv_dtype_size(block->dtype) / parts_per_block(block->dtype);
-    size_t tile_count = trv_divide_up(block->token_count, TILE_TOKENS);
-
     panel *work = block->scratch;
-    memset(work->totals, 0, block->token_count * sizeof work->totals[0]);
-    tile at = {work->parts, .token_pitch = block->token_pitch,
-               .ahead_step = trv_divide_up(part_size, tile_count)};
+    const uint8_t *tokens = ((const trv_rounded_row *)block->tokens)->parts +
+                            first_part * trv_form_part_size(panel_form(kind));
+    bool is_last = (first_part + at->part_count) * TRV_PART_DEPTH == block->depth;
 
-    for (size_t part = 0; part < part_count; part += PANEL_PARTS) {
-        at.part_count = TRV_MIN(part_count - part, PANEL_PARTS);
-        unpack(work->parts, packed + part * part_size, at.part_count);
-        at.ahead = (uintptr_t)packed + (part + PANEL_PARTS) * part_size;
-        at.tokens = ((const trv_rounded_row *)block->tokens)->parts +
-                    part * trv_form_part_size(panel_form(kind));
-        at.totals = work->totals;
+    size_t left = trv_divide_up(block->token_count, TILE_TOKENS);
+    for (size_t token = 0, count = 0; left > 0; left--, token += count) {
+        count = next_tile_size(block->token_count - token, left, TILE_TOKENS);
+        for (size_t i = 0; is_last && i < count; i++) {
+            __builtin_prefetch(block->out + (token + i) * block->out_pitch + row, 1);
+        }
 
-        for (size_t tokens_left = block->token_count, left = tile_count; left > 0; left--) {
-            size_t count = next_tile_size(tokens_left, left, TILE_TOKENS);
-            tile_kernels[kind](count, &at);
-            tokens_left -= count;
-            at.totals += count;
-            at.tokens += tokens_left > 0 ? count * at.token_pitch : 0;
-            at.ahead += at.ahead_step * at.part_count;
+        at->tokens = tokens + token * block->token_pitch;
+        at->totals = work->totals + token;
+        tile_kernels[kind](count, at);
+        at->ahead += at->ahead_step * at->part_count;
+        if (is_last) {
+            finish_tile(block, row, token, count);
         }
     }
 }
 
 static void multiply_tokens(const trv_matmul_block *block, unpack_kernel *unpack) {
-    const panel *work = block->scratch;
-    size_t row_size = trv_dtype_bytes(block->dtype, block->depth);
+    panel *work = block->scratch;
+    const uint8_t *packed = block->weights;
+    size_t part_count = block->depth / TRV_PART_DEPTH;
+    size_t part_size =
+        TRV_GROUP_ROWS * trv_dtype_size(block->dtype) / parts_per_block(block->dtype);
+    tile at = {work->parts, .token_pitch = block->token_pitch};
+    at.ahead_step = trv_divide_up(part_size, trv_divide_up(block->token_count, TILE_TOKENS));
 
     for (size_t row = 0; row < block->row_count; row += TRV_GROUP_ROWS) {
-        multiply_group(block, unpack, (const uint8_t *)block->weights + row * row_size);
-        for (size_t token = 0; token < block->token_count; token++) {
-            const trv_rounded_row *in =
-                (const void *)((const uint8_t *)block->tokens + token * block->token_pitch);
-            store_totals(block->out + token * block->out_pitch + row, work->totals[token],
-                         in->scale, block->row_count - row);
-        }
+        memset(work->totals, 0, block->token_count * sizeof work->totals[0]);
+        size_t part = 0;
+        do {
+            at.part_count =
+                part_count - part <= PANEL_PARTS ? part_count - part : USUAL_PANEL_PARTS;
+            unpack(work->parts, packed, at.part_count);
+            at.ahead = (uintptr_t)packed + USUAL_PANEL_PARTS * part_size;
+            pass_over_panel(block, row, part, &at);
+            packed += at.part_count * part_size;
+            part += at.part_count;
+        } while (part < part_count);
     }
 }

@@ -1,4 +1,5 @@
-// Rounds rows of activations to the forms of matmul.h, over a tier's strips.
+// Rounds rows of activations to the forms of matmul.h. Parts are taken LANES at a time, so that
+// whatever a part has only one of is a lane of a vector.
 #include <math.h>
 
 #define LARGEST_MULTIPLIER 32767
@@ -40,75 +41,109 @@ static float start_row(trv_activation_form form, trv_rounded_row *row, const flo
     return 0;
 }
 
-// Gives the part's multiplier.
-SIMD_INLINE int32_t round_part(vu32 codes[PART_VECTORS], const float *in, float row_factor) {
-    float largest = simd_fold(part_magnitudes(in), simd_max)[0];
-    int32_t multiplier = TRV_MIN((int32_t)(largest * row_factor) + 1, LARGEST_MULTIPLIER);
-    float factor = row_factor * LARGEST_CODE / (float)multiplier;
+// The codes of LANES parts, transposed: a vector has the same word of each part.
+typedef struct rounded_parts {
+    vf32 words[PART_WORDS];
+    vi32 multipliers;
+} rounded_parts;
 
-    UNROLLED for (size_t i = 0; i < PART_VECTORS; i++) {
-        vf32 values[4];
-        UNROLLED for (size_t j = 0; j < 4; j++) {
-            values[j] = simd_load(in + (4 * i + j) * LANES) * factor;
+SIMD_INLINE void store_codes(trv_activation_form form, void *part, size_t index, vu32 codes) {
+    if (form == TRV_FORM_BYTES) {
+        memcpy(((trv_byte_part *)part)->codes + index * sizeof codes, &codes, sizeof codes);
+    } else {
+        trv_wide_part *wide = part;
+        vu16 even = even_bytes(codes);
+        vu16 odd = odd_bytes(codes);
+        memcpy(wide->even_codes[index * LANES], &even, sizeof even);
+        memcpy(wide->odd_codes[index * LANES], &odd, sizeof odd);
+    }
+}
+
+SIMD_INLINE void round_parts(trv_activation_form form, void *const parts[LANES],
+                             const float *const in[LANES], float row_factor, rounded_parts *out) {
+    vf32 magnitudes[LANES];
+    UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
+        magnitudes[lane] = part_magnitudes(in[lane]);
+    }
+    vf32 wanted = simd_fold_each(magnitudes, simd_max) * row_factor;
+    out->multipliers =
+        __builtin_convertvector(simd_min(wanted, simd_splat(LARGEST_MULTIPLIER - 1)), vi32) + 1;
+    vf32 factors = row_factor * LARGEST_CODE / to_floats(out->multipliers);
+
+    UNROLLED_IF_TUNED for (size_t i = 0; i < PART_VECTORS; i++) {
+        UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
+            vf32 values[4];
+            UNROLLED for (size_t j = 0; j < 4; j++) {
+                values[j] = simd_load(in[lane] + (4 * i + j) * LANES) * factors[lane];
+            }
+            vu32 codes = round_to_bytes(values);
+            store_codes(form, parts[lane], i, codes);
+            out->words[i * LANES + lane] = (vf32)codes;
         }
-        codes[i] = round_to_bytes(values);
+        simd_transpose(out->words + i * LANES);
     }
-    return multiplier;
 }
 
-SIMD_INLINE void store_byte_part(trv_byte_part *part, const vu32 codes[PART_VECTORS],
-                                 int32_t multiplier) {
-    // Each of the four words of a half becomes that half's pair of sums.
-    vi16 pairs[PART_VECTORS];
-    UNROLLED for (size_t i = 0; i < PART_VECTORS; i++) {
-        memcpy(part->codes + i * sizeof(vu32), &codes[i], sizeof(vu32));
-        pairs[i] = (vi16)unsigned_pairs((vu32){0} + 0x01010101, codes[i]);
-        pairs[i] += (vi16)simd_swap((vf32)pairs[i], 2);
-        pairs[i] += (vi16)simd_swap((vf32)pairs[i], 1);
+// What follows the codes is eight words, which are made in the struct's order and transposed back.
+SIMD_INLINE void finish_byte_parts(void *const parts[LANES], const rounded_parts *rounded) {
+    vu16 sums[3] = {0};
+    UNROLLED for (size_t word = 0; word < PART_WORDS; word++) {
+        sums[1 + word / 4] += unsigned_pairs((vu32){0} + 0x01010101, (vu32)rounded->words[word]);
     }
+    sums[0] = sums[1] + sums[2];
 
-    int32_t sums[3][2];
-    UNROLLED for (size_t lane = 0; lane < 2; lane++) {
-        sums[1][lane] = pairs[0][lane];
-        sums[2][lane] = pairs[4 / LANES][2 * (4 % LANES) + lane];
-        sums[0][lane] = sums[1][lane] + sums[2][lane];
-        part->multiplier[lane] = (int16_t)multiplier;
-    }
+    vi32 multipliers = rounded->multipliers | rounded->multipliers << 16;
+    vf32 fields[8] = {[0] = (vf32)multipliers, [4] = to_floats(rounded->multipliers)};
     UNROLLED for (size_t slot = 0; slot < 3; slot++) {
-        int32_t centre = slot == 0 ? 16 : 32;
-        part->biases[slot][0] = (int16_t)(-centre * sums[slot][0]);
-        part->biases[slot][1] = (int16_t)(-centre * sums[slot][1]);
-        part->sums[slot] = (float)((sums[slot][0] + sums[slot][1]) * multiplier);
-    }
-    part->float_multiplier = (float)multiplier;
-}
-
-SIMD_INLINE void store_wide_part(trv_wide_part *part, const vu32 codes[PART_VECTORS],
-                                 int32_t multiplier) {
-    vf32 products = {0};
-    UNROLLED for (size_t i = 0; i < PART_VECTORS; i++) {
-        vu16 even = even_bytes(codes[i]);
-        vu16 odd = odd_bytes(codes[i]);
-        memcpy(part->even_codes[i * LANES], &even, sizeof even);
-        memcpy(part->odd_codes[i * LANES], &odd, sizeof odd);
-        products += to_floats(widen_pairs(even, odd));
+        fields[1 + slot] = (vf32)(-(sums[slot] << (slot == 0 ? 4 : 5)));
+        fields[5 + slot] = to_floats(widen_pairs(sums[slot], (vu16)multipliers));
     }
 
-    // The sum is below 2^24, and so exact.
-    part->bias = -(int32_t)simd_fold(products, simd_add)[0];
-    part->float_multiplier = (float)multiplier;
+    UNROLLED for (size_t first = 0; first < 8; first += LANES) {
+        simd_transpose(fields + first);
+        UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
+            char *place = (char *)parts[lane] + offsetof(trv_byte_part, multiplier) + 4 * first;
+            memcpy(place, &fields[first + lane], sizeof(vf32));
+        }
+    }
 }
 
+SIMD_INLINE void finish_wide_parts(void *const parts[LANES], const rounded_parts *rounded) {
+    vi32 biases = {0};
+    UNROLLED for (size_t word = 0; word < PART_WORDS; word++) {
+        vu32 codes = (vu32)rounded->words[word];
+        biases -= widen_pairs(even_bytes(codes), odd_bytes(codes));
+    }
+
+    vf32 multipliers = to_floats(rounded->multipliers);
+    UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
+        trv_wide_part *part = parts[lane];
+        part->bias = biases[lane];
+        part->float_multiplier = multipliers[lane];
+    }
+}
+
+// Lanes past the end of the row repeat its last part.
 SIMD_INLINE void round_row(trv_activation_form form, trv_rounded_row *row, const float *in,
                            size_t depth) {
     float row_factor = start_row(form, row, in, depth);
-    for (size_t part = 0; row_factor > 0 && part < depth / TRV_PART_DEPTH; part++) {
-        vu32 codes[PART_VECTORS];
-        int32_t multiplier = round_part(codes, in + part * TRV_PART_DEPTH, row_factor);
+    size_t part_count = depth / TRV_PART_DEPTH;
+
+    for (size_t first = 0; row_factor > 0 && first < part_count; first += LANES) {
+        void *parts[LANES];
+        const float *values[LANES];
+        UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
+            size_t part = TRV_MIN(first + lane, part_count - 1);
+            parts[lane] = row->parts + part * trv_form_part_size(form);
+            values[lane] = in + part * TRV_PART_DEPTH;
+        }
+
+        rounded_parts rounded;
+        round_parts(form, parts, values, row_factor, &rounded);
         if (form == TRV_FORM_BYTES) {
-            store_byte_part((trv_byte_part *)row->parts + part, codes, multiplier);
+            finish_byte_parts(parts, &rounded);
         } else {
-            store_wide_part((trv_wide_part *)row->parts + part, codes, multiplier);
+            finish_wide_parts(parts, &rounded);
         }
     }
 }
