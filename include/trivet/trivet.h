@@ -28,6 +28,7 @@
 #include <trivet/session.h>
 #include <trivet/sorting.h>
 #include <trivet/sparse.h>
+#include <trivet/sparse_ops.h>
 #include <trivet/status.h>
 #include <trivet/tensor.h>
 #include <trivet/tokenizer.h>

@@ -38,6 +38,10 @@
     X(REDUCE,               reduce,               1, 1,   1,      reduce,     0) \
     X(DOT,                  dot,                  2, 2,   1,      dot,        TRV_HAS_EPILOGUE) \
     X(CONVOLUTION,          convolution,          2, 2,   1,      convolution, TRV_TAKES_WEIGHTS | TRV_HAS_EPILOGUE) \
+    X(CONTRACT,             contract,             1, ANY, 1,      contract,   TRV_TAKES_SPARSE | TRV_HAS_EPILOGUE) \
+    X(COMBINE,              combine,              2, 2,   1,      combine,    TRV_TAKES_SPARSE) \
+    X(REDUCE_SPARSE,        reduce_sparse,        1, 1,   1,      combine,    TRV_TAKES_SPARSE) \
+    X(REFORMAT,             reformat,             1, 1,   1,      reformat,   TRV_TAKES_SPARSE) \
     X(WHILE,                while,                0, ANY, ANY,    none,       TRV_HAS_REGIONS) \
     X(CASE,                 case,                 1, 1,   ANY,    none,       TRV_HAS_REGIONS) \
     X(CUSTOM,               custom,               0, ANY, ANY,    custom,     TRV_HAS_EFFECT)

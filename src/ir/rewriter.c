@@ -61,7 +61,7 @@ static void add_input(trv_rewriter *rewriter, size_t index, const trv_type *new_
                      trv_input(rewriter->builder, port->name, type));
 }
 
-static void replay_nodes(trv_rewriter *rewriter) {
+void trv_rewriter_replay_nodes(trv_rewriter *rewriter) {
     trv_builder *builder = rewriter->builder;
     const char *outer_label = builder->label;
 
@@ -76,7 +76,7 @@ static void replay_nodes(trv_rewriter *rewriter) {
 }
 
 static void replay(trv_rewriter *rewriter) {
-    replay_nodes(rewriter);
+    trv_rewriter_replay_nodes(rewriter);
     for (size_t i = 0; i < rewriter->source->output_count; i++) {
         trv_output(rewriter->builder, rewriter->source->output_ports[i].name,
                    trv_rewriter_get(rewriter, rewriter->source->outputs[i]));
@@ -248,7 +248,7 @@ void trv_call(trv_builder *builder, const trv_function *function, trv_value *con
         for (size_t i = 0; i < input_count; i++) {
             trv_rewriter_set(&rewriter, function->inputs[i], inputs[i]);
         }
-        replay_nodes(&rewriter);
+        trv_rewriter_replay_nodes(&rewriter);
     }
 
     for (size_t i = 0; out_outputs && i < output_count; i++) {

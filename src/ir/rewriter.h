@@ -52,6 +52,9 @@ void trv_rewriter_replace(trv_rewriter *rewriter, const trv_node *node,
 
 void trv_rewriter_copy(trv_rewriter *rewriter, const trv_node *node);
 
+// Takes each node of the source through the rule, or copies it.
+void trv_rewriter_replay_nodes(trv_rewriter *rewriter);
+
 // For passes that build several functions or change a signature: start a rewriter on a builder of
 // one's own, set the values that the nodes need, and copy the nodes. False on failure.
 bool trv_rewriter_init(trv_rewriter *rewriter, trv_builder *builder, const trv_function *source,

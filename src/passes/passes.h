@@ -21,6 +21,9 @@ trv_transform trv_decompose;
 // Rewrites by identities that keep every bit. No context.
 trv_transform trv_simplify;
 
+// Moves ops from the dense stand-ins of sparse values to the values themselves. No context.
+trv_transform trv_keep_sparse;
+
 // Computes equal nodes once. No context.
 trv_transform trv_merge_common;
 

@@ -120,6 +120,8 @@ static trv_status check_outputs(const trv_cached_plan *cached, trv_tensor *const
         TRV_EXPECT(!outputs[i] || trv_type_equal(&outputs[i]->type, type),
                    "output %zu is %s, but the tensor bound to it is %s", i, TRV_SHOW_TYPE(type),
                    TRV_SHOW_TYPE(&outputs[i]->type));
+        TRV_EXPECT(!outputs[i] || type->storage != TRV_SPARSE,
+                   "output %zu is sparse, so no tensor can be bound to it", i);
         TRV_EXPECT(!outputs[i] || !outputs[i]->is_read_only,
                    "the tensor bound to output %zu is read-only", i);
         if (outputs[i]) {

@@ -71,7 +71,7 @@ static trv_status multiply_pair(trv_contraction *self, const pair *two) {
     }
 
     trv_tensor *product = NULL;
-    TRV_TRY(trv_contract(&part, &product));
+    TRV_TRY(trv_contraction_run(&part, &product));
     *first = (trv_factor){NULL, two->labels, is_sparse};
     TRV_TRY(trv_operand_keep(product, self->arena, &first->tensor));
 

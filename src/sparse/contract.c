@@ -239,7 +239,7 @@ static trv_status contract_to_dense(const trv_contraction *self) {
     return TRV_OK;
 }
 
-trv_status trv_contract(trv_contraction *self, trv_tensor **out_tensor) {
+trv_status trv_contraction_run(trv_contraction *self, trv_tensor **out_tensor) {
     if (self->target.data) {
         return contract_to_dense(self);
     }

@@ -88,7 +88,7 @@ static trv_status run(const char *spec, const trv_tensor *const *operands, size_
     uint64_t host_mode = trv_float_mode_enter();
     trv_status status = describe(&self, &formula, operands, types, &chosen);
     status = status ? status : trv_shorten_chain(&self);
-    status = status ? status : trv_contract(&self, out_tensor);
+    status = status ? status : trv_contraction_run(&self, out_tensor);
     trv_float_mode_leave(host_mode);
     trv_arena_clear(&arena);
     return status;

@@ -45,7 +45,7 @@ int64_t trv_shared_label(const trv_factor *a, const trv_factor *b, const trv_int
 TRV_MUST_USE trv_status trv_shorten_chain(trv_contraction *self);
 
 // Makes the result, unless the contraction has a target already.
-TRV_MUST_USE trv_status trv_contract(trv_contraction *self, trv_tensor **out_tensor);
+TRV_MUST_USE trv_status trv_contraction_run(trv_contraction *self, trv_tensor **out_tensor);
 
 // The general path. Gives a tensor only if the result is sparse, and does not call the
 // target's `finish`.

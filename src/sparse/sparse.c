@@ -64,15 +64,17 @@ static trv_status wrap(trv_runtime *runtime, const trv_type *type, const trv_lay
     *out_tensor = NULL;
     trv_sparse *sparse = NULL;
     TRV_TRY(TRV_NEW(&runtime->allocator, sparse, 1));
-    *sparse = (trv_sparse){&runtime->allocator, *layout};
+    *sparse = (trv_sparse){.allocator = &runtime->allocator, .layout = *layout};
 
     trv_type stored = trv_type_with_dtype(type, layout->dtype);
     stored.storage = TRV_SPARSE;
     trv_status status = trv_tensor_wrap(runtime, &stored, sparse, 0, destroy, sparse, out_tensor);
     if (status) {
         destroy(sparse);
+        return status;
     }
-    return status;
+    sparse->tensor = *out_tensor;
+    return TRV_OK;
 }
 
 static trv_status release_on_failure(trv_status status, trv_tensor **tensor) {

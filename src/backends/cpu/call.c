@@ -90,6 +90,8 @@ static trv_status place_outputs(call *self) {
         if (self->outputs[i]) {
             self->output_data[i] = staged > 0 ? self->staging : self->outputs[i]->data;
             self->staging += staged;
+        } else if (self->plan->function->outputs[i]->type.storage == TRV_SPARSE) {
+            self->output_data[i] = &self->made[i]; // The run makes the tensor.
         } else {
             TRV_TRY(make_output(self, i));
             self->output_data[i] = self->made[i]->data;

@@ -1,6 +1,7 @@
 // Runs a plan, and lists one.
 #include "backends/cpu/plan.h"
 
+#include "backends/cpu/sparse.h"
 #include "base/clock.h"
 
 typedef struct wave {
@@ -86,12 +87,14 @@ trv_status trv_plan_run(const trv_plan *plan, void *const *inputs, void *const *
         }
     }
 
+    trv_tensor *sparse_results = NULL;
     trv_frame frame = {plan->function->runtime, options, buffers,
-                       (char *)memory + plan->scratch_offset, plan->scratch_pitch};
+                       (char *)memory + plan->scratch_offset, plan->scratch_pitch, &sparse_results};
     uint64_t host_mode = trv_float_mode_enter();
     trv_status status =
         options && options->kernel_ran ? run_observed(plan, &frame) : run_waves(plan, &frame);
     trv_float_mode_leave(host_mode);
+    trv_sparse_results_release(sparse_results);
     return status;
 }
 

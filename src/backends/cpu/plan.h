@@ -22,6 +22,7 @@ typedef struct trv_frame {
     char *const *buffers;
     char *scratch;
     size_t scratch_pitch;
+    trv_tensor **sparse_results; // See sparse.h.
 } trv_frame;
 
 static inline void *trv_frame_at(const trv_frame *frame, trv_address address) {

@@ -2,6 +2,7 @@
 #include "backends/cpu/block.h"
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/schedule.h"
+#include "backends/cpu/sparse.h"
 #include "base/map.h"
 
 // The form under which a dense copy of a value is shared.
@@ -260,7 +261,8 @@ static trv_status bind_output(trv_planner *planner, size_t index) {
     begin_node(planner, "");
 
     trv_view from = trv_plan_view(planner, value);
-    if (buffer->is_writable && trv_view_is_dense(&from) &&
+    bool is_sparse = value->type.storage == TRV_SPARSE;
+    if (!is_sparse && buffer->is_writable && trv_view_is_dense(&from) &&
         buffer->life.size == trv_type_bytes(&value->type)) {
         buffer->is_writable = false;
         if (buffer->where.kind == TRV_BUFFER_INPUT) {
@@ -273,7 +275,7 @@ static trv_status bind_output(trv_planner *planner, size_t index) {
 
     trv_view to = trv_view_dense((trv_address){0}, &value->type);
     TRV_TRY(trv_schedule_add_buffer(&planner->schedule, where, 0, false, &to.address.buffer));
-    return trv_plan_copy(planner, &to, &from);
+    return is_sparse ? trv_plan_sparse_output(planner, value, to.address) : trv_plan_copy(planner, &to, &from);
 }
 
 static trv_status plan_function(trv_planner *planner, const trv_use *uses) {
