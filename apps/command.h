@@ -29,6 +29,7 @@ typedef struct command {
 extern const command bench_command;
 extern const command chat_command;
 extern const command devices_command;
+extern const command einsum_command;
 extern const command generate_command;
 extern const command inspect_command;
 extern const command list_command;

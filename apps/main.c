@@ -12,6 +12,7 @@ static const command *const commands[] = {
     &tokenize_command,   //
     &perplexity_command, //
     &run_command,        //
+    &einsum_command,     //
     &inspect_command,    //
     &bench_command,      //
     &pull_command,       //

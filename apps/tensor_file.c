@@ -11,7 +11,8 @@ static bool has_extension(const char *path, const char *extension) {
 }
 
 bool is_sparse_file(const char *path) {
-    return has_extension(path, ".mtx") || has_extension(path, ".mm") || has_extension(path, ".tns") ||
+    return has_extension(path, ".mtx") || has_extension(path, ".mm") ||
+           has_extension(path, ".tns") ||
            (has_extension(path, ".gz") && (strstr(path, ".mtx.") || strstr(path, ".tns.")));
 }
 

@@ -1,5 +1,6 @@
 // `trivet einsum`: one einsum over files, sparse or dense.
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "command.h"
@@ -18,7 +19,8 @@ static const option einsum_options[] = {
     {0, "semiring", "NAME", "The sum and the product", .text = &semiring_name,
      .choices = "plus.times|min.plus|max.times|max.min|or.and"},
     {0, "mask", "FILE", "Compute only the elements that this tensor stores", .text = &mask_path},
-    {0, "dtype", "TYPE", "Compute in this type", .dtype = &dtype, .choices = "f32|f64|i32|i64|bool"},
+    {0, "dtype", "TYPE", "Compute in this type", .dtype = &dtype,
+     .choices = "f32|f64|i32|i64|bool"},
     {0},
 };
 

@@ -8,6 +8,7 @@
 #include "hub/hub.h"
 #include "language_model.h"
 #include "output.h"
+#include "tensor_file.h"
 
 static bool show_graph;
 static bool show_plan;
@@ -120,6 +121,9 @@ static trv_status inspect_language_model(language_model *loaded, void *user) {
 }
 
 static trv_status run(text_list operands) {
+    if (is_sparse_file(operands.items[0])) {
+        return inspect_sparse_file(operands.items[0]);
+    }
     if (is_graph_file(operands.items[0])) {
         return inspect_graph(operands.items[0], show_graph, show_plan);
     }

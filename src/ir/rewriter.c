@@ -3,6 +3,7 @@
 #include <trivet/control.h>
 #include <trivet/ops.h>
 
+#include "ir/ops/sparse.h"
 #include "ir/shape.h"
 
 bool trv_rewriter_init(trv_rewriter *rewriter, trv_builder *builder, const trv_function *source,
@@ -51,14 +52,21 @@ bool trv_rewriter_set(trv_rewriter *rewriter, const trv_value *value, trv_value 
     return true;
 }
 
+// A sparse value can take the place of a dense input.
+static void set_input(trv_rewriter *rewriter, size_t index, trv_value *value) {
+    const trv_value *input = rewriter->source->inputs[index];
+    bool is_dense = input->type.storage == TRV_DENSE;
+    trv_rewriter_set(rewriter, input,
+                     is_dense ? trv_dense_stand_in(rewriter->builder, value) : value);
+}
+
 static void add_input(trv_rewriter *rewriter, size_t index, const trv_type *new_type) {
     const trv_port *port = &rewriter->source->input_ports[index];
     trv_type type = new_type ? *new_type : port->type;
-    for (int axis = 0; !new_type && axis < type.rank; axis++) {
+    for (int axis = 0; axis < type.rank; axis++) {
         type.dims[axis] = trv_rewriter_dim(rewriter, type.dims[axis]);
     }
-    trv_rewriter_set(rewriter, rewriter->source->inputs[index],
-                     trv_input(rewriter->builder, port->name, type));
+    set_input(rewriter, index, trv_input(rewriter->builder, port->name, type));
 }
 
 void trv_rewriter_replay_nodes(trv_rewriter *rewriter) {
@@ -180,8 +188,7 @@ static trv_status rewrite(const trv_function *function, trv_tensor *const *const
     if (trv_rewriter_init(&rewriter, builder, function, rule, context)) {
         // Constants go first, so that the symbols which they settle are numbers in the inputs.
         for (size_t i = 0; constants && i < function->input_count; i++) {
-            trv_rewriter_set(&rewriter, function->inputs[i],
-                             constants[i] ? trv_constant(builder, constants[i]) : NULL);
+            set_input(&rewriter, i, constants[i] ? trv_constant(builder, constants[i]) : NULL);
         }
         for (size_t i = 0; i < function->input_count; i++) {
             if (!constants || !constants[i]) {
@@ -218,7 +225,10 @@ trv_status trv_function_bind(const trv_function *function, trv_tensor *const *co
 
     for (size_t i = 0; i < count; i++) {
         if (constants[i]) {
-            TRV_TRY(trv_function_check_input(function, i, &constants[i]->type));
+            trv_type type = constants[i]->type;
+            type.storage =
+                type.storage == TRV_SPARSE ? function->inputs[i]->type.storage : type.storage;
+            TRV_TRY(trv_function_check_input(function, i, &type));
         }
     }
     return rewrite(function, constants, NULL, NULL, NULL, out_function);

@@ -1,8 +1,8 @@
 // Keeps sparse what was given sparse to a function that was written for dense tensors.
 //
 // Such an operand starts as a dense stand-in. An op on stand-ins becomes the sparse op on what they
-// stand for, with a stand-in for its own result. Those that nothing else uses are dead code, so only
-// an op with no rule here ever sees a dense copy. With S and T sparse, and x dense:
+// stand for, with a stand-in for its own result. Those that nothing else uses are dead code, so
+// only an op with no rule here ever sees a dense copy. With S and T sparse, and x dense:
 //
 //     dot(S, x), dot(x, S), dot(S, T), linear    contract
 //     S * x, S / x, S * T, sum(S)                contract, reading x before it is broadcast
@@ -11,6 +11,9 @@
 //     a loop that carries S unchanged            a loop that captures it
 //
 // Transposes of S become the order of its letters.
+#include <trivet/control.h>
+#include <trivet/elementwise.h>
+
 #include "ir/ops/attributes.h"
 #include "ir/ops/sparse.h"
 #include "ir/rewriter.h"
@@ -123,7 +126,8 @@ static bool rewrite_dot(trv_rewriter *rewriter, const trv_node *node, trv_dot_at
         terms[1].letters[axes.b_batch.values[i]] = result[i];
     }
     for (int i = 0; i < axes.a_contracted.count; i++) {
-        terms[1].letters[axes.b_contracted.values[i]] = terms[0].letters[axes.a_contracted.values[i]];
+        terms[1].letters[axes.b_contracted.values[i]] =
+            terms[0].letters[axes.a_contracted.values[i]];
     }
     for (int side = 0; side < 2; side++) {
         for (const char *letter = terms[side].letters; *letter; letter++) {
@@ -159,7 +163,8 @@ static bool rewrite_product(trv_rewriter *rewriter, const trv_node *node) {
         terms[i] = is_sparse[i] ? terms[i] : narrowed(builder, terms[i]);
     }
     if (divides) {
-        terms[1].value = trv_div(builder, trv_scalar_like(builder, terms[1].value, 1), terms[1].value);
+        terms[1].value =
+            trv_div(builder, trv_scalar_like(builder, terms[1].value, 1), terms[1].value);
     }
     return set_result(rewriter, node, contract(builder, terms, 2, result.letters));
 }
@@ -220,7 +225,8 @@ static trv_value *sparse_form(trv_builder *builder, term self) {
 
     trv_entries entries = trv_entries_empty(&builder->runtime->allocator, &self.value->type);
     trv_tensor *tensor = NULL;
-    trv_builder_check(builder, make_identity(builder->runtime, &self.value->type, &entries, &tensor));
+    trv_builder_check(builder,
+                      make_identity(builder->runtime, &self.value->type, &entries, &tensor));
     trv_value *constant = trv_constant(builder, tensor);
     trv_tensor_release(tensor);
     trv_entries_free(&entries);
@@ -246,7 +252,8 @@ static bool rewrite_convert(trv_rewriter *rewriter, const trv_node *node) {
     trv_dtype dtype = node->outputs[0].type.dtype;
     return trv_dtype_is_sparse(dtype) && is_stand_in(source.value) &&
            set_result(rewriter, node,
-                      trv_reformat(rewriter->builder, sparse_form(rewriter->builder, source), NULL, dtype));
+                      trv_reformat(rewriter->builder, sparse_form(rewriter->builder, source), NULL,
+                                   dtype));
 }
 
 static bool is_hoisted(const trv_rewriter *rewriter, const trv_node *loop, size_t index) {
@@ -284,7 +291,8 @@ static trv_builder *rewrite_loop_region(trv_rewriter *outer, const trv_node *loo
 }
 
 static bool rewrite_loop(trv_rewriter *rewriter, const trv_node *node) {
-    trv_value **carried = trv_builder_allocate(rewriter->builder, node->input_count, sizeof *carried);
+    trv_value **carried =
+        trv_builder_allocate(rewriter->builder, node->input_count, sizeof *carried);
     size_t count = 0;
     for (size_t i = 0; carried && i < node->input_count; i++) {
         if (!is_hoisted(rewriter, node, i)) {
@@ -357,7 +365,8 @@ trv_status trv_keep_sparse(const trv_function *function, void *context,
     return TRV_OK;
 }
 
-static trv_status choose_types(const trv_function *function, const bool *is_sparse, trv_type *types) {
+static trv_status choose_types(const trv_function *function, const bool *is_sparse,
+                               trv_type *types) {
     for (size_t i = 0; i < function->input_count; i++) {
         types[i] = function->input_ports[i].type;
         TRV_REQUIRE(!is_sparse[i] || trv_dtype_is_sparse(types[i].dtype), TRV_UNSUPPORTED,

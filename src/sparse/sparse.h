@@ -7,7 +7,7 @@
 #include "tensor/tensor.h"
 
 typedef struct trv_sparse {
-    trv_tensor *tensor; // The one that it belongs to. Plans rely on this being first.
+    trv_tensor *tensor;      // The one that it belongs to. Plans rely on this being first.
     trv_tensor *next_result; // For a run that has made it: see backends/cpu/sparse.h.
 
     const trv_allocator *allocator;

@@ -86,7 +86,8 @@ static inline bool trv_tensors_overlap(const trv_tensor *a, const trv_tensor *b)
     }
 
     uintptr_t distance = (uintptr_t)a->data - (uintptr_t)b->data;
-    return a->size > 0 && b->size > 0 && (distance < b->size || -distance < a->size);
+    bool are_blocks = a->type.storage != TRV_SPARSE && b->type.storage != TRV_SPARSE;
+    return are_blocks && a->size > 0 && b->size > 0 && (distance < b->size || -distance < a->size);
 }
 
 // Keeps a reference to the tensor until the arena is cleared.

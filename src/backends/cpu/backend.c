@@ -48,6 +48,7 @@ static trv_status prepare(trv_backend *backend, const trv_module *module,
                           const trv_compile_options *options, trv_module **out_module) {
     (void)backend;
     const trv_pass early[] = {
+        {trv_keep_sparse},
         {trv_decompose, &(trv_capabilities){takes}},
         {trv_simplify},
     };

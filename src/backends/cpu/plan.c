@@ -88,8 +88,9 @@ trv_status trv_plan_run(const trv_plan *plan, void *const *inputs, void *const *
     }
 
     trv_tensor *sparse_results = NULL;
-    trv_frame frame = {plan->function->runtime, options, buffers,
-                       (char *)memory + plan->scratch_offset, plan->scratch_pitch, &sparse_results};
+    trv_frame frame = {
+        plan->function->runtime, options,        buffers, (char *)memory + plan->scratch_offset,
+        plan->scratch_pitch,     &sparse_results};
     uint64_t host_mode = trv_float_mode_enter();
     trv_status status =
         options && options->kernel_ran ? run_observed(plan, &frame) : run_waves(plan, &frame);

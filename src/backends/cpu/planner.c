@@ -275,7 +275,8 @@ static trv_status bind_output(trv_planner *planner, size_t index) {
 
     trv_view to = trv_view_dense((trv_address){0}, &value->type);
     TRV_TRY(trv_schedule_add_buffer(&planner->schedule, where, 0, false, &to.address.buffer));
-    return is_sparse ? trv_plan_sparse_output(planner, value, to.address) : trv_plan_copy(planner, &to, &from);
+    return is_sparse ? trv_plan_sparse_output(planner, value, to.address)
+                     : trv_plan_copy(planner, &to, &from);
 }
 
 static trv_status plan_function(trv_planner *planner, const trv_use *uses) {

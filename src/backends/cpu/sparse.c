@@ -1,5 +1,5 @@
-// Lowers the sparse ops. Each is one step that calls src/sparse, which splits the work by the entries
-// that it finds, so a plan serves every tensor of a type.
+// Lowers the sparse ops. Each is one step that calls src/sparse, which splits the work by the
+// entries that it finds, so a plan serves every tensor of a type.
 #include "backends/cpu/sparse.h"
 
 #include "backends/cpu/lowering.h"
@@ -101,17 +101,17 @@ static trv_status run_sparse(const void *arguments, const trv_frame *frame) {
     const trv_tensor *operands[MOST_OPERANDS] = {NULL};
     for (size_t i = 0; i < self->node->input_count; i++) {
         const trv_type *type = trv_input_type(self->node, i);
-        bool is_sparse = type->storage == TRV_SPARSE;
-        views[i] = is_sparse ? **tensor_at(frame, self->operands[i])
-                             : (trv_tensor){.type = *type, .data = trv_frame_at(frame, self->operands[i])};
+        void *data = type->storage == TRV_SPARSE ? (*tensor_at(frame, self->operands[i]))->data
+                                                 : trv_frame_at(frame, self->operands[i]);
 
         // The work is done on the run's threads, whichever runtime made an operand.
-        views[i].runtime = frame->runtime;
+        views[i] = (trv_tensor){.runtime = frame->runtime, .type = *type, .data = data};
         operands[i] = &views[i];
     }
 
     trv_tensor *result = NULL;
-    TRV_TRY(trv_annotate(compute(self, frame, operands, &result), "%s", trv_ops[self->node->op].name));
+    TRV_TRY(
+        trv_annotate(compute(self, frame, operands, &result), "%s", trv_ops[self->node->op].name));
     release_used_up(self, frame);
     if (result && trv_sparse_of(result)) {
         trv_sparse_of(result)->next_result = *frame->sparse_results;
@@ -175,5 +175,6 @@ static trv_status run_output(const void *arguments, const trv_frame *frame) {
 
 trv_status trv_plan_sparse_output(trv_planner *planner, const trv_value *value, trv_address to) {
     trv_address places[] = {trv_plan_view(planner, value).address, to};
-    return trv_plan_step(planner, (trv_step){"sparse output", .run = run_output}, places, sizeof places);
+    return trv_plan_step(planner, (trv_step){"sparse output", .run = run_output}, places,
+                         sizeof places);
 }

@@ -1,8 +1,8 @@
 // Sparse values in a plan.
 //
-// The address of one holds a pointer to its trv_tensor. That is so for an input or a constant, whose
-// trv_sparse starts with such a pointer, and for a result, which is allocated during the run and has
-// only the pointer in the arena. A run owns its results through a list in its frame.
+// The address of one holds a pointer to its trv_tensor. That is so for an input or a constant,
+// whose trv_sparse starts with such a pointer, and for a result, which is allocated during the run
+// and has only the pointer in the arena. A run owns its results through a list in its frame.
 #ifndef TRV_BACKENDS_CPU_SPARSE_H
 #define TRV_BACKENDS_CPU_SPARSE_H
 

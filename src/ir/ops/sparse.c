@@ -101,7 +101,8 @@ trv_status trv_infer_reduce_sparse(trv_node *node) {
 
 trv_value *trv_reduce_sparse(trv_builder *builder, trv_combiner combiner, trv_value *x,
                              trv_ints axes) {
-    trv_combine_attributes attributes = {combiner, false, trv_axes_of(axes, trv_value_type(x)->rank)};
+    trv_combine_attributes attributes = {combiner, false,
+                                         trv_axes_of(axes, trv_value_type(x)->rank)};
     return TRV_EMIT(builder, TRV_OP_REDUCE_SPARSE, &attributes, x);
 }
 
@@ -120,8 +121,8 @@ trv_status trv_infer_reformat(trv_node *node) {
 }
 
 trv_value *trv_reformat(trv_builder *builder, trv_value *x, const char *format, trv_dtype dtype) {
-    trv_reformat_attributes attributes = {format,
-                                          dtype ? dtype : trv_dtype_join(0, trv_value_type(x)->dtype)};
+    trv_reformat_attributes attributes = {
+        format, dtype ? dtype : trv_dtype_join(0, trv_value_type(x)->dtype)};
     return TRV_EMIT(builder, TRV_OP_REFORMAT, &attributes, x);
 }
 
