@@ -8,6 +8,7 @@
 
 #include "device.h"
 #include "report.h"
+#include "tensor_file.h"
 
 static text_list input_files;
 static text_list constant_inputs;
@@ -134,7 +135,9 @@ static trv_status read_input(graph_model *graph, size_t index, const char *path)
     if (graph->inputs[index]) {
         return fail("input %zu is given twice", index);
     }
-    return trv_npy_read(trv_session_runtime(graph->session), path, &graph->inputs[index]);
+    const trv_type *type = &graph->input_ports[index].type;
+    return read_tensor_file(trv_session_runtime(graph->session), path, type->dtype, type->rank,
+                            &graph->inputs[index]);
 }
 
 // Those with names first, and then the others in the places that are left.
@@ -208,19 +211,41 @@ static trv_status select_constants(const graph_model *graph, trv_tensor **consta
     return TRV_OK;
 }
 
+// The chosen function, made to take the sparse tensors that were read for it.
+static trv_status choose_function(const graph_model *graph, trv_function **out_function) {
+    bool *is_sparse = keep(allocate(graph->port_count + 1, sizeof *is_sparse));
+    bool has_sparse = false;
+    for (size_t i = 0; i < graph->port_count; i++) {
+        is_sparse[i] = trv_tensor_type(graph->inputs[i])->storage == TRV_SPARSE;
+        has_sparse |= is_sparse[i];
+    }
+
+    trv_function *function = trv_module_find(graph->module, function_name);
+    if (has_sparse) {
+        return trv_function_with_sparse_inputs(function, is_sparse, graph->port_count,
+                                               out_function);
+    }
+    *out_function = trv_function_retain(function);
+    return TRV_OK;
+}
+
 // The chosen function alone, as "main", with its constants bound and taken out of the inputs.
 static trv_status prepare_module(graph_model *graph, trv_module **out_module) {
     trv_tensor **constants = keep(allocate(graph->port_count + 1, sizeof *constants));
     TRY(select_constants(graph, constants));
     TRY(trv_module_create(trv_session_runtime(graph->session), out_module));
 
-    trv_function *function = trv_module_find(graph->module, function_name);
-    if (constant_inputs.count == 0) {
-        return trv_module_add(*out_module, "main", function);
+    trv_function *chosen = NULL;
+    trv_function *bound = NULL;
+    trv_status status = choose_function(graph, &chosen);
+    if (!status && constant_inputs.count > 0) {
+        status = trv_function_bind(chosen, constants, graph->port_count, &bound);
     }
-    TRY(trv_function_bind(function, constants, graph->port_count, &function));
-    trv_status status = trv_module_add(*out_module, "main", function);
-    trv_function_release(function);
+    if (!status) {
+        status = trv_module_add(*out_module, "main", bound ? bound : chosen);
+    }
+    trv_function_release(bound);
+    trv_function_release(chosen);
 
     graph->input_count = 0;
     for (size_t i = 0; i < graph->port_count; i++) {

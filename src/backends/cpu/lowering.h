@@ -44,10 +44,10 @@
     X(TRIANGULAR_SOLVE, triangular_solve)         \
     X(LU, lu)                                     \
     X(CONVOLUTION, convolution)                   \
-    X(CONTRACT, contract) \
-    X(COMBINE, combine) \
-    X(REDUCE_SPARSE, reduce_sparse) \
-    X(REFORMAT, reformat) \
+    X(CONTRACT, contract)                         \
+    X(COMBINE, combine)                           \
+    X(REDUCE_SPARSE, reduce_sparse)               \
+    X(REFORMAT, reformat)                         \
     X(WHILE, while)                               \
     X(CASE, case)                                 \
     X(CUSTOM, custom)
