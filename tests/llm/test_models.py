@@ -118,7 +118,7 @@ def test_a_split_quantized_gguf_file_matches_its_decoded_weights(generate, tmp_p
 
     # As stored, quantized weights meet activations that are rounded to 8 bits.
     prompt, tokens, logits = generate(path)
-    assert_close(logits, expected_logits(model, prompt, tokens), tolerance=0.2)
+    assert_close(logits, expected_logits(model, prompt, tokens), tolerance=0.1)
 
 
 def older_rope(name):

@@ -24,15 +24,13 @@ static void release_tokenizer(void *tokenizer) {
 
 static trv_status open_tokenizer(const reader *self, trv_runtime *runtime) {
     const trv_checkpoint *checkpoint = self->checkpoint;
-    const char *path = checkpoint->path;
-    if (!checkpoint->gguf) {
-        TRV_TRY(trv_checkpoint_find_file(checkpoint, "tokenizer.json", &path));
-    }
-    if (!path || (checkpoint->gguf && !trv_gguf_find(checkpoint->gguf, "tokenizer.ggml.tokens"))) {
+    trv_status status = trv_tokenizer_open(runtime, checkpoint->path, &self->definition->tokenizer);
+    if (trv_status_code(status) == TRV_NOT_FOUND) {
+        trv_status_release(status);
         return TRV_OK;
     }
 
-    TRV_TRY(trv_tokenizer_open(runtime, checkpoint->path, &self->definition->tokenizer));
+    TRV_TRY(status);
     return trv_arena_adopt(checkpoint->arena, release_tokenizer, self->definition->tokenizer);
 }
 
