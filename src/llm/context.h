@@ -32,7 +32,6 @@ struct trv_context {
     trv_speculation speculation;
 
     atomic_bool is_cancelled;
-    bool is_in_batch; // While a batch is checked for repeats.
 };
 
 // Forgets the drafts and the rows, before the tokens change in any way but by a decode.

@@ -208,29 +208,17 @@ trv_status trv_context_decode_logits(trv_context *context, const int32_t *tokens
     return compute(context, context->sequence.step, 1, out_logits);
 }
 
-static trv_status check_member(trv_context *context, const trv_context *first) {
+static trv_status check_member(trv_context *const *contexts, size_t index) {
+    const trv_context *context = contexts[index];
     TRV_REQUIRE_ARGUMENT(context);
-    TRV_REQUIRE(context->model == first->model, TRV_INVALID_ARGUMENT,
+    TRV_REQUIRE(context->model == contexts[0]->model, TRV_INVALID_ARGUMENT,
                 "it belongs to another model than the first");
-    TRV_REQUIRE(!context->is_in_batch, TRV_INVALID_ARGUMENT, "it is in the batch twice");
+    for (size_t i = 0; i < index; i++) {
+        TRV_REQUIRE(contexts[i] != context, TRV_INVALID_ARGUMENT, "it is in the batch twice");
+    }
+
     TRV_TRY(check_pending(context));
-    TRV_TRY(check_room(context, 1));
-    context->is_in_batch = true;
-    return TRV_OK;
-}
-
-static trv_status check_batch(trv_context *const *contexts, size_t count) {
-    trv_status status = TRV_OK;
-    size_t checked = 0;
-    while (checked < count && !status) {
-        status = check_member(contexts[checked], contexts[0]);
-        checked += !status;
-    }
-
-    for (size_t i = 0; i < checked; i++) {
-        contexts[i]->is_in_batch = false;
-    }
-    return count > 1 ? trv_annotate(status, "context %zu of the batch", checked) : status;
+    return check_room(context, 1);
 }
 
 static trv_status choose_for_batch(trv_context *const *contexts, size_t count,
@@ -261,7 +249,10 @@ trv_status trv_context_decode_batch(trv_context *const *contexts, size_t count,
     }
     TRV_REQUIRE_ARGUMENT(contexts);
     TRV_REQUIRE_ARGUMENT(out_tokens);
-    TRV_TRY(check_batch(contexts, count));
+    for (size_t i = 0; i < count; i++) {
+        trv_status status = check_member(contexts, i);
+        TRV_TRY(count > 1 ? trv_annotate(status, "context %zu of the batch", i) : status);
+    }
 
     trv_workspace *workspace = NULL;
     TRV_TRY(trv_workspace_borrow(contexts[0]->model, &workspace));

@@ -300,33 +300,22 @@ static trv_status share_prompt(trv_generation *generation) {
     return TRV_OK;
 }
 
-static trv_status check_member(const trv_generation *generation, const trv_generation *first) {
+static trv_status check_member(trv_generation *const *generations, size_t index) {
+    const trv_generation *generation = generations[index];
     TRV_REQUIRE_ARGUMENT(generation);
-    trv_context *context = generation->context;
-    TRV_REQUIRE(context->model == first->context->model, TRV_INVALID_ARGUMENT,
+    const trv_context *context = generation->context;
+    TRV_REQUIRE(context->model == generations[0]->context->model, TRV_INVALID_ARGUMENT,
                 "it belongs to another model than the first");
     if (is_finished(generation)) {
         return TRV_OK;
     }
 
-    TRV_REQUIRE(!context->is_in_batch, TRV_INVALID_ARGUMENT, "its context is in the batch twice");
+    for (size_t i = 0; i < index; i++) {
+        TRV_REQUIRE(generations[i]->context != context || is_finished(generations[i]),
+                    TRV_INVALID_ARGUMENT, "it works in the same context as generation %zu", i);
+    }
     TRV_REQUIRE(context->sequence.step > 0, TRV_INVALID_ARGUMENT, "its context has been emptied");
-    context->is_in_batch = true;
     return TRV_OK;
-}
-
-static trv_status check_batch(trv_generation *const *generations, size_t count) {
-    trv_status status = TRV_OK;
-    size_t checked = 0;
-    while (checked < count && !status) {
-        status = check_member(generations[checked], generations[0]);
-        checked += !status;
-    }
-
-    for (size_t i = 0; i < checked; i++) {
-        generations[i]->context->is_in_batch = false;
-    }
-    return trv_annotate(status, "generation %zu", checked);
 }
 
 static void count_time(trv_generation *generation, double seconds) {
@@ -341,7 +330,9 @@ trv_status trv_generation_advance(trv_generation *const *generations, size_t cou
         return TRV_OK;
     }
     TRV_REQUIRE_ARGUMENT(generations);
-    TRV_TRY(check_batch(generations, count));
+    for (size_t i = 0; i < count; i++) {
+        TRV_TRY(trv_annotate(check_member(generations, i), "generation %zu", i));
+    }
 
     double start = trv_clock_seconds();
     batch step = {generations, count};
