@@ -48,32 +48,41 @@ s.replace('l', 'LL'), s.replace('l', '', 2), 'aé'.replace('', '-'), 'ab'.replac
 s.startswith('  H'), s.endswith(('x', '  ')), s.startswith('llo', 4), s.endswith('é', 0, 4)
 s.find('w'), s.rfind('l'), s.find('z'), s.find('l', 6), s.count('l'), s.count(''), s.index('ö')
 s.partition(','), s.rpartition('l'), s.partition('z'), s.rpartition('z')
-s.upper(), s.lower(), s.title(), 'hELLO wo'.capitalize(), "it's a-b".title(), 'straße ﬁ'.upper()
+s.upper(), s.lower(), s.title(), 'hELLO wo'.capitalize(), "it's a-b".title()
+'straße ﬁ'.upper()
 'ΟΔΟΣ Σ İ'.lower(), "it's a-b (c" | title, 'ǆ'.title(), 'hELLO' | capitalize
 'ab'.removeprefix('a'), 'ab'.removesuffix('b'), 'ab'.removesuffix('x'), '-'.join(words)
 'a'.ljust(3, '.'), 'a'.rjust(3), 'ab'.center(5, '*'), 'a'.center(4), '-7'.zfill(4), 'a' | center(5)
 '12'.isdigit(), ''.isdigit(), 'aé'.isalpha(), 'a1'.isalnum(), ' \n'.isspace(), 'a1'.islower()
-'{} {!r} {{}}'.format(1, 'a'), '{1}{0}{k}'.format(1, 2, k=3), '{:>5}|{:*^6}|{:05d}'.format(1, 2, -3)
+'{} {!r} {{}}'.format(1, 'a'), '{1}{0}{k}'.format(1, 2, k=3)
+'{:>5}|{:*^6}|{:05d}'.format(1, 2, -3)
 '{:.2f} {:+d} {:x} {:5} {:5}|{:.2}'.format(x, n, 255, 'a', 1, 'abc')
 '%s %r %d %5.1f %03d %-3s| %x %% %+d' % ('a', 'a', 2.9, x, -7, 'b', 255, 1), '%(a)s' % {'a': 1}
 '%s' % numbers, '%s-%s' | format(1, 2), '%(k)s' | format(k=1)
 d | tojson, odd | tojson, odd | tojson(ensure_ascii=true), reals | tojson, huge | tojson
-d | tojson(indent=2), d | tojson(sort_keys=true, separators=(',', ':')), [[], {}] | tojson(indent=0)
+d | tojson(indent=2), d | tojson(sort_keys=true, separators=(',', ':'))
+[[], {}] | tojson(indent=0)
 {1: 2, none: 3, true: 4, 1.5: (1, 2)} | tojson, d | tojson(indent='\t')
 s | length, d | length, nothing | length, s | trim, n | trim, none | string, nothing | string
-nothing | default('x'), '' | default('x'), '' | d('x', true), none | default(1), nothing | default
-'42' | int, ' 4.9 ' | int, 'x' | int, 'x' | int(5), none | int, -2.7 | int, '1e2' | float, n | float
--n | abs, -x | abs, x | round, 2.675 | round(2), 1250 | round(-2), 2.1 | round(0, 'ceil'), n | round
+nothing | default('x'), '' | default('x')
+'' | d('x', true), none | default(1), nothing | default
+'42' | int, ' 4.9 ' | int, 'x' | int
+'x' | int(5), none | int, -2.7 | int, '1e2' | float, n | float
+-n | abs, -x | abs, x | round, 2.675 | round(2), 1250 | round(-2), 2.1 | round(0, 'ceil')
+n | round
 'a\nb\n\nc' | indent, 'a\n\nb\n' | indent(2, true, true), 'a\nb' | indent('> ', first=true)
-'one two three four five' | truncate(12), 'one two three four five' | truncate(9, true, '…', 0)
+'one two three four five' | truncate(12)
+'one two three four five' | truncate(9, true, '…', 0)
 odd | e, '<' | safe + '<', '<' + '<' | safe, ('<' | safe) ~ '<', '<' | safe | e, 1 | safe is escaped
 n | replace(7, 8), s | replace('l', 'L', 1), s | upper, none | lower, d | attr('b') is defined
 words | sort, words | sort(reverse=true), words | sort(case_sensitive=true), words | unique | list
-people | sort(attribute='age'), d | dictsort, d | dictsort(true), {1: 2, 3: 0} | dictsort(by='value')
+people | sort(attribute='age'), d | dictsort, d | dictsort(true)
+{1: 2, 3: 0} | dictsort(by='value')
 numbers | max, words | min, people | max(attribute='age'), numbers | sum, [] | max is defined
 numbers | first, numbers | last, s | first, [] | first, numbers | reverse | list, s | reverse
 numbers | join(', '), people | join('/', attribute='name'), d | join, d | list, 'ab' | list
-words | map('upper') | list, people | map(attribute='pet') | list, words | map('replace', 'p', '') | list
+words | map('upper') | list, people | map(attribute='pet') | list
+words | map('replace', 'p', '') | list
 people | map(attribute='pet', default=0) | list, people[:1] | map(attribute='pet.kind') | list
 numbers | select('odd') | list, numbers | reject('>', 2) | list, [0, 1, ''] | select | list
 people | selectattr('pet') | list, people | rejectattr('age', 'in', [4]) | list, none | select | list
@@ -154,7 +163,8 @@ STATEMENTS = [
     "{% set a | trim | upper %} {% set b = 1 %}in {% endset %}{{ a }}{{ b }}",
     "{% filter upper | replace('A', 'o') %}a{{ n }}{% endfilter %}",
     "{% with n = 1, m = n %}{{ n }}{{ m }}{% endwith %}{{ n }}",
-    "{% for k in [1] %}{% generation %}\n{{ k }}{% set z = 1 %}{% endgeneration %}{{ z }}{% endfor %}",
+    "{% for k in [1] %}{% generation %}\n{{ k }}{% set z = 1 %}"
+    "{% endgeneration %}{{ z }}{% endfor %}",
     "{% macro m(a, b=a * 2, c=none) %}{{ a }}{{ b }}{{ c }}{% endmacro %}"
     "{{ m(1) }}{{ m(1, c=3) }}{{ m(*[4, 5]) }}{{ m(b=0) | length }}{{ m(**{'a': 2}) }}",
     "{% macro m() %}{{ varargs }}{{ kwargs }}{% endmacro %}{{ m(1, 2, z=3) }}",
