@@ -85,8 +85,6 @@ static double sigmoid(double x) {
 // clang-format off
 #define LIBRARY_UNARY(X, Type) \
     X(CBRT,  Type, Type, cbrt(x)) \
-    X(EXPM1, Type, Type, expm1(x)) \
-    X(LOG1P, Type, Type, log1p(x)) \
     X(TAN,   Type, Type, tan(x)) \
     X(ASIN,  Type, Type, asin(x)) \
     X(ACOS,  Type, Type, acos(x)) \
@@ -119,6 +117,8 @@ static double sigmoid(double x) {
     X(SQRT,       double, double, sqrt(x)) \
     X(RSQRT,      double, double, 1 / sqrt(x)) \
     X(EXP,        double, double, exp(x)) \
+    X(EXPM1,      double, double, expm1(x)) \
+    X(LOG1P,      double, double, log1p(x)) \
     X(LOG,        double, double, log(x)) \
     X(SIGMOID,    double, double, sigmoid(x)) \
     X(SIN,        double, double, sin(x)) \

@@ -50,10 +50,15 @@ SIMD_INLINE exp_parts exp_reduce(vf32 x) {
     return (exp_parts){rounded, r};
 }
 
-SIMD_INLINE vf32 exp_of_reduced(vf32 r) {
-    static const float series[] = {
-        1, 1, 0.49999994F, 0.166665211F, 0.0416682623F, 0.00836867187F, 0.00138209667F};
+// (e^r - 1 - r) / r^2
+SIMD_INLINE vf32 exp_curvature(vf32 r) {
+    static const float series[] = {0.49999994F, 0.166665211F, 0.0416682623F, 0.00836867187F,
+                                   0.00138209667F};
     return POLYNOMIAL(r, series);
+}
+
+SIMD_INLINE vf32 exp_of_reduced(vf32 r) {
+    return simd_fma(simd_fma(exp_curvature(r), r, simd_splat(1)), r, simd_splat(1));
 }
 
 // 2^(n + shift), which must be a normal float, or else 2^-127, which comes out as 0.
@@ -81,6 +86,14 @@ SIMD_INLINE vf32 simd_exp(vf32 x) {
     return exp_of_reduced(parts.r) * (vf32)(half << 23) * (vf32)((biased - half) << 23);
 }
 
+// e^x - 1 = 2^n (e^r - 1) + (2^n - 1), halved on the way so that n may be 128.
+SIMD_INLINE vf32 simd_expm1(vf32 x) {
+    exp_parts parts = exp_reduce(simd_min(simd_splat(89), simd_max(simd_splat(-20), x)));
+    vf32 power = exp_power(parts.rounded, -1U);
+    vf32 small = simd_fma(parts.r * parts.r, exp_curvature(parts.r), parts.r);
+    return simd_select(simd_abs(x) < 0x1p-25F, x, 2 * simd_fma(power, small, power - 0.5F));
+}
+
 // x = 2^e (1 + f) with 1 + f between 2/3 and 4/3, so log x = e ln 2 + f + f^2 P(f).
 SIMD_INLINE vf32 simd_log(vf32 x) {
     static const float series[] = {-0.5F,         0.333332151F,  -0.249998033F,
@@ -97,6 +110,13 @@ SIMD_INLINE vf32 simd_log(vf32 x) {
     vf32 result = simd_fma(e, simd_splat((float)M_LN2), simd_fma(f * f, POLYNOMIAL(f, series), f));
     result = simd_select(x < INFINITY, result, x);
     return simd_select(x == 0, simd_splat(-INFINITY), (vf32)((vi32)result | (x < 0)));
+}
+
+// What rounding 1 + x loses is put back through the logarithm's slope.
+SIMD_INLINE vf32 simd_log1p(vf32 x) {
+    vf32 sum = 1 + x;
+    vf32 lost = (x - (sum - 1)) / sum;
+    return simd_with_sign(simd_abs(simd_log(sum) + (vf32)((vi32)lost & ~simd_is_nan(lost))), x);
 }
 
 // Away from 0, tanh a = 1 - 2 / (e^2a + 1), which is 1 from 10 on.

@@ -31,6 +31,8 @@ SIMD_INLINE vf32 simd_round_away(vf32 x) {
     X(SQRT,       f32, simd_sqrt(x)) \
     X(RSQRT,      f32, 1 / simd_sqrt(x)) \
     X(EXP,        f32, simd_exp(x)) \
+    X(EXPM1,      f32, simd_expm1(x)) \
+    X(LOG1P,      f32, simd_log1p(x)) \
     X(LOG,        f32, simd_log(x)) \
     X(SIGMOID,    f32, simd_sigmoid(x)) \
     X(TANH,       f32, simd_tanh(x)) \
