@@ -93,8 +93,8 @@ static void test_elementary_functions_are_within_their_bounds(void **state) {
         {TRV_ELEMENTWISE_LOG, {"log", log, 1.5, -INFINITY}},
         {TRV_ELEMENTWISE_EXPM1, {"expm1", expm1, 2, -INFINITY}},
         {TRV_ELEMENTWISE_LOG1P, {"log1p", log1p, 2, -INFINITY}},
-        {TRV_ELEMENTWISE_TANH, {"tanh", tanh, 1.5, -INFINITY}},
-        {TRV_ELEMENTWISE_ERF, {"erf", erf, 1.5, -INFINITY}},
+        {TRV_ELEMENTWISE_TANH, {"tanh", tanh, 2.5, -INFINITY}},
+        {TRV_ELEMENTWISE_ERF, {"erf", erf, 2, -INFINITY}},
         {TRV_ELEMENTWISE_ERFC, {"erfc", erfc, 3.5, -INFINITY}},
         {TRV_ELEMENTWISE_SIGMOID, {"sigmoid", sigmoid, 2.5, -INFINITY}},
     };

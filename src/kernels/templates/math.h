@@ -119,18 +119,19 @@ SIMD_INLINE vf32 simd_log1p(vf32 x) {
     return simd_with_sign(simd_abs(simd_log(sum) + (vf32)((vi32)lost & ~simd_is_nan(lost))), x);
 }
 
-// Away from 0, tanh a = 1 - 2 / (e^2a + 1), which is 1 from 10 on.
+// With a = n ln 2 / 2 + r and t = tanh r, the addition formula gives
+// tanh a = (2^n - 1 + (2^n + 1) t) / (2^n + 1 + (2^n - 1) t). From 9.1 on, that is 1.
 SIMD_INLINE vf32 simd_tanh(vf32 x) {
-    static const float series[] = {-0.333332807F, 0.133314058F, -0.0537365153F, 0.0206281673F,
-                                   -0.0056922962F};
-    vf32 a = simd_min(simd_splat(10), simd_abs(x));
-    vf32 square = a * a;
-    vf32 near = simd_fma(a * square, POLYNOMIAL(square, series), a);
+    static const float series[] = {-0.333333224F, 0.133311421F, -0.0527152084F};
+    vf32 a = simd_min(simd_splat(9.1F), simd_abs(x));
+    vf32 rounded = simd_fma(a, simd_splat(2 * (float)M_LOG2E), simd_splat(ROUNDER));
+    vf32 r = simd_fma(rounded - ROUNDER, simd_splat((float)M_LN2 / -2), a);
+    vf32 square = r * r;
+    vf32 t = simd_fma(r * square, POLYNOMIAL(square, series), r);
 
-    exp_parts parts = exp_reduce(a + a);
-    vf32 far =
-        1 - 2 / simd_fma(exp_of_reduced(parts.r), exp_power(parts.rounded, 0), simd_splat(1));
-    return simd_with_sign(simd_select(a < 0.625F, near, simd_abs(far)), x);
+    vf32 below = exp_power(rounded, 0) - 1;
+    vf32 above = exp_power(rounded, 0) + 1;
+    return simd_with_sign(simd_fma(above, t, below) / simd_fma(below, t, above), x);
 }
 
 // factor / (1 + e^-x), by way of e^-|x|, which cannot overflow.
@@ -153,18 +154,18 @@ SIMD_INLINE vf32 simd_gelu_tanh(vf32 x) {
     return simd_scaled_sigmoid(x, x * slope);
 }
 
-// Near 0, erf a = a + a P(a^2). Further out it is 1 - e^(a Q(a) - a), which is 1 from 4 on.
+// erf a = 1 - e^(a P(a) - a), computed as in expm1. From 4 on, that is 1.
 SIMD_INLINE vf32 simd_erf(vf32 x) {
-    static const float near_series[] = {0.128379151F,   -0.376125008F,  0.11281877F,
-                                        -0.0267685819F, 0.00499585923F, -0.000600384199F};
-    static const float far_series[] = {-0.128514364F, -0.635718286F,   -0.105261907F,
-                                       0.022890022F,  -0.00321497885F, 0.000213988358F};
+    static const float series[] = {-0.128379166F,   -0.636619568F,   -0.102776304F,
+                                   0.0191478226F,   0.000169503386F, -0.00167567364F,
+                                   0.000637360383F, -0.00011885992F, 9.38773064e-06F};
     vf32 a = simd_min(simd_splat(4), simd_abs(x));
-    vf32 near = simd_fma(a, POLYNOMIAL(a * a, near_series), a);
+    vf32 exponent = simd_fma(a, POLYNOMIAL(a, series), -a);
+    vf32 rounded = simd_fma(exponent, simd_splat((float)M_LOG2E), simd_splat(ROUNDER));
+    vf32 r = simd_fma(rounded - ROUNDER, simd_splat(-(float)M_LN2), exponent);
 
-    exp_parts parts = exp_reduce(simd_fma(a, POLYNOMIAL(a, far_series), -a));
-    vf32 far = simd_fma(-exp_of_reduced(parts.r), exp_power(parts.rounded, 0), simd_splat(1));
-    return simd_with_sign(simd_select(a < 0.92F, near, far), x);
+    vf32 power = exp_power(rounded, 0);
+    return simd_with_sign(simd_fma(-power, simd_fma(r * r, exp_curvature(r), r), 1 - power), x);
 }
 
 // 2^64 erfc(a sqrt(share)) for a >= 0, from erfc z = e^(-z^2) / (1 + z sqrt(pi) - z P(z) / Q(z)).
