@@ -30,6 +30,7 @@
 #include <trivet/sparse.h>
 #include <trivet/sparse_ops.h>
 #include <trivet/status.h>
+#include <trivet/stream.h>
 #include <trivet/tensor.h>
 #include <trivet/tokenizer.h>
 #include <trivet/type.h>

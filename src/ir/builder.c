@@ -46,17 +46,24 @@ trv_status trv_builder_status(trv_builder *builder) {
 }
 
 static trv_status start_function(trv_builder *builder) {
-    trv_function *function = NULL;
-    TRV_TRY(TRV_NEW(&builder->runtime->allocator, function, 1));
-    function->runtime = trv_runtime_retain(builder->runtime);
-    trv_arena_init(&function->arena, &builder->runtime->allocator);
-
-    builder->function = function;
     builder->label = "";
     builder->stand_in_of.allocator = scratch_of(builder);
-    trv_status status = trv_function_keep(function, &builder->root->scratch);
-    trv_function_release(function);
-    return status;
+    TRV_TRY(TRV_NEW(&builder->runtime->allocator, builder->function, 1));
+    builder->function->runtime = trv_runtime_retain(builder->runtime);
+    trv_arena_init(&builder->function->arena, &builder->runtime->allocator);
+    return TRV_OK;
+}
+
+trv_status trv_builder_init(trv_builder *builder, trv_runtime *runtime) {
+    *builder = (trv_builder){.runtime = runtime, .root = builder};
+    trv_arena_init(&builder->scratch, &runtime->allocator);
+    return start_function(builder);
+}
+
+void trv_builder_destroy(trv_builder *builder) {
+    trv_status_release(builder->error);
+    trv_arena_clear(&builder->scratch);
+    trv_function_release(builder->function);
 }
 
 trv_status trv_builder_create(trv_runtime *runtime, trv_builder **out_builder) {
@@ -66,11 +73,7 @@ trv_status trv_builder_create(trv_runtime *runtime, trv_builder **out_builder) {
 
     trv_builder *builder = NULL;
     TRV_TRY(TRV_NEW(&runtime->allocator, builder, 1));
-    builder->runtime = trv_runtime_retain(runtime);
-    builder->root = builder;
-    trv_arena_init(&builder->scratch, &runtime->allocator);
-
-    trv_status status = start_function(builder);
+    trv_status status = trv_builder_init(builder, trv_runtime_retain(runtime));
     if (status) {
         trv_builder_release(builder);
         return status;
@@ -81,11 +84,43 @@ trv_status trv_builder_create(trv_runtime *runtime, trv_builder **out_builder) {
 }
 
 void trv_builder_release(trv_builder *builder) {
-    if (builder && !builder->parent) {
-        trv_status_release(builder->error);
-        trv_arena_clear(&builder->scratch);
+    if (builder && !builder->parent && !builder->recorder) {
+        trv_builder_destroy(builder);
         trv_runtime_free_handle(builder->runtime, builder);
     }
+}
+
+void trv_builder_forget_nodes(trv_builder *builder, bool is_idle) {
+    const trv_allocator *allocator = &builder->runtime->allocator;
+    char *label = builder->label[0] ? trv_string_copy(allocator, trv_string_of(builder->label)) : NULL;
+    trv_arena_clear(&builder->function->arena);
+    builder->label = "";
+    trv_builder_label(builder, label);
+    trv_free(allocator, label);
+
+    if (is_idle && builder->open_regions == 0) {
+        trv_arena_clear(&builder->scratch);
+        builder->witnesses = (trv_value_list){0};
+    }
+}
+
+size_t trv_scope_begin(trv_builder *builder) {
+    return builder && builder->recorder ? builder->recorder->begin_scope(builder) : 0;
+}
+
+trv_value *trv_scope_end(trv_builder *builder, size_t scope, trv_value *kept) {
+    if (builder && builder->recorder) {
+        builder->recorder->end_scope(builder, scope, kept);
+    }
+    return kept;
+}
+
+static trv_status start_region(trv_builder *region) {
+    TRV_TRY(start_function(region));
+    region->root->open_regions++;
+    trv_status status = trv_function_keep(region->function, &region->root->scratch);
+    trv_function_release(region->function);
+    return status;
 }
 
 trv_builder *trv_region(trv_builder *parent) {
@@ -103,7 +138,7 @@ trv_builder *trv_region(trv_builder *parent) {
     region->root = parent->root;
     region->parent = parent;
     region->depth = parent->depth + 1;
-    if (trv_builder_check(parent, start_function(region))) {
+    if (trv_builder_check(parent, start_region(region))) {
         return NULL;
     }
     trv_builder_label(region, parent->label);
@@ -116,6 +151,13 @@ static bool is_open(trv_builder *builder) {
         trv_builder_fail(builder, "the builder is already finished");
     }
     return !trv_builder_failed(builder);
+}
+
+static bool has_ports(trv_builder *builder) {
+    if (builder && builder->recorder) {
+        trv_builder_fail(builder, "a stream has no inputs or outputs: use constants, and read values");
+    }
+    return is_open(builder);
 }
 
 static const char *copy_name(trv_builder *builder, const char *name) {
@@ -210,7 +252,7 @@ trv_status trv_builder_localize(trv_builder *builder, trv_value *value, trv_valu
     }
 
     TRV_REQUIRE(is_visible(builder, value), TRV_INVALID_ARGUMENT,
-                "the value %s belongs to another builder", TRV_SHOW_TYPE(&value->type));
+                "the value %s belongs to another builder or stream", TRV_SHOW_TYPE(&value->type));
     TRV_TRY(capture(builder, value, out_local));
     return trv_map_put_integer(&builder->stand_in_of, (uintptr_t)value, (uintptr_t)*out_local);
 }
@@ -223,7 +265,7 @@ static trv_status add_port(trv_builder *builder, bool is_input, const char *name
 }
 
 trv_value *trv_input(trv_builder *builder, const char *name, trv_type type) {
-    if (!is_open(builder)) {
+    if (!has_ports(builder)) {
         return NULL;
     }
 
@@ -249,7 +291,7 @@ static trv_status add_output(trv_builder *builder, const char *name, trv_value *
 }
 
 void trv_output(trv_builder *builder, const char *name, trv_value *value) {
-    if (is_open(builder)) {
+    if (has_ports(builder)) {
         size_t index = builder->outputs.count;
         trv_status status = add_output(builder, name, value);
         trv_builder_check(builder, trv_annotate(status, "output %zu", index));
@@ -271,6 +313,7 @@ static trv_status keep_references(trv_function *function) {
 trv_status trv_builder_close(trv_builder *builder) {
     TRV_REQUIRE(!builder->is_finished, TRV_INVALID_ARGUMENT, "the builder is already finished");
     builder->is_finished = true;
+    builder->root->open_regions -= builder->parent != NULL;
     for (size_t i = 0; i < builder->stand_ins.count; i++) {
         TRV_TRY(TRV_ARRAY_PUSH(scratch_of(builder), &builder->inputs, builder->stand_ins.items[i]));
         TRV_TRY(add_port(builder, true, NULL, builder->stand_ins.items[i]));
@@ -296,6 +339,7 @@ trv_status trv_builder_finish(trv_builder *builder, trv_function **out_function)
     *out_function = NULL;
     TRV_REQUIRE_ARGUMENT(builder);
     TRV_REQUIRE(!builder->parent, TRV_INVALID_ARGUMENT, "a region is finished by the op it serves");
+    TRV_REQUIRE(!builder->recorder, TRV_INVALID_ARGUMENT, "a stream's builder cannot be finished");
     TRV_TRY(trv_status_retain(builder->error));
 
     TRV_TRY(trv_builder_close(builder));

@@ -5,6 +5,8 @@
 #ifndef TRV_IR_BUILDER_H
 #define TRV_IR_BUILDER_H
 
+#include <trivet/stream.h>
+
 #include "base/map.h"
 #include "ir/function.h"
 
@@ -20,7 +22,16 @@ struct trv_operation {
 
 typedef TRV_ARRAY(trv_value *) trv_value_list;
 
+// What makes a builder a stream's: it hands operations on, and builds no function of its own.
+typedef struct trv_recorder {
+    trv_status (*record)(trv_builder *builder, const trv_operation *operation,
+                         trv_value **out_outputs, size_t output_count);
+    size_t (*begin_scope)(trv_builder *builder);
+    void (*end_scope)(trv_builder *builder, size_t scope, trv_value *kept);
+} trv_recorder;
+
 struct trv_builder {
+    const trv_recorder *recorder; // NULL for a graph.
     trv_runtime *runtime;
     trv_function *function; // Its arena holds the nodes and values.
     trv_builder *root;
@@ -44,6 +55,7 @@ struct trv_builder {
     // The root's alone. `scratch` holds all these lists, and the regions' builders.
     trv_arena scratch;
     trv_status error;
+    size_t open_regions;
     trv_value_list witnesses; // For each symbol, a value whose type has it.
 };
 
@@ -81,6 +93,15 @@ TRV_MUST_USE trv_status trv_builder_localize(trv_builder *builder, trv_value *va
                                              trv_value **out_local);
 TRV_MUST_USE trv_status trv_builder_define(trv_builder *builder, trv_value *value);
 TRV_MUST_USE trv_status trv_builder_close(trv_builder *builder);
+
+// For a recorder: a root builder inside another struct; a checked node that is in no function, and
+// lies in the arena of the builder's; and freeing that arena, with the scratch if `is_idle` says
+// that no op function is under way.
+TRV_MUST_USE trv_status trv_builder_init(trv_builder *builder, trv_runtime *runtime);
+void trv_builder_destroy(trv_builder *builder);
+TRV_MUST_USE trv_status trv_builder_make_node(trv_builder *builder, const trv_operation *operation,
+                                              size_t output_count, trv_node **out_node);
+void trv_builder_forget_nodes(trv_builder *builder, bool is_idle);
 
 // A scalar with the dtype of `like`.
 trv_value *trv_scalar_like(trv_builder *builder, const trv_value *like, double value);

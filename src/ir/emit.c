@@ -102,17 +102,17 @@ static trv_status connect_inputs(trv_builder *builder, const trv_operation *oper
     return witness_count > 0 ? find_witnesses(builder, node, next, &witness_count) : TRV_OK;
 }
 
-static trv_status add_node(trv_builder *builder, const trv_operation *operation,
+trv_status trv_builder_make_node(trv_builder *builder, const trv_operation *operation,
                            size_t output_count, trv_node **out_node) {
     TRV_EXPECT(!builder->is_finished, "the builder is already finished");
     TRV_TRY(check_counts(operation, output_count));
 
     const trv_op_info *info = &trv_ops[operation->op];
     const trv_allocator *arena = &builder->function->arena.allocator;
-    trv_arena *scratch = &builder->root->scratch;
+    trv_arena *keeper = builder->recorder ? &builder->function->arena : &builder->root->scratch;
     void *attributes = NULL;
     TRV_TRY(trv_attributes_copy(info->schema, operation->attributes, arena, &attributes));
-    TRV_TRY(trv_attributes_keep(info->schema, attributes, scratch));
+    TRV_TRY(trv_attributes_keep(info->schema, attributes, keeper));
 
     trv_node *node = NULL;
     TRV_TRY(TRV_NEW(arena, node, 1));
@@ -132,7 +132,19 @@ static trv_status add_node(trv_builder *builder, const trv_operation *operation,
     }
 
     *out_node = node;
-    return TRV_ARRAY_PUSH(&scratch->allocator, &builder->nodes, node);
+    return TRV_OK;
+}
+
+// The results may take the place of the operands, so they are written last.
+static trv_status add_node(trv_builder *builder, const trv_operation *operation,
+                           trv_value **out_outputs, size_t output_count) {
+    trv_node *node = NULL;
+    TRV_TRY(trv_builder_make_node(builder, operation, output_count, &node));
+    TRV_TRY(TRV_ARRAY_PUSH(&builder->root->scratch.allocator, &builder->nodes, node));
+    for (size_t i = 0; i < output_count; i++) {
+        out_outputs[i] = &node->outputs[i];
+    }
+    return TRV_OK;
 }
 
 // "LABEL: add(f32[2], f32[3]): CAUSE"
@@ -162,14 +174,13 @@ void trv_emit_operation(trv_builder *builder, const trv_operation *operation,
         return;
     }
 
-    // The results may take the place of the operands, so they are written last.
-    trv_node *node = NULL;
     if (!trv_builder_failed(builder)) {
-        trv_status status = add_node(builder, operation, output_count, &node);
+        trv_status status = (builder->recorder ? builder->recorder->record : add_node)(
+            builder, operation, out_outputs, output_count);
         trv_builder_check(builder, status ? explain(builder, operation, status) : TRV_OK);
     }
-    for (size_t i = 0; i < output_count; i++) {
-        out_outputs[i] = trv_builder_failed(builder) ? NULL : &node->outputs[i];
+    for (size_t i = 0; i < output_count && trv_builder_failed(builder); i++) {
+        out_outputs[i] = NULL;
     }
 }
 

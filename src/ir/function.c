@@ -45,6 +45,34 @@ trv_status trv_function_check_input(const trv_function *function, size_t index,
     return TRV_OK;
 }
 
+static void write_ids(trv_value *const *values, size_t count, trv_writer *key) {
+    trv_write(key, &count, sizeof count);
+    for (size_t i = 0; i < count; i++) {
+        trv_write(key, &values[i]->id, sizeof(size_t));
+    }
+}
+
+void trv_function_write_key(const trv_function *function, trv_writer *key) {
+    write_ids(function->inputs, function->input_count, key);
+    for (size_t i = 0; i < function->input_count; i++) {
+        trv_write_text(key, TRV_SHOW_TYPE(&function->inputs[i]->type));
+    }
+
+    trv_write(key, &function->node_count, sizeof(size_t));
+    for (size_t i = 0; i < function->node_count; i++) {
+        const trv_node *node = function->nodes[i];
+        size_t head[] = {node->op, node->input_count, node->region_count, node->output_count,
+                         node->output_count > 0 ? node->outputs[0].id : 0};
+        trv_write(key, head, sizeof head);
+        write_ids(node->inputs, node->dependency_count, key);
+        trv_attributes_write_key(trv_ops[node->op].schema, node->attributes, key);
+        for (size_t k = 0; k < node->region_count; k++) {
+            trv_function_write_key(node->regions[k].function, key);
+        }
+    }
+    write_ids(function->outputs, function->output_count, key);
+}
+
 const trv_type *trv_value_type(const trv_value *value) {
     static const trv_type none = {TRV_DTYPE_NONE};
     return value ? &value->type : &none;

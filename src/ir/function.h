@@ -13,6 +13,7 @@ struct trv_value {
     trv_node *node;   // NULL for an input of the function.
     size_t id;        // Below the function's value_count, for tables beside the graph.
     size_t use_count; // By nodes and as an output.
+    bool is_handle;   // A stream's, and the start of a trv_handle.
 };
 
 // A region is a closed function. Its inputs are its arguments, and then one for each value that it
@@ -92,6 +93,9 @@ trv_tensor *trv_match_constant(const trv_value *value);
 
 // True if `value` is one constant element, perhaps broadcast or reshaped.
 bool trv_match_scalar(const trv_value *value, double *out_scalar);
+
+// Appends bytes that are equal exactly when two functions are, but for names and labels.
+void trv_function_write_key(const trv_function *function, trv_writer *key);
 
 // The listing that trv_module_print gives for each function.
 void trv_function_write(const trv_function *function, const char *name, trv_writer *writer);

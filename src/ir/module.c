@@ -49,6 +49,23 @@ trv_status trv_module_add(trv_module *module, const char *name, trv_function *fu
     return TRV_OK;
 }
 
+trv_status trv_module_of_builder(trv_builder *builder, trv_module **out_module) {
+    *out_module = NULL;
+    trv_function *function = NULL;
+    TRV_TRY(trv_builder_finish(builder, &function));
+
+    trv_status status = trv_module_create(function->runtime, out_module);
+    if (!status) {
+        status = trv_module_add(*out_module, "main", function);
+    }
+    if (status) {
+        trv_module_release(*out_module);
+        *out_module = NULL;
+    }
+    trv_function_release(function);
+    return status;
+}
+
 const char *trv_module_name(const trv_module *module, size_t index) {
     return module && index < module->entries.count ? module->entries.items[index].name : NULL;
 }

@@ -15,6 +15,9 @@ struct trv_module {
     TRV_ARRAY(trv_module_entry) entries;
 };
 
+// Finishes a builder, and gives a module with its function as "main".
+TRV_MUST_USE trv_status trv_module_of_builder(trv_builder *builder, trv_module **out_module);
+
 // The first entry that has the same function as the one at `index`.
 size_t trv_module_first_entry(const trv_module *module, size_t index);
 

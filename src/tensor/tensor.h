@@ -79,6 +79,9 @@ void trv_tensor_evict(const trv_tensor *tensor, size_t offset, size_t size);
 TRV_MUST_USE trv_status trv_tensor_from_writer(trv_runtime *runtime, trv_writer *writer,
                                                trv_tensor **out_tensor);
 
+// Whether the caller's reference is the only way to the tensor's memory, so that it may be reused.
+bool trv_tensor_is_exclusive(trv_tensor *tensor);
+
 // Whether two dense tensors share any memory.
 static inline bool trv_tensors_overlap(const trv_tensor *a, const trv_tensor *b) {
     if (a->memory || b->memory) {

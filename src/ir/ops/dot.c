@@ -77,6 +77,7 @@ trv_value *trv_matmul(trv_builder *builder, trv_value *a, trv_value *b) {
     trv_dot_axes axes = {.a_contracted = TRV_INTS(-1),
                          .b_contracted = TRV_INTS(b_batch.count > 1 ? -2 : -1)};
 
+    size_t scope = trv_scope_begin(builder);
     if (batch.count > 1 && b_batch.count > 2) {
         batch.count -= 2;
         b_batch.count -= 2;
@@ -88,5 +89,5 @@ trv_value *trv_matmul(trv_builder *builder, trv_value *a, trv_value *b) {
         b = broadcast_batch(builder, b, batch);
         axes.a_batch = axes.b_batch = trv_ints_range(0, batch.count);
     }
-    return trv_dot(builder, a, b, axes, TRV_DTYPE_NONE);
+    return trv_scope_end(builder, scope, trv_dot(builder, a, b, axes, TRV_DTYPE_NONE));
 }

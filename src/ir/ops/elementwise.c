@@ -82,12 +82,13 @@ trv_value *trv_emit_elementwise(trv_builder *builder, trv_op op, trv_value *cons
     }
 
     // Operands that do not fit go on as they are, for the shape rule to report.
+    size_t scope = trv_scope_begin(builder);
     trv_value *operands[3];
     for (size_t i = 0; i < count; i++) {
         bool stays = !fit || fills(inputs[i], &dims);
         operands[i] = stays ? inputs[i] : trv_broadcast_to(builder, inputs[i], dims);
     }
-    return trv_emit(builder, op, NULL, operands, count);
+    return trv_scope_end(builder, scope, trv_emit(builder, op, NULL, operands, count));
 }
 
 #define PARAMETERS_1 trv_value *x

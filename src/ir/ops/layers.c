@@ -20,6 +20,7 @@ static trv_value *emit_layer(trv_builder *builder, trv_op op, const void *attrib
         return trv_emit(builder, op, attributes, inputs, count);
     }
 
+    size_t scope = trv_scope_begin(builder);
     for (size_t i = 0; i < count; i++) {
         inputs[i] = trv_convert(builder, inputs[i], trv_dtype_computed(dtype));
     }
@@ -29,7 +30,7 @@ static trv_value *emit_layer(trv_builder *builder, trv_op op, const void *attrib
     } else {
         result = trv_emit(builder, op, attributes, inputs, count);
     }
-    return trv_convert(builder, result, dtype);
+    return trv_scope_end(builder, scope, trv_convert(builder, result, dtype));
 }
 
 static trv_status infer_activation(trv_node *node) {
@@ -145,7 +146,8 @@ trv_value *trv_softmax(trv_builder *builder, trv_value *x, int axis) {
 }
 
 trv_value *trv_relu(trv_builder *builder, trv_value *x) {
-    return trv_max(builder, x, trv_scalar_like(builder, x, 0));
+    size_t scope = trv_scope_begin(builder);
+    return trv_scope_end(builder, scope, trv_max(builder, x, trv_scalar_like(builder, x, 0)));
 }
 
 void trv_decompose_silu(trv_builder *builder, const trv_operation *operation,

@@ -57,6 +57,7 @@ trv_value *trv_reduce(trv_builder *builder, trv_reduction reduction, trv_value *
     bool is_known = (size_t)reduction < TRV_COUNT_OF(combiners);
     trv_reduce_attributes attributes = {is_known ? combiners[reduction] : TRV_OP_COUNT,
                                         trv_axes_of(axes, trv_value_type(x)->rank)};
+    size_t scope = trv_scope_begin(builder);
     trv_value *result = TRV_EMIT(builder, TRV_OP_REDUCE, &attributes, x);
     if (!result || !keep) {
         return result;
@@ -66,7 +67,7 @@ trv_value *trv_reduce(trv_builder *builder, trv_reduction reduction, trv_value *
     for (int i = 0; i < axes.count; i++) {
         dims.values[attributes.axes.values[i]] = 1;
     }
-    return trv_reshape(builder, result, dims);
+    return trv_scope_end(builder, scope, trv_reshape(builder, result, dims));
 }
 
 // The number of elements that each result of a reduction covers, as a scalar.
@@ -94,11 +95,12 @@ static trv_value *count_along(trv_builder *builder, const trv_type *type, const 
 trv_value *trv_mean(trv_builder *builder, trv_value *x, trv_ints axes, bool keep) {
     const trv_type *type = trv_value_type(x);
     trv_dtype wide = trv_dtype_computed(type->dtype);
+    size_t scope = trv_scope_begin(builder);
     trv_value *sum = trv_reduce(builder, TRV_REDUCE_SUM, trv_convert(builder, x, wide), axes, keep);
     if (!sum) {
         return NULL;
     }
 
     trv_value *mean = trv_div(builder, sum, count_along(builder, type, &axes, wide));
-    return trv_convert(builder, mean, type->dtype);
+    return trv_scope_end(builder, scope, trv_convert(builder, mean, type->dtype));
 }
