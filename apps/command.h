@@ -36,6 +36,7 @@ extern const command list_command;
 extern const command perplexity_command;
 extern const command pull_command;
 extern const command run_command;
+extern const command compile_command;
 extern const command tokenize_command;
 
 #endif

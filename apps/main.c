@@ -13,6 +13,7 @@ static const command *const commands[] = {
     &perplexity_command, //
     &run_command,        //
     &einsum_command,     //
+    &compile_command,    //
     &inspect_command,    //
     &bench_command,      //
     &pull_command,       //

@@ -28,12 +28,25 @@ TRV_API trv_value *trv_layer_norm(trv_builder *builder, trv_value *x, trv_value 
 
 TRV_API trv_value *trv_softmax(trv_builder *builder, trv_value *x, int axis);
 
-TRV_API trv_value *trv_relu(trv_builder *builder, trv_value *x);
 TRV_API trv_value *trv_silu(trv_builder *builder, trv_value *x);
 
 // GELU by the error function, and by its approximation with tanh.
 TRV_API trv_value *trv_gelu(trv_builder *builder, trv_value *x);
 TRV_API trv_value *trv_gelu_tanh(trv_builder *builder, trv_value *x);
+
+// These are no composites, but a few primitives each.
+TRV_API trv_value *trv_relu(trv_builder *builder, trv_value *x);
+TRV_API trv_value *trv_elu(trv_builder *builder, trv_value *x, double alpha);
+TRV_API trv_value *trv_softplus(trv_builder *builder, trv_value *x);
+TRV_API trv_value *trv_log_sigmoid(trv_builder *builder, trv_value *x);
+TRV_API trv_value *trv_log_softmax(trv_builder *builder, trv_value *x, int axis);
+
+// `slope` is broadcast, so this is PReLU too.
+TRV_API trv_value *trv_leaky_relu(trv_builder *builder, trv_value *x, trv_value *slope);
+
+// slope * x + offset, kept between 0 and 1.
+TRV_API trv_value *trv_hard_sigmoid(trv_builder *builder, trv_value *x, double slope,
+                                    double offset);
 
 TRV_END_DECLARATIONS
 

@@ -1,5 +1,5 @@
-// Loading a module that another tool wrote. The format is recognised by its content: today,
-// StableHLO as text, such as `jax.jit(f).lower(x).as_text()` gives.
+// Loading a module. The format is recognised by its content: StableHLO as text, such as
+// `jax.jit(f).lower(x).as_text()` gives, or the JSON that trv_module_save writes.
 #ifndef TRIVET_LOAD_H
 #define TRIVET_LOAD_H
 

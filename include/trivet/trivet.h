@@ -2,6 +2,7 @@
 #ifndef TRIVET_TRIVET_H
 #define TRIVET_TRIVET_H
 
+#include <trivet/arrays.h>
 #include <trivet/attention.h>
 #include <trivet/chat.h>
 #include <trivet/context.h>
@@ -12,8 +13,10 @@
 #include <trivet/einsum.h>
 #include <trivet/elementwise.h>
 #include <trivet/event.h>
+#include <trivet/export.h>
 #include <trivet/generation.h>
 #include <trivet/graph.h>
+#include <trivet/images.h>
 #include <trivet/indexing.h>
 #include <trivet/layers.h>
 #include <trivet/linear_algebra.h>
@@ -22,6 +25,7 @@
 #include <trivet/npy.h>
 #include <trivet/ops.h>
 #include <trivet/parallel.h>
+#include <trivet/random.h>
 #include <trivet/reduction.h>
 #include <trivet/runtime.h>
 #include <trivet/sampling.h>

@@ -1,6 +1,7 @@
 // Recognises the format of a module, and keeps what its reader shares with the others.
 #include "import/import.h"
 
+#include "base/cursor.h"
 #include "ir/ops/attributes.h"
 #include "ir/shape.h"
 
@@ -92,18 +93,18 @@ static trv_status read_any_format(trv_import *import, trv_module *module) {
                         "jax.jit(f).lower(x).as_text() or jax.export's mlir_module() gives, or run "
                         "stablehlo-translate --deserialize");
     }
-    TRV_REQUIRE(!is_binary, TRV_INVALID_DATA, "expected StableHLO text, found a binary file");
-    return trv_import_stablehlo(import, module);
+    TRV_REQUIRE(!is_binary, TRV_INVALID_DATA,
+                "expected StableHLO text or module JSON, found a binary file");
+
+    trv_cursor text = trv_cursor_of_text(import->bytes);
+    trv_cursor_take_while(&text, trv_is_space);
+    return (trv_cursor_peek(&text, 0) == '{' ? trv_import_json : trv_import_stablehlo)(import,
+                                                                                       module);
 }
 
-trv_status trv_module_parse(trv_runtime *runtime, const void *data, size_t size,
-                            const trv_load_options *options, trv_module **out_module) {
-    TRV_REQUIRE_ARGUMENT(out_module);
-    *out_module = NULL;
-    TRV_REQUIRE_ARGUMENT(runtime);
-    TRV_REQUIRE(data || size == 0, TRV_INVALID_ARGUMENT, "%s: data is NULL", __func__);
-
-    trv_import import = {.runtime = runtime, .bytes = {data ? data : "", size}};
+static trv_status import_module(trv_runtime *runtime, trv_string bytes, const char *path,
+                                const trv_load_options *options, trv_module **out_module) {
+    trv_import import = {.runtime = runtime, .bytes = bytes, .path = path};
     trv_load_options_init(&import.options);
     TRV_TRY(trv_options_copy(&import.options, options));
     TRV_TRY(check_options(&import.options));
@@ -123,6 +124,15 @@ trv_status trv_module_parse(trv_runtime *runtime, const void *data, size_t size,
     return TRV_OK;
 }
 
+trv_status trv_module_parse(trv_runtime *runtime, const void *data, size_t size,
+                            const trv_load_options *options, trv_module **out_module) {
+    TRV_REQUIRE_ARGUMENT(out_module);
+    *out_module = NULL;
+    TRV_REQUIRE_ARGUMENT(runtime);
+    TRV_REQUIRE(data || size == 0, TRV_INVALID_ARGUMENT, "%s: data is NULL", __func__);
+    return import_module(runtime, (trv_string){data ? data : "", size}, NULL, options, out_module);
+}
+
 trv_status trv_module_load(trv_runtime *runtime, const char *path, const trv_load_options *options,
                            trv_module **out_module) {
     TRV_REQUIRE_ARGUMENT(out_module);
@@ -132,8 +142,7 @@ trv_status trv_module_load(trv_runtime *runtime, const char *path, const trv_loa
 
     trv_file *file = NULL;
     TRV_TRY(trv_file_open(&runtime->allocator, path, &file));
-    trv_status status =
-        trv_module_parse(runtime, file->bytes.data, file->bytes.size, options, out_module);
+    trv_status status = import_module(runtime, file->bytes, path, options, out_module);
     trv_file_release(file);
     return trv_annotate(status, "%s", path);
 }

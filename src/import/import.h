@@ -12,7 +12,8 @@ typedef struct trv_import {
     trv_runtime *runtime;
     trv_load_options options;
     trv_string bytes;
-    trv_arena arena; // Cleared when the import ends.
+    const char *path; // Where they came from, or NULL.
+    trv_arena arena;  // Cleared when the import ends.
 
     TRV_ARRAY(const char *) unsupported;
     trv_map noted;
@@ -35,5 +36,6 @@ trv_value *trv_import_main_input(const trv_import *import, trv_builder *builder,
 
 // The formats. Each adds its functions to the module.
 TRV_MUST_USE trv_status trv_import_stablehlo(trv_import *import, trv_module *module);
+TRV_MUST_USE trv_status trv_import_json(trv_import *import, trv_module *module);
 
 #endif

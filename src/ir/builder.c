@@ -92,7 +92,8 @@ void trv_builder_release(trv_builder *builder) {
 
 void trv_builder_forget_nodes(trv_builder *builder, bool is_idle) {
     const trv_allocator *allocator = &builder->runtime->allocator;
-    char *label = builder->label[0] ? trv_string_copy(allocator, trv_string_of(builder->label)) : NULL;
+    char *label =
+        builder->label[0] ? trv_string_copy(allocator, trv_string_of(builder->label)) : NULL;
     trv_arena_clear(&builder->function->arena);
     builder->label = "";
     trv_builder_label(builder, label);
@@ -155,7 +156,8 @@ static bool is_open(trv_builder *builder) {
 
 static bool has_ports(trv_builder *builder) {
     if (builder && builder->recorder) {
-        trv_builder_fail(builder, "a stream has no inputs or outputs: use constants, and read values");
+        trv_builder_fail(builder,
+                         "a stream has no inputs or outputs: use constants, and read values");
     }
     return is_open(builder);
 }

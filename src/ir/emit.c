@@ -103,7 +103,7 @@ static trv_status connect_inputs(trv_builder *builder, const trv_operation *oper
 }
 
 trv_status trv_builder_make_node(trv_builder *builder, const trv_operation *operation,
-                           size_t output_count, trv_node **out_node) {
+                                 size_t output_count, trv_node **out_node) {
     TRV_EXPECT(!builder->is_finished, "the builder is already finished");
     TRV_TRY(check_counts(operation, output_count));
 

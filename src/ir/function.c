@@ -45,6 +45,29 @@ trv_status trv_function_check_input(const trv_function *function, size_t index,
     return TRV_OK;
 }
 
+bool trv_function_has_symbols(const trv_function *function) {
+    for (size_t i = 0; i < function->input_count; i++) {
+        if (!trv_type_is_static(&function->inputs[i]->type)) {
+            return true;
+        }
+    }
+
+    for (size_t i = 0; i < function->node_count; i++) {
+        const trv_node *node = function->nodes[i];
+        bool found = node->op == TRV_OP_VALUE_TO_DIM || node->op == TRV_OP_DIM_TO_VALUE;
+        for (size_t k = 0; k < node->output_count; k++) {
+            found = found || !trv_type_is_static(&node->outputs[k].type);
+        }
+        for (size_t k = 0; k < node->region_count; k++) {
+            found = found || trv_function_has_symbols(node->regions[k].function);
+        }
+        if (found) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void write_ids(trv_value *const *values, size_t count, trv_writer *key) {
     trv_write(key, &count, sizeof count);
     for (size_t i = 0; i < count; i++) {

@@ -94,6 +94,9 @@ trv_tensor *trv_match_constant(const trv_value *value);
 // True if `value` is one constant element, perhaps broadcast or reshaped.
 bool trv_match_scalar(const trv_value *value, double *out_scalar);
 
+// Whether it must be specialized before it can be planned.
+bool trv_function_has_symbols(const trv_function *function);
+
 // Appends bytes that are equal exactly when two functions are, but for names and labels.
 void trv_function_write_key(const trv_function *function, trv_writer *key);
 

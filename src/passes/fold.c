@@ -124,32 +124,9 @@ static bool specialize_node(trv_rewriter *rewriter, const trv_node *node) {
     return true;
 }
 
-static bool has_symbols(const trv_function *function) {
-    for (size_t i = 0; i < function->input_count; i++) {
-        if (!trv_type_is_static(&function->inputs[i]->type)) {
-            return true;
-        }
-    }
-
-    for (size_t i = 0; i < function->node_count; i++) {
-        const trv_node *node = function->nodes[i];
-        bool found = node->op == TRV_OP_VALUE_TO_DIM || node->op == TRV_OP_DIM_TO_VALUE;
-        for (size_t k = 0; k < node->output_count; k++) {
-            found = found || !trv_type_is_static(&node->outputs[k].type);
-        }
-        for (size_t k = 0; k < node->region_count; k++) {
-            found = found || has_symbols(node->regions[k].function);
-        }
-        if (found) {
-            return true;
-        }
-    }
-    return false;
-}
-
 trv_status trv_specialize(const trv_function *function, const trv_type *input_types,
                           const trv_evaluator *evaluator, trv_function **out_function) {
-    if (!has_symbols(function)) {
+    if (!trv_function_has_symbols(function)) {
         *out_function = trv_function_retain((trv_function *)function);
         return TRV_OK;
     }

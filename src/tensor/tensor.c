@@ -174,8 +174,10 @@ void trv_tensor_evict(const trv_tensor *tensor, size_t offset, size_t size) {
 
 bool trv_tensor_is_exclusive(trv_tensor *tensor) {
     trv_tensor *origin = origin_of(tensor);
-    bool holds_elements = origin->data == (char *)origin + trv_round_up(sizeof *origin, TRV_ALIGNMENT);
-    return holds_elements && trv_refcount_is_unique(&tensor->references) && trv_refcount_is_unique(&origin->references);
+    bool holds_elements =
+        origin->data == (char *)origin + trv_round_up(sizeof *origin, TRV_ALIGNMENT);
+    return holds_elements && trv_refcount_is_unique(&tensor->references) &&
+           trv_refcount_is_unique(&origin->references);
 }
 
 trv_status trv_tensor_keep(trv_tensor *tensor, trv_arena *arena) {

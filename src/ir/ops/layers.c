@@ -145,11 +145,6 @@ trv_value *trv_softmax(trv_builder *builder, trv_value *x, int axis) {
     return trv_transpose(builder, emit_layer(builder, TRV_OP_SOFTMAX, NULL, &rows, 1), swap);
 }
 
-trv_value *trv_relu(trv_builder *builder, trv_value *x) {
-    size_t scope = trv_scope_begin(builder);
-    return trv_scope_end(builder, scope, trv_max(builder, x, trv_scalar_like(builder, x, 0)));
-}
-
 void trv_decompose_silu(trv_builder *builder, const trv_operation *operation,
                         trv_value **out_outputs) {
     trv_value *x = operation->inputs[0];

@@ -37,7 +37,8 @@ void trv_decompose_linear(trv_builder *builder, const trv_operation *operation,
 trv_value *trv_linear(trv_builder *builder, trv_value *x, trv_value *weight, trv_value *bias) {
     size_t scope = trv_scope_begin(builder);
     trv_value *product = TRV_EMIT(builder, TRV_OP_LINEAR, NULL, x, weight);
-    trv_value *sum = bias ? trv_add(builder, product, trv_convert(builder, bias, TRV_F32)) : product;
+    trv_value *sum =
+        bias ? trv_add(builder, product, trv_convert(builder, bias, TRV_F32)) : product;
     return trv_scope_end(builder, scope, sum);
 }
 

@@ -1,13 +1,16 @@
 // Compiles blocks, and keeps the executables by the blocks' structure.
 //
 // A key names values by their order in the block, so ids do not count. Scalars are inputs like any
-// other. Sizes above 1 are replaced by symbols, equal sizes by the same one, in the inputs' types and
-// in attributes; so a loop compiles once even as its sizes change, and only plans anew. A block whose
-// ops need numbers is compiled with them, under a key that has them too.
+// other. Sizes above 1 are replaced by symbols, equal sizes by the same one, in the inputs' types
+// and in attributes; so a loop compiles once even as its sizes change, and only plans anew. A block
+// whose ops need numbers is compiled with them, under a key that has them too.
 #include "ir/module.h"
 #include "runtime/stream/stream.h"
 
-enum { MOST_SYMBOLS = 32, MOST_BLOCKS = 512 };
+enum {
+    MOST_SYMBOLS = 32,
+    MOST_BLOCKS = 512
+};
 
 // The sizes met so far on a walk through the block, and what stands for each.
 typedef struct size_table {
@@ -60,7 +63,8 @@ static const void *abstract_attributes(const size_table *sizes, const trv_node *
 
 static void write_value_key(size_table *sizes, const trv_value *value, trv_writer *key) {
     const trv_type *type = &value->type;
-    int64_t words[1 + TRV_MAX_RANK] = {(int64_t)value->id << 24 | type->dtype << 16 | type->storage << 8 | type->rank};
+    int64_t words[1 + TRV_MAX_RANK] = {(int64_t)value->id << 24 | type->dtype << 16 |
+                                       type->storage << 8 | type->rank};
     for (int axis = 0; axis < type->rank; axis++) {
         int64_t *place = claim(sizes, type->dims[axis]);
         if (place) {
@@ -84,7 +88,8 @@ static void write_op_key(size_table *sizes, const trv_queued_op *op, trv_writer 
     }
 
     trv_attribute_storage storage;
-    trv_attributes_write_key(trv_ops[node->op].schema, abstract_attributes(sizes, node, &storage), key);
+    trv_attributes_write_key(trv_ops[node->op].schema, abstract_attributes(sizes, node, &storage),
+                             key);
     for (size_t i = 0; i < node->region_count; i++) {
         trv_function_write_key(node->regions[i].function, key);
     }

@@ -95,7 +95,8 @@ static trv_status build(trv_stream *stream, trv_builder *builder, trv_value *con
 }
 
 trv_status trv_capture_complete(trv_stream *stream, trv_value *const *inputs, size_t input_count,
-                                trv_value *const *outputs, size_t output_count, trv_module **out_module) {
+                                trv_value *const *outputs, size_t output_count,
+                                trv_module **out_module) {
     TRV_REQUIRE_ARGUMENT(out_module);
     *out_module = NULL;
     TRV_REQUIRE_ARGUMENT(stream);
@@ -111,7 +112,8 @@ trv_status trv_capture_complete(trv_stream *stream, trv_value *const *inputs, si
     }
     trv_builder_release(builder);
 
-    trv_status cause = trv_fail(TRV_INVALID_ARGUMENT, "the value was made inside a capture, and never computed");
+    trv_status cause =
+        trv_fail(TRV_INVALID_ARGUMENT, "the value was made inside a capture, and never computed");
     trv_stream_discard_queue(stream, cause);
     trv_status_release(cause);
     trv_builder_forget_nodes(&stream->builder, true);

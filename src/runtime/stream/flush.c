@@ -1,11 +1,14 @@
 // Cuts the queue into blocks, and runs them.
 //
-// An op with an effect is a block of its own, in its turn. Between two of those, ops that are joined
-// by a result form a block. So a failure reaches only what had a part in it or depends on it.
+// An op with an effect is a block of its own, in its turn. Between two of those, ops that are
+// joined by a result form a block. So a failure reaches only what had a part in it or depends on
+// it.
 #include "base/arithmetic.h"
 #include "runtime/stream/stream.h"
 
-enum { SMALLEST_SPARE = 64 << 10 };
+enum {
+    SMALLEST_SPARE = 64 << 10
+};
 
 void trv_stream_offer_spare(trv_stream *stream, trv_tensor *tensor) {
     bool is_worth_keeping = tensor && tensor->size >= SMALLEST_SPARE && trv_tensor_data(tensor);
@@ -88,13 +91,15 @@ static trv_status survey_block(trv_stream *stream, trv_queued_op *first) {
 static trv_status gather_arguments(trv_stream *stream) {
     const trv_stream_block *block = &stream->block;
     size_t input_count = block->inputs.count;
-    TRV_TRY(TRV_ARRAY_RESERVE(trv_stream_allocator(stream), &stream->tensors, input_count + block->outputs.count + 1));
+    TRV_TRY(TRV_ARRAY_RESERVE(trv_stream_allocator(stream), &stream->tensors,
+                              input_count + block->outputs.count + 1));
     TRV_TRY(TRV_ARRAY_RESERVE(trv_stream_allocator(stream), &stream->uses, input_count));
 
     size_t largest_donated = 0;
     for (size_t i = 0; i < input_count; i++) {
         trv_handle *input = block->inputs.items[i];
-        bool is_donated = !is_needed_later(input) && input->value.type.rank > 0 && trv_tensor_is_exclusive(input->tensor);
+        bool is_donated = !is_needed_later(input) && input->value.type.rank > 0 &&
+                          trv_tensor_is_exclusive(input->tensor);
         stream->tensors.items[i] = input->tensor;
         stream->uses.items[i] = is_donated ? TRV_READ_WRITE : TRV_READ_ONLY;
         largest_donated = TRV_MAX(largest_donated, is_donated ? input->tensor->size : 0);
@@ -103,7 +108,8 @@ static trv_status gather_arguments(trv_stream *stream) {
 
     for (size_t i = 0; i < block->outputs.count; i++) {
         const trv_type *type = &block->outputs.items[i]->value.type;
-        stream->tensors.items[input_count + i] = trv_type_bytes(type) > largest_donated ? take_spare(stream, type) : NULL;
+        stream->tensors.items[input_count + i] =
+            trv_type_bytes(type) > largest_donated ? take_spare(stream, type) : NULL;
     }
     return TRV_OK;
 }

@@ -22,7 +22,8 @@ static trv_recorded_op init_or_drop(const trv_operand *operand) {
                                         : (trv_recorded_op){"drop", operand, 1};
 }
 
-static trv_status describe(const trv_allocator *allocator, const trv_queued_op *op, trv_recorded_op *out_op) {
+static trv_status describe(const trv_allocator *allocator, const trv_queued_op *op,
+                           trv_recorded_op *out_op) {
     const trv_node *node = op->node;
     trv_operand *operands = NULL;
     TRV_TRY(TRV_NEW(allocator, operands, node->dependency_count + node->output_count));
@@ -34,21 +35,24 @@ static trv_status describe(const trv_allocator *allocator, const trv_queued_op *
     for (size_t i = 0; i < node->output_count; i++) {
         outputs[i] = operand_of(op->results[i], TRV_NOT_INIT);
     }
-    *out_op = (trv_recorded_op){trv_ops[node->op].name, operands, node->dependency_count, outputs, node->output_count, node};
+    *out_op = (trv_recorded_op){trv_ops[node->op].name, operands, node->dependency_count, outputs,
+                                node->output_count,     node};
     return TRV_OK;
 }
 
 void trv_observe_op(trv_stream *stream, const trv_queued_op *op) {
     trv_recorded_op shown;
     if (stream->options.op_registered &&
-        !trv_builder_check(&stream->builder, describe(&stream->builder.function->arena.allocator, op, &shown))) {
+        !trv_builder_check(&stream->builder,
+                           describe(&stream->builder.function->arena.allocator, op, &shown))) {
         stream->options.op_registered(stream->options.user, &shown);
     }
 }
 
 void trv_observe_init_or_drop(trv_stream *stream, const trv_handle *handle) {
     if (stream->options.op_registered) {
-        trv_operand operand = operand_of(handle, handle->holders > 0 ? TRV_NOT_INIT : TRV_READ_WRITE);
+        trv_operand operand =
+            operand_of(handle, handle->holders > 0 ? TRV_NOT_INIT : TRV_READ_WRITE);
         trv_recorded_op shown = init_or_drop(&operand);
         stream->options.op_registered(stream->options.user, &shown);
     }
@@ -124,7 +128,8 @@ static void build_alone(trv_builder *builder, const trv_recorded_op *op) {
     }
     for (size_t i = 0; i < op->input_count; i++) {
         node.inputs[i] = &values[i];
-        trv_rewriter_set(&rewriter, &values[i], trv_input(builder, name_of(&op->inputs[i]).text, op->inputs[i].type));
+        trv_rewriter_set(&rewriter, &values[i],
+                         trv_input(builder, name_of(&op->inputs[i]).text, op->inputs[i].type));
     }
     for (size_t i = 0; i < node.region_count; i++) {
         node.regions[i] = op->node->regions[i];
@@ -134,7 +139,8 @@ static void build_alone(trv_builder *builder, const trv_recorded_op *op) {
     node.outputs = values + op->input_count;
     trv_rewriter_copy(&rewriter, &node);
     for (size_t i = 0; i < op->output_count; i++) {
-        trv_output(builder, name_of(&op->outputs[i]).text, trv_rewriter_get(&rewriter, &node.outputs[i]));
+        trv_output(builder, name_of(&op->outputs[i]).text,
+                   trv_rewriter_get(&rewriter, &node.outputs[i]));
     }
 }
 
@@ -142,7 +148,8 @@ trv_status trv_recorded_op_to_module(const trv_recorded_op *op, trv_module **out
     TRV_REQUIRE_ARGUMENT(out_module);
     *out_module = NULL;
     TRV_REQUIRE_ARGUMENT(op);
-    TRV_EXPECT(op->node && op->input_count + op->output_count > 0, "%s computes no value", op->name);
+    TRV_EXPECT(op->node && op->input_count + op->output_count > 0, "%s computes no value",
+               op->name);
 
     const trv_value *any = op->output_count > 0 ? op->node->outputs : op->node->inputs[0];
     trv_builder *builder = NULL;

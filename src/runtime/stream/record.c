@@ -84,7 +84,8 @@ static trv_status record(trv_builder *builder, const trv_operation *operation,
                          trv_value **out_outputs, size_t output_count) {
     trv_stream *stream = stream_of(builder);
     if (operation->op == TRV_OP_CONSTANT) {
-        return record_init(stream, ((const trv_constant_attributes *)operation->attributes)->tensor, out_outputs);
+        return record_init(stream, ((const trv_constant_attributes *)operation->attributes)->tensor,
+                           out_outputs);
     }
     if (stream->queued_count >= stream->options.queue_limit && !stream->is_capturing) {
         trv_stream_run_queue(stream, false);
@@ -93,10 +94,12 @@ static trv_status record(trv_builder *builder, const trv_operation *operation,
     trv_node *node = NULL;
     TRV_TRY(trv_builder_make_node(builder, operation, output_count, &node));
     for (size_t i = 0; i < output_count; i++) {
-        TRV_EXPECT(trv_type_is_static(&node->outputs[i].type), "in a stream, every dimension must be a number");
+        TRV_EXPECT(trv_type_is_static(&node->outputs[i].type),
+                   "in a stream, every dimension must be a number");
     }
 
-    trv_queued_op *op = trv_allocate(&builder->function->arena.allocator, 1, sizeof *op + output_count * sizeof(trv_handle *));
+    trv_queued_op *op = trv_allocate(&builder->function->arena.allocator, 1,
+                                     sizeof *op + output_count * sizeof(trv_handle *));
     TRV_TRY(TRV_ALLOCATED(op));
     TRV_TRY(reserve_handles(stream, output_count));
     op->node = node;

@@ -1,6 +1,8 @@
 // A stream's life, and reading from it.
 #include "runtime/stream/stream.h"
 
+#include <trivet/device.h>
+
 #include "ir/shape.h"
 
 void trv_stream_options_init(trv_stream_options *options) {
@@ -80,15 +82,15 @@ trv_builder *trv_stream_builder(trv_stream *stream) {
 
 trv_status trv_handle_read(const trv_handle *handle, trv_tensor **out_tensor) {
     TRV_TRY(trv_status_retain(handle->error));
-    *out_tensor = trv_tensor_retain(handle->tensor);
-    return TRV_OK;
+    return trv_tensor_to_host(handle->tensor, out_tensor);
 }
 
 trv_status trv_stream_read(trv_stream *stream, trv_value *value, trv_tensor **out_tensor) {
     TRV_REQUIRE_ARGUMENT(out_tensor);
     *out_tensor = NULL;
     TRV_REQUIRE_ARGUMENT(stream);
-    TRV_EXPECT(!stream->is_capturing, "a value cannot be read inside a capture, where nothing runs");
+    TRV_EXPECT(!stream->is_capturing,
+               "a value cannot be read inside a capture, where nothing runs");
     if (!value) {
         TRV_TRY(trv_builder_status(&stream->builder));
     }
@@ -100,7 +102,8 @@ trv_status trv_stream_read(trv_stream *stream, trv_value *value, trv_tensor **ou
 
 trv_status trv_stream_flush(trv_stream *stream) {
     TRV_REQUIRE_ARGUMENT(stream);
-    TRV_EXPECT(!stream->is_capturing, "a stream cannot be flushed inside a capture, where nothing runs");
+    TRV_EXPECT(!stream->is_capturing,
+               "a stream cannot be flushed inside a capture, where nothing runs");
     trv_stream_run_queue(stream, true);
 
     trv_status status = stream->unreported;

@@ -1,0 +1,23 @@
+// Writing a module out.
+//
+//   "json"  The whole module, exactly, in a versioned form that trv_module_load reads back.
+//   "dot"   One function for Graphviz, with its fused blocks drawn as groups.
+#ifndef TRIVET_EXPORT_H
+#define TRIVET_EXPORT_H
+
+#include <trivet/graph.h>
+
+TRV_BEGIN_DECLARATIONS
+
+// Gives the text as a tensor of u8 that does not end in a NUL. A format that holds one function
+// writes the one that trv_module_find gives for NULL.
+TRV_API TRV_MUST_USE trv_status trv_module_export(const trv_module *module, const char *format,
+                                                  trv_tensor **out_text);
+
+// Writes the file whole or not at all. Large constants of JSON go beside it, into PATH.safetensors.
+TRV_API TRV_MUST_USE trv_status trv_module_save(const trv_module *module, const char *format,
+                                                const char *path);
+
+TRV_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,60 @@
+#include "export/export.h"
+
+#include "base/arithmetic.h"
+#include "ir/shape.h"
+
+static const struct {
+    const char *name;
+    trv_exporter *write;
+} formats[] = {
+    {"json", trv_export_json},
+    {"dot", trv_export_dot},
+};
+
+static trv_status write_format(trv_export *export, const char *format) {
+    TRV_EXPECT(export->module->entries.count > 0, "the module has no function");
+    for (size_t i = 0; i < TRV_COUNT_OF(formats); i++) {
+        if (strcmp(format, formats[i].name) == 0) {
+            TRV_TRY(formats[i].write(export));
+            return trv_writer_status(&export->text);
+        }
+    }
+
+    for (size_t i = 0; i < TRV_COUNT_OF(formats); i++) {
+        trv_write_format(&export->text, "%s%s", i > 0 ? ", " : "", formats[i].name);
+    }
+    return trv_fail(TRV_INVALID_ARGUMENT, "unknown format '%s': expected one of %s", format,
+                    trv_writer_string(&export->text).data);
+}
+
+// Saves the text if there is a path, and otherwise gives it.
+static trv_status export_to(const trv_module *module, const char *format, const char *path,
+                            trv_tensor **out_text) {
+    const trv_allocator *allocator = &module->runtime->allocator;
+    trv_export export = {module, path, .text = {allocator}};
+    trv_arena_init(&export.arena, allocator);
+
+    trv_status status = write_format(&export, format);
+    if (!status) {
+        status = path ? trv_file_write(allocator, path, trv_writer_string(&export.text))
+                      : trv_tensor_from_writer(module->runtime, &export.text, out_text);
+    }
+    trv_writer_free(&export.text);
+    trv_arena_clear(&export.arena);
+    return status;
+}
+
+trv_status trv_module_export(const trv_module *module, const char *format, trv_tensor **out_text) {
+    TRV_REQUIRE_ARGUMENT(out_text);
+    *out_text = NULL;
+    TRV_REQUIRE_ARGUMENT(module);
+    TRV_REQUIRE_ARGUMENT(format);
+    return export_to(module, format, NULL, out_text);
+}
+
+trv_status trv_module_save(const trv_module *module, const char *format, const char *path) {
+    TRV_REQUIRE_ARGUMENT(module);
+    TRV_REQUIRE_ARGUMENT(format);
+    TRV_REQUIRE_ARGUMENT(path);
+    return export_to(module, format, path, NULL);
+}
