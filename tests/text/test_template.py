@@ -85,14 +85,17 @@ words | map('upper') | list, people | map(attribute='pet') | list
 words | map('replace', 'p', '') | list
 people | map(attribute='pet', default=0) | list, people[:1] | map(attribute='pet.kind') | list
 numbers | select('odd') | list, numbers | reject('>', 2) | list, [0, 1, ''] | select | list
-people | selectattr('pet') | list, people | rejectattr('age', 'in', [4]) | list, none | select | list
+people | selectattr('pet') | list, people | rejectattr('age', 'in', [4]) | list
+none | select | list
 d | items | list, nothing | items | list, numbers | batch(2) | list, numbers | batch(3, 0) | list
 true if [] | select else false, numbers | select is sequence, numbers | select is iterable
 nothing is iterable, nothing is sequence, d is sequence, none is iterable, s is iterable
 true is number, true is integer, 1 is true, n is not none, x is float, d is mapping, 0 is false
-n is divisibleby 7, n is odd, n is even, n is in numbers, n is gt 3, n is sameas n, 0 is sameas false
+n is divisibleby 7, n is odd, n is even, n is in numbers, n is gt 3, n is sameas n
+0 is sameas false
 'a' is lower, 'A1' is upper, range is callable, 'trim' is filter, 'odd' is test, d is sameas d
-range(3) | list, range(1, 9, 3) | list, range(5, 0, -2) | list, range(0) | list, range(9)[2:4] | list
+range(3) | list, range(1, 9, 3) | list, range(5, 0, -2) | list, range(0) | list
+range(9)[2:4] | list
 dict(a=1, b=2), dict([(1, 2)], z=0), dict(d, b=0), namespace({'a': 1}, b=2).a, dict(**d)
 strftime_now('%Y') | length, strftime_now('') ~ strftime_now('%%')
 nothing.x
