@@ -35,6 +35,12 @@ static trv_status copy_options(const trv_model_options *given, trv_model_options
                     options.kv_dtype == TRV_Q8_0,
                 TRV_INVALID_ARGUMENT, "expected a KV type of f32, f16 or q8_0, found %s",
                 trv_dtype_name(options.kv_dtype));
+    TRV_REQUIRE(options.weight_dtype == TRV_DTYPE_NONE ||
+                    (trv_dtype_is(options.weight_dtype, TRV_KIND_FLOAT | TRV_KIND_QUANTIZED) &&
+                     options.weight_dtype != TRV_F64),
+                TRV_INVALID_ARGUMENT,
+                "expected a weight type of f32, f16, bf16 or a quantized one, found %s",
+                trv_dtype_name(options.weight_dtype));
 
     const trv_ints *lengths = &options.prefill_lengths;
     TRV_REQUIRE(lengths->count >= 1 && lengths->count <= TRV_MAX_RANK, TRV_INVALID_ARGUMENT,

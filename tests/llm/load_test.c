@@ -85,6 +85,11 @@ static void matrices_take_the_nearest_type_whose_blocks_fill_their_rows(void **s
                                                  NORM_ELEMENTS * sizeof(float));
         trv_model_release(model);
     }
+
+    trv_model *model = NULL;
+    assert_fails(load(runtime, *state, TRV_I8, &model), TRV_INVALID_ARGUMENT, "found i8");
+    assert_fails(load(runtime, *state, (trv_dtype)999, &model), TRV_INVALID_ARGUMENT,
+                 "weight type");
     trv_runtime_release(runtime);
 }
 

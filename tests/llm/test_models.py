@@ -220,6 +220,36 @@ def test_the_assistant_head_matches(tmp_path, clustered):
         assert_close(np.load(tmp_path / "drafts.npy"), expected)
 
 
+def test_the_executor_accepts_the_drafts_that_the_assistant_should_make(tmp_path):
+    # Both choose among the first four tokens, so that a random head is often right.
+    model, assistant = random_model("gemma4"), random_assistant(clustered=False)
+    for name, each in [("main", model), ("head", assistant)]:
+        each.lm_head.weight.data[4:] *= 0.01
+        save_folder(each, tmp_path / name)
+
+    drafting = ["--draft", tmp_path / "head", "--draft-length", 2, "--always-draft"]
+    answer = trivet_json(
+        "generate", tmp_path / "main", "--raw", "-p", "Hello", "-n", 80, *EXACT, *drafting
+    )
+    tokens = answer["prompt_tokens"] + answer["tokens"]
+
+    known, accepted = len(answer["prompt_tokens"]) + 1, 0
+    while known < len(tokens):
+        count = min(2, len(tokens) - known - 1)
+        for logits in expected_drafts(model, assistant, tokens[:known], count):
+            if logits.argmax() != tokens[known]:
+                break
+            known, accepted = known + 1, accepted + 1
+        known += 1
+    assert answer["accepted_tokens"] == accepted > 10
+
+
+@pytest.mark.parametrize("name", ["gpt2", "gemma4"])
+def test_static_shapes_match(generate, tmp_path, name):
+    model = random_model(name)
+    assert_matches(model, generate(save_folder(model, tmp_path), *EXACT, "--static"))
+
+
 def assert_same_bits(generate, path, *options, count):
     runs = [(1, 512), (2, 7), (3, 1), (3, 512)]
     outcomes = [generate(path, "-t", t, "--chunk", c, *options, count=count) for t, c in runs]

@@ -238,7 +238,8 @@ trv_value *trv_weight_token_table(trv_weight_scope scope) {
     return trv_weight_table(scope, name, config->vocabulary_size, config->hidden_size);
 }
 
-// Vectors are small, and a copy lets the file's pages around them go.
+// Vectors are small. A copy in their final type leaves nothing to fold, and nothing that keeps the
+// file mapped once the matrices are packed.
 static trv_status copy_vector(trv_weights *weights, const trv_archive_entry *entry, trv_dtype dtype,
                               double offset) {
     trv_tensor *stored = NULL;
