@@ -37,7 +37,7 @@ typedef struct trv_drafter_methods {
 
     // What to expect before anything is measured: how often each grade is right, and what one
     // drafted token adds to the time of a step.
-    float hit_rates[TRV_GRADE_COUNT];
+    double hit_rates[TRV_GRADE_COUNT];
     double cost;
 } trv_drafter_methods;
 

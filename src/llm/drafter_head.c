@@ -109,6 +109,6 @@ static trv_status guess_by_head(const trv_guess_request *request, trv_guess *gue
 const trv_drafter_methods trv_head_drafter = {
     .open = open_head,
     .guess = guess_by_head,
-    .hit_rates = {0.7F, 0.7F, 0.7F, 0.7F, 0.7F, 0.7F, 0.7F, 0.7F, 0.7F, 0.7F},
+    .hit_rates = {0.7, 0.7, 0.7, 0.7, 0.7, 0.7, 0.7, 0.7, 0.7, 0.7},
     .cost = 0.25,
 };

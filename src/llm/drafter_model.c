@@ -95,6 +95,6 @@ static trv_status guess_by_model(const trv_guess_request *request, trv_guess *gu
 const trv_drafter_methods trv_model_drafter = {
     .open = open_follower,
     .guess = guess_by_model,
-    .hit_rates = {0.7F, 0.7F, 0.7F, 0.7F, 0.7F, 0.7F, 0.7F, 0.7F, 0.7F, 0.7F},
+    .hit_rates = {0.7, 0.7, 0.7, 0.7, 0.7, 0.7, 0.7, 0.7, 0.7, 0.7},
     .cost = 0.35,
 };

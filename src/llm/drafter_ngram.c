@@ -55,6 +55,6 @@ const trv_drafter_methods trv_ngram_drafter = {
     .open = open_lookup,
     .guess = guess_by_lookup,
     .is_free = true,
-    .hit_rates = {0.12F, 0.25F, 0.4F, 0.5F, 0.6F, 0.65F, 0.7F, 0.75F, 0.8F, 0.9F},
+    .hit_rates = {0.12, 0.25, 0.4, 0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.9},
     .cost = 0.2,
 };

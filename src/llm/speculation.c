@@ -13,8 +13,12 @@
 #include "base/clock.h"
 #include "llm/context.h"
 
-// The weights of the newest sample in the averages.
-#define HIT_WEIGHT 0.08F
+// An expected hit rate counts as this many samples, so that the first real ones move it far. Later
+// it follows about this many of the latest.
+#define PRIOR_SAMPLES 3
+#define REMEMBERED_SAMPLES 16
+
+// The weight of the newest time in the averages.
 #define TIME_WEIGHT 0.2
 
 // A cost that is no longer measured drifts back to the expected one, so that a slow moment of the
@@ -209,8 +213,11 @@ void trv_speculation_observe(trv_speculation *speculation, int32_t token) {
         return;
     }
 
+    size_t grade = cap_grade(guess->grade + speculation->confirmed);
+    size_t *samples = &speculation->sample_counts[grade];
+    *samples = TRV_MIN(*samples + 1, REMEMBERED_SAMPLES - PRIOR_SAMPLES);
+
     bool is_hit = guess->tokens[speculation->confirmed] == token;
-    float *rate = &speculation->hit_rates[cap_grade(guess->grade + speculation->confirmed)];
-    *rate += HIT_WEIGHT * ((is_hit ? 1.0F : 0.0F) - *rate);
+    blend(&speculation->hit_rates[grade], is_hit, 1.0 / (double)(PRIOR_SAMPLES + *samples));
     speculation->confirmed = is_hit ? speculation->confirmed + 1 : guess->count;
 }

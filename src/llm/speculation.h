@@ -14,7 +14,8 @@ typedef struct trv_speculation {
     // The last guess, whether or not it became a draft, and how much of it has come true.
     trv_guess guess;
     size_t confirmed;
-    float hit_rates[TRV_GRADE_COUNT];
+    double hit_rates[TRV_GRADE_COUNT];
+    size_t sample_counts[TRV_GRADE_COUNT];
 
     double step_seconds;   // Of a step without a draft. 0 until one is timed.
     double guess_seconds;  // Of the last guess.

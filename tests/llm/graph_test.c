@@ -127,7 +127,7 @@ static void a_drafter_that_is_wrong_is_backed_off(void **state) {
     assert_true(forced.drafted > 6 * LENGTH);
 
     trv_context_counts paced = count_chain(runtime, chain_model(runtime, 2, NULL), false);
-    assert_in_range(paced.drafted, 1, LENGTH / 2);
+    assert_in_range(paced.drafted, 1, LENGTH / 3);
 }
 
 static void a_head_must_fit_its_model_and_cannot_run_alone(void **state) {
