@@ -1,9 +1,8 @@
 """Drafters, static shapes and saved contexts on a built-in family, from one process to the next."""
 
 import pytest
-from checkpoints import np, random_model, save_folder, torch
+from checkpoints import np, random_assistant, random_model, save_folder, torch
 from harness import trivet, trivet_json
-from test_models import random_assistant
 
 # Longer than the model's window and than two pages.
 PROMPT = ["--raw", "--tokens", ",".join(str(i * 7 % 50) for i in range(140))]

@@ -6,14 +6,13 @@ import shutil
 
 import pytest
 from checkpoints import (
-    FULL,
     GEMMA3,
     GEMMA4,
     MODELS,
-    SLIDING,
     edit_json,
     gguf,
     np,
+    random_assistant,
     random_model,
     randomize,
     save_folder,
@@ -174,20 +173,6 @@ def test_the_text_part_of_a_multimodal_checkpoint_matches(generate, tmp_path, mo
     config = transformers.AutoConfig.for_model(model_type, **arguments)
     model = randomize(transformers.AutoModelForImageTextToText.from_config(config))
     assert_matches(model, generate(save_folder(model, tmp_path), *EXACT))
-
-
-def random_assistant(clustered):
-    text = GEMMA4 | {"hidden_size": 32, "num_hidden_layers": 3, "num_kv_shared_layers": 3}
-    text |= {"layer_types": [SLIDING, SLIDING, FULL], "use_double_wide_mlp": False}
-    text |= {"hidden_size_per_layer_input": 0, "vocab_size_per_layer_input": 0}
-    config = transformers.Gemma4AssistantConfig(
-        text_config=transformers.Gemma4TextConfig(**text),
-        backbone_hidden_size=GEMMA4["hidden_size"],
-        use_ordered_embeddings=clustered,
-        num_centroids=43,
-        centroid_intermediate_top_k=5,
-    )
-    return randomize(transformers.Gemma4AssistantForCausalLM(config))
 
 
 @torch.no_grad()

@@ -157,6 +157,20 @@ def random_model(name, **changes):
     return randomize(transformers.AutoModelForCausalLM.from_config(config))
 
 
+def random_assistant(clustered):
+    text = GEMMA4 | {"hidden_size": 32, "num_hidden_layers": 3, "num_kv_shared_layers": 3}
+    text |= {"layer_types": [SLIDING, SLIDING, FULL], "use_double_wide_mlp": False}
+    text |= {"hidden_size_per_layer_input": 0, "vocab_size_per_layer_input": 0}
+    config = transformers.Gemma4AssistantConfig(
+        text_config=transformers.Gemma4TextConfig(**text),
+        backbone_hidden_size=GEMMA4["hidden_size"],
+        use_ordered_embeddings=clustered,
+        num_centroids=43,
+        centroid_intermediate_top_k=5,
+    )
+    return randomize(transformers.Gemma4AssistantForCausalLM(config))
+
+
 def save_folder(model, folder, **options):
     model.save_pretrained(folder, **options)
     bpe = tokenizers.models.BPE({token: i for i, token in enumerate(VOCABULARY)}, [("Ā", "Ā")])
