@@ -214,13 +214,11 @@ def test_products_and_quantization(g):
     quantized = np.clip(np.rint(x / scale) + zero, -128, 127).astype(np.int8)
     same(g, g.quantize_affine(x, scale, zero), quantized)
     same(g, g.dequantize_affine(quantized, scale, zero), (quantized - np.float32(zero)) * scale)
-    quants = oracle("gguf.quants")
-    kind, q8_0 = quants.GGMLQuantizationType.Q8_0, 14
-    same(
-        g,
-        g.convert(g.convert(x, q8_0), np.float32),
-        quants.dequantize(quants.quantize(x, kind), kind),
-    )
+
+    # A block of Q8_0 holds the nearest multiples of its scale, which is stored as f16.
+    blocks, q8_0 = x.reshape(-1, 32), 14
+    step = (abs(blocks).max(1, keepdims=True) / 127).astype(np.float16).astype(np.float32)
+    same(g, g.convert(g.convert(blocks, q8_0), np.float32), np.rint(blocks / step) * step)
 
 
 class ConvolutionOptions(c.Structure):
