@@ -60,7 +60,7 @@ static void unify_line_ends(buffer *text) {
     size_t kept = 0;
     for (size_t i = 0; i < text->size; i++) {
         if (text->data[i] != '\r' || i + 1 == text->size || text->data[i + 1] != '\n') {
-            text->data[kept++] = text->data[i];
+            text->data[kept++] = text->data[i] == '\r' ? '\n' : text->data[i];
         }
     }
     text->size = kept;

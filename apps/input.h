@@ -13,7 +13,7 @@ typedef struct input_text {
 
 typedef enum line_ends {
     KEEP_LINE_ENDS,
-    UNIFY_LINE_ENDS, // CRLF becomes LF.
+    UNIFY_LINE_ENDS, // CRLF and CR become LF.
 } line_ends;
 
 // "-" is standard input. A byte-order mark is dropped, and one of UTF-16 has the text converted.

@@ -138,11 +138,11 @@ def test_template_options_reach_the_template(tokenizer, generate, tmp_path):
     (tmp_path / "template").write_text(template, encoding="utf-8-sig")
     (tmp_path / "tools").write_text('[{"a": 1}]')
     (tmp_path / "messages").write_text('[{"role": "user", "content": "x"}]')
-    (tmp_path / "file").write_bytes(b"y\r\nz")
+    (tmp_path / "file").write_bytes(b"y\r\nz\r")
 
     files = [f"--{name}={tmp_path / name}" for name in ["template", "tools", "messages", "file"]]
     result = generate(*files, "--var", "think=False", "--var", "name=a=b", "-n", 0)
-    assert tokenizer.decode(result["prompt_tokens"]) == "True a=b 1 xy\nz"
+    assert tokenizer.decode(result["prompt_tokens"]) == "True a=b 1 xy\nz\n"
 
 
 def test_logits_have_a_row_for_each_token_and_stop_ends_the_text(generate, tmp_path):

@@ -33,7 +33,7 @@ void trv_jinja_error(jinja_state *state, trv_code code, const char *format, ...)
     va_start(arguments, format);
     trv_status status = trv_fail_list(code, format, arguments);
     va_end(arguments);
-    state->status = trv_annotate(status, "chat template, line %zu", state->line);
+    state->status = trv_annotate(status, "line %zu", state->line);
 }
 
 bool trv_jinja_check(jinja_state *state, trv_status allocation) {
