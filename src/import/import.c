@@ -4,6 +4,7 @@
 #include "base/cursor.h"
 #include "ir/ops/attributes.h"
 #include "ir/shape.h"
+#include "passes/passes.h"
 
 trv_status trv_import_note_unsupported(trv_import *import, const char *kind, trv_string name) {
     uintptr_t ignored = 0;
@@ -116,12 +117,11 @@ static trv_status import_module(trv_runtime *runtime, trv_string bytes, const ch
     trv_status status = read_any_format(&import, module);
     trv_arena_clear(&import.arena);
 
-    if (status) {
-        trv_module_release(module);
-        return status;
+    if (!status) {
+        status = trv_module_transform(module, trv_recognize, NULL, out_module);
     }
-    *out_module = module;
-    return TRV_OK;
+    trv_module_release(module);
+    return status;
 }
 
 trv_status trv_module_parse(trv_runtime *runtime, const void *data, size_t size,

@@ -24,6 +24,10 @@ trv_transform trv_simplify;
 // Moves ops from the dense stand-ins of sparse values to the values themselves. No context.
 trv_transform trv_keep_sparse;
 
+// Puts composites in the place of the primitives that spell them out: activations, norms, softmax,
+// attention, argmax and sorts by keys. Their rounding may differ. No context.
+trv_transform trv_recognize;
+
 // Computes equal nodes once. No context.
 trv_transform trv_merge_common;
 

@@ -245,28 +245,42 @@ typedef struct scatter_step {
     trv_address *results;
     trv_address *updates; // Dense, with the window's axes last.
     bool may_overlap;
+    size_t task_count;
     size_t share;
 } scatter_step;
 
-// Keeps the positions whose windows fit, and start in the task's share.
+// Keeps the positions whose windows fit, and start in the task's share. The others get an offset
+// that is in no share.
 static void find_inside(const scatter_step *step, const void *indices, size_t first, size_t task,
                         block *starts) {
     const indexing *self = &step->indexing;
     size_t axis_count = (size_t)self->axis_count;
     size_t count = starts->count;
+    trv_dtype dtype = self->index_dtype;
+    bool are_all_kept = step->task_count == 1;
+    for (size_t k = 0; k < axis_count; k++) {
+        indexed_axis axis = self->axes[k];
+        for (size_t i = 0; i < count; i++) {
+            int64_t index = read_index(dtype, indices, (first + i) * axis_count + k);
+            if (__builtin_expect((uint64_t)index <= (uint64_t)axis.highest, 1)) {
+                starts->operand[i] += index * axis.stride;
+            } else {
+                starts->operand[i] = PTRDIFF_MIN;
+                are_all_kept = false;
+            }
+        }
+    }
+    if (are_all_kept) {
+        return;
+    }
+
+    size_t share = step->share;
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        size_t offset = (size_t)starts->operand[i];
-        bool fits = true;
-        for (size_t k = 0; k < axis_count; k++) {
-            uint64_t index =
-                (uint64_t)read_index(self->index_dtype, indices, (first + i) * axis_count + k);
-            fits &= index <= (uint64_t)self->axes[k].highest;
-            offset += index * (size_t)self->axes[k].stride;
-        }
-        starts->operand[kept] = (ptrdiff_t)offset;
+        ptrdiff_t offset = starts->operand[i];
+        starts->operand[kept] = offset;
         starts->other[kept] = starts->other[i];
-        kept += fits && offset - task * step->share < step->share;
+        kept += (size_t)offset - task * share < share;
     }
     starts->count = kept;
 }
@@ -408,6 +422,7 @@ static trv_status add_scatter(trv_planner *planner, const trv_node *node, scatte
                        ? 1
                        : TRV_MIN(trv_divide_up(work, 4 * TASK_ELEMENTS),
                                  trv_runtime_thread_count(trv_planner_runtime(planner)));
+    self->task_count = tasks;
     self->share = trv_divide_up(trv_type_elements(&node->outputs->type), tasks);
     trv_step step = {trv_ops[node->op].name,
                      run_scatter,

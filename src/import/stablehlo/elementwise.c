@@ -17,10 +17,6 @@ static void translate_convert(trv_site *site) {
     site->outputs[0] = trv_convert(site->builder, site->inputs[0], site->output_types->dtype);
 }
 
-static void translate_bitcast(trv_site *site) {
-    site->outputs[0] = trv_bitcast(site->builder, site->inputs[0], site->output_types->dtype);
-}
-
 static void translate_compare(trv_site *site) {
     static const trv_op directions[] = {TRV_OP_EQUAL,      TRV_OP_NOT_EQUAL, TRV_OP_LESS,
                                         TRV_OP_LESS_EQUAL, TRV_OP_GREATER,   TRV_OP_GREATER_EQUAL};
@@ -61,9 +57,12 @@ static trv_value *is_infinite(trv_builder *builder, trv_value *const *inputs) {
     return is_plus_infinity(builder, (trv_value *[]){trv_abs(builder, inputs[0])});
 }
 
-static trv_dtype unsigned_like(const trv_value *x) {
-    size_t size = trv_dtype_size(trv_value_type(x)->dtype);
+static trv_dtype unsigned_of_size(size_t size) {
     return size == 1 ? TRV_U8 : size == 2 ? TRV_U16 : size == 4 ? TRV_U32 : TRV_U64;
+}
+
+static trv_dtype unsigned_like(const trv_value *x) {
+    return unsigned_of_size(trv_dtype_size(trv_value_type(x)->dtype));
 }
 
 static trv_value *mask(trv_builder *builder, trv_value *bits, uint64_t kept) {
@@ -72,6 +71,30 @@ static trv_value *mask(trv_builder *builder, trv_value *bits, uint64_t kept) {
 
 static trv_value *shift_down(trv_builder *builder, trv_value *bits, int64_t count) {
     return trv_shift_right_logical(builder, bits, trv_integer(builder, unsigned_like(bits), count));
+}
+
+// A bool is one bit here, so a number's bits lie along a last axis, lowest first.
+static void translate_bitcast(trv_site *site) {
+    trv_builder *builder = site->builder;
+    trv_value *x = site->inputs[0];
+    trv_dtype dtype = site->output_types->dtype;
+    if ((dtype == TRV_BOOL) == (x->type.dtype == TRV_BOOL)) {
+        site->outputs[0] = trv_bitcast(builder, x, dtype);
+        return;
+    }
+
+    trv_dtype whole = dtype == TRV_BOOL ? x->type.dtype : dtype;
+    trv_dtype integer = unsigned_of_size(trv_dtype_size(whole));
+    trv_value *places = trv_iota(builder, TRV_TYPE(integer, 8 * (int64_t)trv_dtype_size(whole)), 0);
+    if (dtype == TRV_BOOL) {
+        trv_value *bits = trv_expand(builder, trv_bitcast(builder, x, integer), -1);
+        bits = mask(builder, trv_shift_right_logical(builder, bits, places), 1);
+        site->outputs[0] = trv_convert(builder, bits, TRV_BOOL);
+    } else {
+        trv_value *bits = trv_shift_left(builder, trv_convert(builder, x, integer), places);
+        site->outputs[0] = trv_bitcast(
+            builder, trv_reduce(builder, TRV_REDUCE_OR, bits, TRV_INTS(-1), false), dtype);
+    }
 }
 
 // The high half of a product. With halves a1 a0 and b1 b0, no partial sum below overflows. A
@@ -186,7 +209,10 @@ static void translate_reduce_precision(trv_site *site) {
         bits = limit_exponent(builder, bits, exponent_bits, mantissa_bits, exponent);
     }
     trv_value *reduced = trv_bitcast(builder, bits, x->type.dtype);
-    site->outputs[0] = trv_select(builder, trv_equal(builder, x, x), reduced, x);
+
+    // Without a mantissa there is no NaN.
+    trv_value *not_a_number = mantissa > 0 ? x : trv_scalar_like(builder, x, INFINITY);
+    site->outputs[0] = trv_select(builder, trv_equal(builder, x, x), reduced, not_a_number);
 }
 
 static void translate_constant_like(trv_site *site) {
@@ -245,10 +271,8 @@ const trv_translation trv_elementwise_translations[] = {
     SAME("chlo.asinh", 1, ASINH),
     SAME("chlo.atan", 1, ATAN),
     SAME("chlo.atanh", 1, ATANH),
-    SAME("chlo.cosh", 1, COSH),
     SAME("chlo.erf", 1, ERF),
     SAME("chlo.erfc", 1, ERFC),
-    SAME("chlo.sinh", 1, SINH),
     SAME("chlo.tan", 1, TAN),
     SAME("@mhlo.erf", 1, ERF),
     SAME("@mhlo.tan", 1, TAN),

@@ -51,6 +51,28 @@ static trv_value *polynomial(trv_builder *builder, trv_value *x, const double *c
     return sum;
 }
 
+// exp(x) / 2, which overflows only where cosh and sinh do. CHLO defines the two this way, and the
+// rounding of the sum puts them a few ULP from the C library's, and next to JAX's.
+static trv_value *half_exp(trv_builder *builder, trv_value *x) {
+    return trv_exp(builder, plus(builder, x, log(0.5)));
+}
+
+static trv_value *hyperbolic_cosine(trv_builder *builder, trv_value *const *inputs) {
+    trv_value *rising = half_exp(builder, inputs[0]);
+    return trv_add(builder, rising, half_exp(builder, trv_neg(builder, inputs[0])));
+}
+
+// Near 0, with m = exp(x) - 1, it is (m + m / (m + 1)) / 2.
+static trv_value *hyperbolic_sine(trv_builder *builder, trv_value *const *inputs) {
+    trv_value *x = inputs[0];
+    trv_value *far = half_exp(builder, x);
+    far = trv_sub(builder, far, half_exp(builder, trv_neg(builder, x)));
+    trv_value *m = trv_expm1(builder, x);
+    trv_value *near =
+        times(builder, trv_add(builder, m, trv_div(builder, m, plus(builder, m, 1))), 0.5);
+    return trv_select(builder, below(builder, trv_abs(builder, x), 1), near, far);
+}
+
 // Lanczos's approximation with g = 7, for z >= -1/2 and t = z + g + 1/2:
 //     gamma(z + 1) = sqrt(2 pi) t^(z + 1/2) exp(-t) a(z),  a(z) = c[0] + sum of c[k] / (z + k)
 // An argument below 1/2 is reflected: gamma(x) gamma(1 - x) = pi / sin(pi x).
@@ -307,10 +329,12 @@ static void translate_special(trv_site *site) {
 
 const trv_translation trv_special_translations[] = {
     {"chlo.bessel_i1e", 1, 1, 0, translate_special, .function = bessel_i1e},
+    {"chlo.cosh", 1, 1, 0, translate_special, .function = hyperbolic_cosine},
     {"chlo.digamma", 1, 1, 0, translate_special, .function = digamma},
     {"chlo.erf_inv", 1, 1, 0, translate_special, .function = erf_inverse},
     {"chlo.lgamma", 1, 1, 0, translate_special, .function = log_gamma},
     {"chlo.polygamma", 2, 1, 0, translate_special, .function = polygamma},
+    {"chlo.sinh", 1, 1, 0, translate_special, .function = hyperbolic_sine},
     {"chlo.zeta", 2, 1, 0, translate_special, .function = zeta},
     {NULL},
 };

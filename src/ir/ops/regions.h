@@ -51,6 +51,9 @@ trv_op trv_combiner_of_reduction(trv_builder *builder, trv_reduction reduction);
 // True if an unfinished region on two scalars of `dtype` is just a combiner.
 bool trv_region_is_combiner(const trv_builder *region, trv_dtype dtype, trv_op *out_combiner);
 
+// Whether `initial` is a constant scalar that the combiner leaves without influence.
+bool trv_is_identity(trv_op combiner, const trv_value *initial);
+
 TRV_MUST_USE trv_status trv_expect_combiner(trv_op combiner, const trv_type *type);
 
 // That the first `count` operands have dimensions that agree, which it merges into `out_shape`.

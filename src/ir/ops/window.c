@@ -112,8 +112,7 @@ trv_status trv_infer_reduce_window_with(trv_node *node) {
     return trv_expect_combining_region(node);
 }
 
-// Whether `initial` is a constant that the combiner leaves without influence.
-static bool is_identity(trv_op combiner, const trv_value *initial) {
+bool trv_is_identity(trv_op combiner, const trv_value *initial) {
     const trv_tensor *constant = trv_match_constant(initial);
     if (!constant) {
         return false;
@@ -137,7 +136,7 @@ static trv_value *try_plain_reduce(trv_builder *builder, const trv_builder *regi
     }
 
     trv_value *reduced = TRV_EMIT(builder, TRV_OP_REDUCE, &attributes, x);
-    if (is_identity(attributes.combiner, initial)) {
+    if (trv_is_identity(attributes.combiner, initial)) {
         return reduced;
     }
     initial = trv_broadcast_to(builder, initial, trv_type_dims(trv_value_type(reduced)));

@@ -1,0 +1,28 @@
+// The rules of trv_recognize, and the patterns that they share.
+#ifndef TRV_PASSES_RECOGNIZE_H
+#define TRV_PASSES_RECOGNIZE_H
+
+#include "ir/rewriter.h"
+
+// Each looks at the source's nodes, from the last one of its pattern back.
+trv_rewrite_rule trv_recognize_activation;
+trv_rewrite_rule trv_recognize_norm;
+trv_rewrite_rule trv_recognize_softmax;
+trv_rewrite_rule trv_recognize_attention;
+trv_rewrite_rule trv_recognize_argmax;
+trv_rewrite_rule trv_recognize_sort;
+
+// If `value` is `op` of something and a constant scalar, that something. The constant may come
+// first in a sum, a product or a maximum.
+const trv_value *trv_match_with_scalar(const trv_value *value, trv_op op, double *out_scalar);
+
+// The same for one given scalar, to the precision of f32.
+const trv_value *trv_match_with(const trv_value *value, trv_op op, double scalar);
+
+// If `value` is something times or over a constant, that something, and otherwise `value`.
+// Multiplies `*scale` by the factor.
+const trv_value *trv_match_scaled(const trv_value *value, double *scale);
+
+bool trv_is_near(double a, double b);
+
+#endif
