@@ -8,7 +8,7 @@
 enum {
     TILE_ROWS = 96,        // Enough to pay for unpacking keys and values.
     LEAST_ROW_COST = 4,    // Fewer rows than this take as long, since they wait for memory.
-    TASKS_PER_THREAD = 8,  // So that the threads finish close together.
+    TASKS_PER_THREAD = 3, // More finish closer together, but each starts with nothing prefetched.
     INLINE_COST = 1 << 16, // Multiply-adds that are done before another thread could join.
     MOST_SHARED_FLOATS = 1 << 20,
     COUNTER_FLOATS = TRV_ALIGNMENT / sizeof(float),
@@ -184,6 +184,17 @@ static float *shared_of_head(const trv_attention_step *step, const query_tile *t
     return tile->shared + head * shared_floats_per_head(step, tile);
 }
 
+// A lone tile's tasks are all alike, so there should be as many for each thread.
+static size_t count_shares(const attention_run *run, const query_tile *tile, double task_cost) {
+    size_t threads = trv_pool_thread_count(run->frame->runtime->pool);
+    size_t heads = run->step->pages.head_count;
+    size_t shares = TRV_MAX((size_t)(cost_of(run->step, tile) / task_cost + 0.5), 1);
+    while (run->tile_count == 1 && shares * heads % threads != 0) {
+        shares++;
+    }
+    return TRV_MIN(shares, tile->span_count);
+}
+
 // Shares each tile that costs more than `task_cost` among tasks, as long as there is memory for it.
 static void assign_tasks(attention_run *run, double task_cost) {
     const trv_attention_step *step = run->step;
@@ -191,7 +202,7 @@ static void assign_tasks(attention_run *run, double task_cost) {
     size_t floats_left = step->shared_floats;
 
     for (query_tile *tile = run->tiles; tile < run->tiles + run->tile_count; tile++) {
-        size_t wanted = TRV_MIN((size_t)(cost_of(step, tile) / task_cost + 0.5), tile->span_count);
+        size_t wanted = count_shares(run, tile, task_cost);
         size_t floats = step->pages.head_count * shared_floats_per_head(step, tile);
         tile->first_task = run->tasks_per_head;
         tile->task_count = wanted > 1 && floats <= floats_left ? wanted : 1;

@@ -133,8 +133,8 @@ static bool take_phase(trv_convolution_form *form, int axis, int64_t phase) {
             trv_view_narrow(&form->kernel, axis, tap, taps, taps > 1 ? tap_period : 1);
             form->axes[axis] = (trv_window_axis){
                 .start = place / whole.dilation,
-                .stride = whole.stride / (whole.dilation / period),
-                .tap_step = whole.tap_step / (whole.dilation / tap_period),
+                .stride = windows > 1 ? whole.stride / (whole.dilation / period) : 1,
+                .tap_step = taps > 1 ? whole.tap_step / (whole.dilation / tap_period) : 1,
                 .dilation = 1,
             };
             return true;

@@ -148,7 +148,7 @@ int64_t trv_head_group(int64_t heads, int64_t kv_heads) {
     if (heads == kv_heads) {
         return 1;
     }
-    return trv_dim_is_symbol(heads) || trv_dim_is_symbol(kv_heads) ? -1 : heads / kv_heads;
+    return heads >= 0 && kv_heads > 0 ? heads / kv_heads : -1;
 }
 
 trv_value *trv_attention_scores(trv_builder *builder, const trv_attention_attributes *settings,
