@@ -1,5 +1,5 @@
-// The f32 kernels that convolution needs beside matmul's. The input is already padded, so a tap is
-// just an offset from its window's first element.
+// The f32 kernels that convolution needs beside matmul's. They know nothing of padding: a
+// tap is just an offset from its window's first element.
 #ifndef TRV_KERNELS_CONVOLUTION_H
 #define TRV_KERNELS_CONVOLUTION_H
 
@@ -11,10 +11,15 @@ typedef struct trv_window_run {
     size_t count;
 } trv_window_run;
 
+typedef struct trv_tap {
+    ptrdiff_t input;
+    size_t weight;
+} trv_tap;
+
 // out[line * out_pitch + column] =
-//     sum over taps t, in order, of in[line * in_pitch + offsets[t] + column * step] * weight
+//     sum over taps, in order, of in[line * in_pitch + tap.input + column * step] * weight
 //
-// The weight is weights[t] or, if there is a `weight_pitch`, weights[t * weight_pitch + column],
+// The weight is weights[tap.weight], or with `has_column_weights`, weights[tap.weight + column],
 // and then `step` is 1.
 typedef struct trv_stencil {
     float *out;
@@ -22,10 +27,10 @@ typedef struct trv_stencil {
     const float *in;
     ptrdiff_t in_pitch;
     ptrdiff_t step;
-    const ptrdiff_t *offsets;
     const float *weights;
-    size_t weight_pitch;
-    size_t taps;
+    bool has_column_weights;
+    const trv_tap *taps;
+    size_t tap_count;
     size_t lines;
     size_t columns;
 } trv_stencil;

@@ -8,7 +8,7 @@
 enum {
     TILE_ROWS = 96,        // Enough to pay for unpacking keys and values.
     LEAST_ROW_COST = 4,    // Fewer rows than this take as long, since they wait for memory.
-    TASKS_PER_THREAD = 3, // More finish closer together, but each starts with nothing prefetched.
+    TASKS_PER_THREAD = 3,  // More finish closer together, but each starts with nothing prefetched.
     INLINE_COST = 1 << 16, // Multiply-adds that are done before another thread could join.
     MOST_SHARED_FLOATS = 1 << 20,
     COUNTER_FLOATS = TRV_ALIGNMENT / sizeof(float),

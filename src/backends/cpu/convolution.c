@@ -192,13 +192,12 @@ bool trv_convolution_packs_filters(const trv_node *node) {
            out->dims[out->rank - 1] >= TRV_GROUP_ROWS / 2;
 }
 
-static trv_view result_in_order(const trv_padded_convolution *convolution) {
+static trv_view result_in_order(const trv_fast_convolution *convolution) {
     const trv_view *out = &convolution->form.out;
     return convolution->features_last ? trv_features_last(out) : *out;
 }
 
-static trv_status plan_padded(trv_planner *planner, trv_padded_convolution *convolution) {
-    TRV_TRY(trv_plan_padded_input(planner, &convolution->form, convolution->features_last));
+static trv_status plan_fast(trv_planner *planner, trv_fast_convolution *convolution) {
     return is_depthwise(&convolution->form) ? trv_plan_depthwise(planner, convolution)
                                             : trv_plan_convolution_product(planner, convolution);
 }
@@ -218,7 +217,7 @@ static trv_status plan_zeros(trv_planner *planner, const trv_view *out) {
 }
 
 // Computes a phase by itself, and copies it to its places in the result.
-static trv_status plan_phase(trv_planner *planner, trv_padded_convolution part, size_t number) {
+static trv_status plan_phase(trv_planner *planner, trv_fast_convolution part, size_t number) {
     bool meets_elements = true;
     for (int axis = TRV_SPATIAL_AXIS; axis < part.form.out.type.rank; axis++) {
         size_t phases = count_phases(&part.form, axis);
@@ -231,7 +230,7 @@ static trv_status plan_phase(trv_planner *planner, trv_padded_convolution part, 
 
     trv_view out = result_in_order(&part);
     TRV_TRY(trv_plan_temporary(planner, trv_type_bytes(&out.type), &part.result.address));
-    TRV_TRY(plan_padded(planner, &part));
+    TRV_TRY(plan_fast(planner, &part));
     trv_view computed = trv_view_dense(part.result.address, &out.type);
     return trv_plan_copy(planner, &out, &computed);
 }
@@ -244,7 +243,7 @@ static trv_view view_kernel(trv_planner *planner, const trv_node *node) {
 
 trv_status trv_lower_convolution(trv_planner *planner, const trv_node *node) {
     trv_view input = trv_plan_view(planner, node->inputs[0]);
-    trv_padded_convolution whole = {make_form(node, input, view_kernel(planner, node))};
+    trv_fast_convolution whole = {make_form(node, input, view_kernel(planner, node))};
     bool is_packed = whole.form.kernel.type.storage == TRV_PACKED;
     if (!is_packed && !suits_fast_kernels(&whole.form)) {
         return lower_plain(planner, node);
@@ -261,7 +260,7 @@ trv_status trv_lower_convolution(trv_planner *planner, const trv_node *node) {
     trv_view out = result_in_order(&whole);
     if (!is_dilated && trv_view_is_dense(&out)) {
         TRV_TRY(trv_plan_result(planner, node, &whole.result));
-        return plan_padded(planner, &whole);
+        return plan_fast(planner, &whole);
     }
 
     TRV_TRY(trv_plan_output(planner, &node->outputs[0], &whole.form.out.address));

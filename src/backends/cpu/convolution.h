@@ -49,18 +49,17 @@ bool trv_convolution_packs_filters(const trv_node *node);
 TRV_MUST_USE trv_status trv_plan_plain_convolution(trv_planner *planner,
                                                    const trv_convolution_form *form);
 
-// The faster ways take a form whose windows all lie within the input and start at 0, with no
-// dilation and nothing empty. Their result is dense, with the features last or else second.
-typedef struct trv_padded_convolution {
+// The faster ways take a form with no dilation and nothing empty. Their result is dense, with the
+// features last or else second.
+typedef struct trv_fast_convolution {
     trv_convolution_form form;
     bool features_last;
     trv_result result;
-} trv_padded_convolution;
+} trv_fast_convolution;
 
 TRV_MUST_USE trv_status trv_plan_convolution_product(trv_planner *planner,
-                                                     const trv_padded_convolution *convolution);
-TRV_MUST_USE trv_status trv_plan_depthwise(trv_planner *planner,
-                                           const trv_padded_convolution *convolution);
+                                                     trv_fast_convolution *convolution);
+TRV_MUST_USE trv_status trv_plan_depthwise(trv_planner *planner, trv_fast_convolution *convolution);
 
 // A view with its second axis moved to the end.
 trv_view trv_features_last(const trv_view *view);
@@ -82,8 +81,8 @@ static inline ptrdiff_t trv_window_offset(const trv_convolution_form *form, size
 TRV_MUST_USE trv_status trv_plan_tap_offsets(trv_planner *planner, const trv_convolution_form *form,
                                              int first_axis, const ptrdiff_t **out_offsets);
 
-// Makes the form's input a dense and padded copy, with its features last if asked. Does nothing if
-// it already holds every window and has no gaps along the axis that is to be last.
+// Makes every window start at 0 or later and end within the input, which has no gaps along the axis
+// that is to be last. Unless that holds already, it takes a padded copy.
 TRV_MUST_USE trv_status trv_plan_padded_input(trv_planner *planner, trv_convolution_form *form,
                                               bool features_last);
 

@@ -1,7 +1,10 @@
-// Depthwise convolution. The result is a list of planes over its last two axes, each a stencil:
+// Depthwise convolution. The result is a list of planes over its last two axes, made of stencils:
 //
 //   features last:    a line for each window along the last spatial axis, a column for each feature
 //   features second:  the last two spatial axes, of one feature
+//
+// With the features last, all columns of a line meet the padding with the same taps, so those are
+// left out and the input is read where it lies. The other layout takes a padded copy.
 #include "backends/cpu/convolution.h"
 #include "base/arithmetic.h"
 #include "base/runtime.h"
@@ -14,34 +17,85 @@ enum {
 
 typedef struct depthwise_step {
     const trv_convolution_kernels *kernels;
-    trv_padded_convolution convolution;
+    trv_fast_convolution convolution;
     trv_address weights;
-    trv_stencil stencil; // Of a whole plane, without its pointers.
+    trv_stencil stencil; // Of a whole plane, without its operands.
     size_t line_count;   // Of all planes.
     size_t task_lines;
 } depthwise_step;
 
-static void locate_plane(const depthwise_step *step, size_t plane, trv_stencil *stencil) {
-    const trv_convolution_form *form = &step->convolution.form;
-    int rank = form->out.type.rank;
-    if (step->convolution.features_last) {
-        stencil->in += trv_window_offset(form, plane, rank - 1);
-        return;
-    }
+// The taps of a window that fall within the input. `window` has an index for each axis.
+static size_t list_taps(const trv_convolution_form *form, const int64_t *window,
+                        size_t weight_pitch, trv_tap *taps) {
+    size_t count = 1;
+    taps[0] = (trv_tap){window[TRV_OUTER_AXIS] * form->input.strides[TRV_OUTER_AXIS], 0};
 
-    size_t planes = trv_type_span(&form->out.type, TRV_SPATIAL_AXIS, rank - 2);
-    size_t features = form->out.type.dims[TRV_FEATURE_AXIS];
-    size_t feature = plane / planes % features;
-    size_t batch = plane / planes / features;
-    ptrdiff_t group = (ptrdiff_t)(feature / (features / form->group_count));
-    stencil->in += trv_window_offset(form, batch * planes + plane % planes, rank - 2);
-    stencil->in += group * trv_input_group_stride(form);
-    stencil->weights += feature * stencil->taps;
+    for (int axis = form->out.type.rank - 1; axis >= TRV_SPATIAL_AXIS; axis--) {
+        const trv_window_axis *along = &form->axes[axis];
+        int64_t start = along->start + window[axis] * along->stride;
+        int64_t end = form->kernel.type.dims[axis];
+        int64_t first = 0;
+        while (first < end && start + first * along->tap_step < 0) {
+            first++;
+        }
+        while (end > first && start + (end - 1) * along->tap_step >= form->input.type.dims[axis]) {
+            end--;
+        }
+
+        // From the back, so that the list so far is overwritten last.
+        for (int64_t tap = end - 1; tap >= first; tap--) {
+            ptrdiff_t offset = (start + tap * along->tap_step) * form->input.strides[axis];
+            for (size_t i = 0; i < count; i++) {
+                taps[(tap - first) * count + i] =
+                    (trv_tap){taps[i].input + offset, taps[i].weight + tap * weight_pitch};
+            }
+        }
+        count *= end - first;
+        weight_pitch *= form->kernel.type.dims[axis];
+    }
+    return count;
 }
 
-// A single long line becomes several short ones, since the kernel works on a few at once.
+// Takes the first of the stencil's lines, and those after it that have the same taps.
+static void aim_features_last(const depthwise_step *step, size_t line, trv_tap *taps,
+                              trv_stencil *stencil) {
+    const trv_convolution_form *form = &step->convolution.form;
+    int last = form->out.type.rank - 1;
+    int64_t window[TRV_MAX_RANK] = {0};
+    for (int axis = last; axis >= TRV_SPATIAL_AXIS; axis--) {
+        window[axis] = (int64_t)(line % form->out.type.dims[axis]);
+        line /= form->out.type.dims[axis];
+    }
+    window[TRV_OUTER_AXIS] = (int64_t)line;
+    stencil->taps = taps;
+    stencil->tap_count = list_taps(form, window, stencil->columns, taps);
+
+    const trv_window_axis *along = &form->axes[last];
+    int64_t start = along->start + window[last] * along->stride;
+    int64_t end = start + (form->kernel.type.dims[last] - 1) * along->tap_step;
+    int64_t room = form->input.type.dims[last] - 1 - end;
+    size_t alike = start >= 0 && room >= 0 ? room / along->stride + 1 : 1;
+    stencil->lines = TRV_MIN(stencil->lines, alike);
+}
+
+static void aim_features_second(const depthwise_step *step, size_t line, trv_stencil *stencil) {
+    const trv_convolution_form *form = &step->convolution.form;
+    int rank = form->out.type.rank;
+    size_t lines = trv_type_span(&form->out.type, TRV_SPATIAL_AXIS, rank - 1);
+    size_t features = form->out.type.dims[TRV_FEATURE_AXIS];
+    size_t feature = line / lines % features;
+    size_t batch = line / lines / features;
+    ptrdiff_t group = (ptrdiff_t)(feature / (features / form->group_count));
+
+    stencil->in += trv_window_offset(form, batch * lines + line % lines, rank - 1);
+    stencil->in += group * trv_input_group_stride(form);
+    stencil->weights += feature * stencil->tap_count;
+}
+
+// The kernel works on a few lines at once, so a single long one becomes several short ones.
 static void apply(const depthwise_step *step, trv_stencil stencil) {
-    if (stencil.lines == 1 && stencil.weight_pitch == 0 && stencil.columns >= 2 * FOLDED_COLUMNS) {
+    if (stencil.lines == 1 && !stencil.has_column_weights &&
+        stencil.columns >= 2 * FOLDED_COLUMNS) {
         trv_stencil folded = stencil;
         folded.lines = stencil.columns / FOLDED_COLUMNS - 1;
         folded.columns = FOLDED_COLUMNS;
@@ -66,14 +120,16 @@ static void run_depthwise(const void *arguments, const trv_frame *frame, size_t 
 
     for (size_t line = first; line < end;) {
         trv_stencil stencil = step->stencil;
-        size_t skipped = line % stencil.lines;
         stencil.in = trv_frame_at(frame, step->convolution.form.input.address);
         stencil.weights = trv_frame_at(frame, step->weights);
-        locate_plane(step, line / stencil.lines, &stencil);
-
-        stencil.in += (ptrdiff_t)skipped * stencil.in_pitch;
         stencil.out = (float *)trv_frame_at(frame, result->address) + line * columns;
-        stencil.lines = TRV_MIN(stencil.lines - skipped, end - line);
+        stencil.lines = TRV_MIN(stencil.lines - line % stencil.lines, end - line);
+
+        if (step->convolution.features_last) {
+            aim_features_last(step, line, scratch, &stencil);
+        } else {
+            aim_features_second(step, line, &stencil);
+        }
         apply(step, stencil);
         line += stencil.lines;
     }
@@ -90,41 +146,56 @@ static trv_stencil describe_plane(const trv_convolution_form *form, bool feature
         .out_pitch = out->dims[column_axis],
         .in_pitch = form->axes[line_axis].stride * form->input.strides[line_axis],
         .step = form->axes[column_axis].stride * form->input.strides[column_axis],
-        .weight_pitch = features_last ? out->dims[column_axis] : 0,
-        .taps = trv_type_span(&form->kernel.type, TRV_SPATIAL_AXIS, out->rank),
+        .has_column_weights = features_last,
+        .tap_count = trv_type_span(&form->kernel.type, TRV_SPATIAL_AXIS, out->rank),
         .lines = out->dims[line_axis],
         .columns = out->dims[column_axis],
     };
 }
 
-trv_status trv_plan_depthwise(trv_planner *planner, const trv_padded_convolution *convolution) {
-    const trv_convolution_form *form = &convolution->form;
+static trv_status prepare_weights(trv_planner *planner, depthwise_step *step) {
+    const trv_convolution_form *form = &step->convolution.form;
+    if (step->convolution.features_last) {
+        trv_ints order = trv_ints_range(TRV_FEATURE_AXIS, form->kernel.type.rank);
+        trv_ints_push(&order, TRV_OUTER_AXIS);
+        trv_view by_tap = trv_view_transpose(&form->kernel, &order);
+        return trv_plan_compact(planner, &by_tap, &step->weights);
+    }
+
+    trv_tap *taps = NULL;
+    TRV_TRY(TRV_NEW(&trv_planner_arena(planner)->allocator, taps, step->stencil.tap_count));
+    list_taps(form, (int64_t[TRV_MAX_RANK]){0}, 1, taps);
+    step->stencil.taps = taps;
+    return trv_plan_compact(planner, &form->kernel, &step->weights);
+}
+
+trv_status trv_plan_depthwise(trv_planner *planner, trv_fast_convolution *convolution) {
+    trv_convolution_form *form = &convolution->form;
+    if (!convolution->features_last || form->input.strides[TRV_FEATURE_AXIS] != 1) {
+        TRV_TRY(trv_plan_padded_input(planner, form, convolution->features_last));
+    }
+
     depthwise_step step = {
         .kernels = trv_convolution_kernels_of(trv_planner_runtime(planner)->isa),
         .convolution = *convolution,
         .stencil = describe_plane(form, convolution->features_last),
     };
-    TRV_TRY(trv_plan_tap_offsets(planner, form, TRV_SPATIAL_AXIS, &step.stencil.offsets));
+    TRV_TRY(prepare_weights(planner, &step));
 
-    trv_ints order = trv_ints_range(1, form->kernel.type.rank);
-    trv_ints_push(&order, TRV_OUTER_AXIS);
-    trv_view weights =
-        convolution->features_last ? trv_view_transpose(&form->kernel, &order) : form->kernel;
-    TRV_TRY(trv_plan_compact(planner, &weights, &step.weights));
-
-    // Whole planes if they are small, and otherwise the kernel's four lines at a time.
+    // Whole planes if they are small, and otherwise a multiple of the kernel's four lines.
     size_t elements = trv_type_elements(&form->out.type);
-    size_t lines = TASK_PRODUCTS / step.stencil.columns / step.stencil.taps + 1;
+    size_t taps = step.stencil.tap_count;
+    size_t lines = TASK_PRODUCTS / step.stencil.columns / taps + 1;
     step.line_count = elements / step.stencil.columns;
-    step.task_lines = trv_round_up(lines, lines > step.stencil.lines ? step.stencil.lines : 4);
+    step.task_lines = trv_round_up(lines, 2 * lines > step.stencil.lines ? step.stencil.lines : 4);
 
     trv_step work = {
         .name = "convolution_depthwise",
         .run_task = run_depthwise,
         .task_count = trv_divide_up(step.line_count, step.task_lines),
-        .scratch_size = convolution->result.scratch_size,
+        .scratch_size = TRV_MAX(convolution->result.scratch_size, taps * sizeof(trv_tap)),
         .bytes = trv_type_bytes(&form->input.type) + trv_type_bytes(&form->out.type),
-        .operations = 2 * (uint64_t)elements * step.stencil.taps,
+        .operations = 2 * (uint64_t)elements * taps,
     };
     return trv_plan_step(planner, work, &step, sizeof step);
 }

@@ -24,7 +24,7 @@ enum {
 
 typedef struct product_step {
     trv_isa isa;
-    trv_padded_convolution convolution;
+    trv_fast_convolution convolution;
     size_t depth;
 
     // A window is `depth / run_length` runs without gaps, at these offsets.
@@ -300,8 +300,9 @@ static size_t divide(product_step *step, size_t products, size_t thread_count) {
     return tasks * trv_divide_up(step->filter_count, step->task_filters);
 }
 
-trv_status trv_plan_convolution_product(trv_planner *planner,
-                                        const trv_padded_convolution *convolution) {
+trv_status trv_plan_convolution_product(trv_planner *planner, trv_fast_convolution *convolution) {
+    TRV_TRY(trv_plan_padded_input(planner, &convolution->form, convolution->features_last));
+
     const trv_runtime *runtime = trv_planner_runtime(planner);
     const trv_convolution_form *form = &convolution->form;
     const trv_type *out = &form->out.type;

@@ -84,14 +84,12 @@ static void pack_windows(float *group, const trv_window_run *runs, size_t run_co
 
 // A vector of columns in each of a few lines, which share the weights that are loaded.
 SIMD_INLINE void stencil_tile(const trv_stencil *stencil, const float *const *in, float *const *out,
-                              size_t column, size_t count, ptrdiff_t step, bool has_pitch) {
+                              size_t column, size_t count, ptrdiff_t step, bool by_column) {
     vf32 sums[STENCIL_LINES] = {{0}};
-    for (size_t tap = 0; tap < stencil->taps; tap++) {
-        ptrdiff_t offset = stencil->offsets[tap] + (ptrdiff_t)column * step;
-        vf32 weights =
-            has_pitch
-                ? simd_load_up_to(stencil->weights + tap * stencil->weight_pitch + column, count)
-                : simd_splat(stencil->weights[tap]);
+    for (const trv_tap *tap = stencil->taps; tap < stencil->taps + stencil->tap_count; tap++) {
+        ptrdiff_t offset = tap->input + (ptrdiff_t)column * step;
+        const float *weight = stencil->weights + tap->weight;
+        vf32 weights = by_column ? simd_load_up_to(weight + column, count) : simd_splat(*weight);
         UNROLLED for (int i = 0; i < STENCIL_LINES; i++) {
             sums[i] = simd_fma(load_strided(in[i] + offset, step, count), weights, sums[i]);
         }
@@ -103,7 +101,7 @@ SIMD_INLINE void stencil_tile(const trv_stencil *stencil, const float *const *in
 }
 
 // Where lines run out, the last is computed again, and so are some columns in the last vector.
-SIMD_INLINE void stencil_lines(const trv_stencil *stencil, ptrdiff_t step, bool has_pitch) {
+SIMD_INLINE void stencil_lines(const trv_stencil *stencil, ptrdiff_t step, bool by_column) {
     for (size_t first = 0; first < stencil->lines; first += STENCIL_LINES) {
         const float *in[STENCIL_LINES];
         float *out[STENCIL_LINES];
@@ -114,19 +112,19 @@ SIMD_INLINE void stencil_lines(const trv_stencil *stencil, ptrdiff_t step, bool 
         }
 
         if (stencil->columns < LANES) {
-            stencil_tile(stencil, in, out, 0, stencil->columns, step, has_pitch);
+            stencil_tile(stencil, in, out, 0, stencil->columns, step, by_column);
             continue;
         }
         for (size_t column = 0; column < stencil->columns; column += LANES) {
             size_t start = TRV_MIN(column, stencil->columns - LANES);
-            stencil_tile(stencil, in, out, start, LANES, step, has_pitch);
+            stencil_tile(stencil, in, out, start, LANES, step, by_column);
         }
     }
 }
 
 static void apply_stencil(const trv_stencil *original) {
     const trv_stencil stencil = *original;
-    if (stencil.weight_pitch > 0) {
+    if (stencil.has_column_weights) {
         stencil_lines(&stencil, 1, true);
     } else if (stencil.step == 1) {
         stencil_lines(&stencil, 1, false);
