@@ -122,8 +122,8 @@ typedef struct trv_matmul_kernels {
 
 TRV_DECLARE_TIERS(trv_matmul_kernels)
 
-// `dtype` is packable. The method for one token takes blocks of one token, and any other method
-// takes blocks of two or more.
+// `dtype` is packable. The method takes blocks of at most `token_count` tokens, and of at least two
+// unless that is 1.
 static inline trv_matmul_method trv_find_matmul_method(trv_isa isa, trv_dtype dtype,
                                                        size_t token_count) {
     return trv_matmul_kernels_of(isa)->find_method(dtype, token_count);

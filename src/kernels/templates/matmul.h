@@ -12,13 +12,12 @@
     X(Q2_K, 84) X(Q3_K, 110) X(Q4_K, 144) X(Q5_K, 176) X(Q6_K, 210) X(IQ4_XS, 136)
 // clang-format on
 
-#define X(type, block_size)                                                                  \
-    static void streams_##type(streams at, const trv_byte_part *parts, size_t part_count,    \
-                               vf32(*totals)[GROUP_STRIPS]) {                                \
-        multiply_streams(TRV_##type, block_size, at, parts, part_count, totals);             \
-    }                                                                                        \
-    static void unpack_##type(panel_part *parts, const uint8_t *packed, size_t part_count) { \
-        unpack_panel(TRV_##type, block_size, parts, packed, part_count);                     \
+#define X(type, block_size)                                                                   \
+    static void streams_##type(const streams *at, size_t part_count, stream_totals *totals) { \
+        multiply_streams(TRV_##type, block_size, *at, part_count, totals);                    \
+    }                                                                                         \
+    static void unpack_##type(panel_part *parts, const uint8_t *packed, size_t part_count) {  \
+        unpack_panel(TRV_##type, block_size, parts, packed, part_count);                      \
     }
 QUANTIZED_TYPES(X)
 #undef X
@@ -32,8 +31,8 @@ static const struct {
 #undef X
 };
 
-static void multiply_quantized_vector(const trv_matmul_block *block) {
-    multiply_one_token(block, quantized_types[block->dtype].streams);
+static void multiply_quantized_streams(const trv_matmul_block *block) {
+    multiply_in_streams(block, quantized_types[block->dtype].streams);
 }
 
 static void multiply_quantized_tiles(const trv_matmul_block *block) {
@@ -45,8 +44,8 @@ static trv_matmul_method find_method(trv_dtype dtype, size_t token_count) {
         return (trv_matmul_method){TRV_FORM_F32, NULL,
                                    token_count == 1 ? multiply_float_vector : multiply_float_tiles};
     }
-    if (token_count == 1) {
-        return (trv_matmul_method){TRV_FORM_BYTES, round_to_byte_row, multiply_quantized_vector};
+    if (token_count <= most_stream_tokens(dtype)) {
+        return (trv_matmul_method){TRV_FORM_BYTES, round_to_byte_row, multiply_quantized_streams};
     }
     if (panel_form(layout_of(dtype)) == TRV_FORM_WIDE) {
         return (trv_matmul_method){TRV_FORM_WIDE, round_to_wide_row, multiply_quantized_tiles};

@@ -1,8 +1,8 @@
-// Quantized weights times several tokens.
+// Quantized weights times many tokens.
 //
 // A stretch of one group is unpacked into a panel in the L1 cache, in one of the layouts of
 // unpack.h. Tiles of a few tokens then pass over it, with one loop for each layout. Between them
-// they prefetch the weights of the next panel, so that even two tokens keep memory busy.
+// they prefetch the weights of the next panel, so that memory works while they do.
 #include "kernels/templates/span.h"
 
 enum {
@@ -219,23 +219,13 @@ static void (*const tile_kernels[LAYOUT_COUNT])(size_t token_count, const tile *
     [AFFINE_16] = tile_AFFINE_16,   [SIGNED_32] = tile_SIGNED_32,
 };
 
-static void finish_tile(const trv_matmul_block *block, size_t row, size_t first, size_t count) {
-    const panel *work = block->scratch;
-    for (size_t token = first; token < first + count; token++) {
-        const trv_rounded_row *in =
-            (const void *)((const uint8_t *)block->tokens + token * block->token_pitch);
-        store_totals(block->out + token * block->out_pitch + row, work->totals[token], in->scale,
-                     block->row_count - row);
-    }
-}
-
 // Results are stored tile by tile, so that their cache misses overlap with arithmetic.
 static void pass_over_panel(const trv_matmul_block *block, size_t row, size_t first_part,
                             tile *at) {
     layout kind = layout_of(block->dtype);
     panel *work = block->scratch;
-    const uint8_t *tokens = ((const trv_rounded_row *)block->tokens)->parts +
-                            first_part * trv_form_part_size(panel_form(kind));
+    const uint8_t *tokens =
+        rounded_row(block, 0)->parts + first_part * trv_form_part_size(panel_form(kind));
     bool is_last = (first_part + at->part_count) * TRV_PART_DEPTH == block->depth;
 
     size_t left = trv_divide_up(block->token_count, TILE_TOKENS);
@@ -250,7 +240,7 @@ static void pass_over_panel(const trv_matmul_block *block, size_t row, size_t fi
         tile_kernels[kind](count, at);
         at->ahead += at->ahead_step * at->part_count;
         if (is_last) {
-            finish_tile(block, row, token, count);
+            take_totals(block, row, token, count, work->totals);
         }
     }
 }
@@ -264,8 +254,8 @@ static void multiply_tokens(const trv_matmul_block *block, unpack_kernel *unpack
     tile at = {work->parts, .token_pitch = block->token_pitch};
     at.ahead_step = trv_divide_up(part_size, trv_divide_up(block->token_count, TILE_TOKENS));
 
+    memset(work->totals, 0, block->token_count * sizeof work->totals[0]);
     for (size_t row = 0; row < block->row_count; row += TRV_GROUP_ROWS) {
-        memset(work->totals, 0, block->token_count * sizeof work->totals[0]);
         size_t part = 0;
         do {
             at.part_count =

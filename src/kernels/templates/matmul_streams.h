@@ -1,10 +1,11 @@
-// Quantized weights times one token, straight from the packed blocks.
+// Quantized weights times a few tokens, straight from the packed blocks.
 //
 // This is bound by memory, which delivers most to a few distant streams that are read evenly. So
 // each stream takes a run of groups, and the streams take turns a part at a time.
 #include "kernels/templates/span.h"
 
 enum {
+    MOST_STREAM_TOKENS = 8,
     MOST_STREAMS = 4,
     PREFETCH_DISTANCE = 768,
 
@@ -13,53 +14,77 @@ enum {
     STREAMS_CACHE_SIZE = 21 << 10,
 };
 
-// The same block of a few groups that lie `pitch` bytes apart.
+// The same block of a few groups that lie `pitch` bytes apart, and the same part of each token.
 typedef struct streams {
     const uint8_t *first;
     size_t pitch;
     size_t count;
+
+    const trv_byte_part *parts;
+    size_t token_pitch; // In parts.
+    size_t token_count;
 } streams;
+
+typedef vf32 stream_totals[MOST_STREAM_TOKENS][GROUP_STRIPS];
+
+// With more tokens than this, a panel pays for its unpacking. That of signed codes costs most.
+SIMD_INLINE size_t most_stream_tokens(trv_dtype dtype) {
+    return layout_of(dtype) == SIGNED_32 ? MOST_STREAM_TOKENS : 3;
+}
 
 SIMD_INLINE size_t prefetch_distance(size_t block_size) {
     return TRV_MAX(PREFETCH_DISTANCE, TRV_GROUP_ROWS * block_size);
 }
 
-SIMD_INLINE vf32 multiply_signed_part(packed_strip strip, span_scales scales, size_t start,
-                                      const trv_byte_part *part, vf32 total) {
-    vi32 sum = {0};
-    UNROLLED_IF_TUNED for (size_t step = 0; step < TRV_PART_DEPTH; step += 4) {
-        vu16 pairs = signed_pairs(read_codes(strip, start + step), broadcast(part->codes + step));
-        sum += widen_pairs(pairs, (vu16){0} + 1);
-        KEEP_IN_REGISTER(sum);
+// `words` are the span's codes.
+SIMD_INLINE vf32 multiply_span(trv_dtype dtype, const vu32 *words, span_scales scales,
+                               const trv_byte_part *part, size_t span, vf32 total) {
+    layout kind = layout_of(dtype);
+    size_t word_count = PART_WORDS / spans_per_part(kind);
+    const int8_t *codes = part->codes + 4 * span * word_count;
+
+    if (kind == SIGNED_32) {
+        vi32 sum = {0};
+        UNROLLED for (size_t word = 0; word < word_count; word++) {
+            sum +=
+                widen_pairs(signed_pairs(words[word], broadcast(codes + 4 * word)), (vu16){0} + 1);
+            KEEP_IN_REGISTER(sum);
+        }
+        return finish_signed(total, sum, scales.scale, &part->float_multiplier);
     }
-    return finish_signed(total, sum, read_span_scales(strip, scales, start).scale,
-                         &part->float_multiplier);
+
+    vu16 pairs = start_pairs(kind, trv_quant_types[dtype].codes.centre, part, span);
+    UNROLLED for (size_t word = 0; word < word_count; word++) {
+        pairs += unsigned_pairs(words[word], broadcast(codes + 4 * word));
+        KEEP_IN_REGISTER(pairs);
+    }
+    return finish_pairs(kind, total, pairs, scales, part, span);
 }
 
-SIMD_INLINE vf32 multiply_part(packed_strip strip, span_scales scales, size_t start,
-                               const trv_byte_part *part, vf32 total) {
-    layout kind = layout_of(strip.dtype);
-    if (kind == SIGNED_32) {
-        return multiply_signed_part(strip, scales, start, part, total);
-    }
-
-    size_t span_depth = TRV_PART_DEPTH / spans_per_part(kind);
-    UNROLLED_IF_TUNED for (size_t span = 0; span < spans_per_part(kind); span++) {
-        size_t first = span * span_depth;
-        vu16 pairs = start_pairs(kind, trv_quant_types[strip.dtype].codes.centre, part, span);
-        UNROLLED for (size_t step = 0; step < span_depth; step += 4) {
-            pairs += unsigned_pairs(read_codes(strip, start + first + step),
-                                    broadcast(part->codes + first + step));
-            KEEP_IN_REGISTER(pairs);
+SIMD_INLINE void multiply_part(packed_strip strip, span_scales scales, streams at, size_t part,
+                               stream_totals totals) {
+    size_t span_count = spans_per_part(layout_of(strip.dtype));
+    UNROLLED_IF_TUNED for (size_t span = 0; span < span_count; span++) {
+        size_t start = part * TRV_PART_DEPTH + span * 16;
+        span_scales line = read_span_scales(strip, scales, start);
+        vu32 words[PART_WORDS];
+        UNROLLED for (size_t word = 0; word < PART_WORDS / span_count; word++) {
+            words[word] = read_codes(strip, start + 4 * word);
         }
-        total = finish_pairs(kind, total, pairs, read_span_scales(strip, scales, start + first),
-                             part, span);
+
+        size_t token = 0;
+        NOT_UNROLLED do {
+            vf32 *total = &totals[token][strip.index];
+            *total = multiply_span(strip.dtype, words, line,
+                                   at.parts + token * at.token_pitch + part, span, *total);
+        }
+        while (++token < at.token_count)
+            ;
     }
-    return total;
 }
 
 SIMD_INLINE void multiply_blocks(trv_dtype dtype, size_t block_size, streams at,
-                                 const trv_byte_part *parts, vf32 (*totals)[GROUP_STRIPS]) {
+                                 stream_totals *totals) {
     size_t share = LANES * block_size / parts_per_block(dtype);
     span_scales scales[MOST_STREAMS][GROUP_STRIPS];
 
@@ -74,49 +99,50 @@ SIMD_INLINE void multiply_blocks(trv_dtype dtype, size_t block_size, streams at,
                 if (part == 0) {
                     scales[stream][index] = read_block_scales(strip);
                 }
-                totals[stream][index] =
-                    multiply_part(strip, scales[stream][index], part * TRV_PART_DEPTH, &parts[part],
-                                  totals[stream][index]);
+                multiply_part(strip, scales[stream][index], at, part, totals[stream]);
             }
         }
     }
 }
 
 // One group of each stream.
-typedef void streams_kernel(streams at, const trv_byte_part *parts, size_t part_count,
-                            vf32 (*totals)[GROUP_STRIPS]);
+typedef void streams_kernel(const streams *at, size_t part_count, stream_totals *totals);
 
-SIMD_INLINE void multiply_streams(trv_dtype dtype, size_t block_size, streams at,
-                                  const trv_byte_part *parts, size_t part_count,
-                                  vf32 (*totals)[GROUP_STRIPS]) {
+SIMD_INLINE void multiply_streams(trv_dtype dtype, size_t block_size, streams at, size_t part_count,
+                                  stream_totals *totals) {
     for (size_t part = 0; part < part_count; part += parts_per_block(dtype)) {
-        multiply_blocks(dtype, block_size, at, parts + part, totals);
+        multiply_blocks(dtype, block_size, at, totals);
         at.first += TRV_GROUP_ROWS * block_size;
+        at.parts += parts_per_block(dtype);
     }
 }
 
-static void multiply_one_token(const trv_matmul_block *block, streams_kernel *kernel) {
-    const trv_rounded_row *token = block->tokens;
+static void multiply_in_streams(const trv_matmul_block *block, streams_kernel *kernel) {
     size_t row_size = trv_dtype_bytes(block->dtype, block->depth);
     size_t distance = prefetch_distance(trv_dtype_size(block->dtype));
     size_t stream_count = TRV_MIN(STREAMS_CACHE_SIZE / (2 * distance), MOST_STREAMS);
     size_t run = trv_round_up(trv_divide_up(block->row_count, stream_count), TRV_GROUP_ROWS);
 
-    streams at = {block->weights, run * row_size};
+    streams at = {block->weights,
+                  run * row_size,
+                  0,
+                  (const trv_byte_part *)rounded_row(block, 0)->parts,
+                  block->token_pitch / sizeof(trv_byte_part),
+                  block->token_count};
     for (size_t line = 0; line < distance; line += 64) {
         for (size_t stream = 0; stream < stream_count; stream++) {
             prefetch((uintptr_t)at.first + stream * at.pitch + line, 1);
         }
     }
 
+    stream_totals *totals = memset(block->scratch, 0, MOST_STREAMS * sizeof *totals);
     for (size_t first = 0; first < run; first += TRV_GROUP_ROWS) {
-        vf32 totals[MOST_STREAMS][GROUP_STRIPS] = {0};
         at.count = trv_divide_up(block->row_count - first, run);
-        kernel(at, (const trv_byte_part *)token->parts, block->depth / TRV_PART_DEPTH, totals);
+        kernel(&at, block->depth / TRV_PART_DEPTH, totals);
         at.first += TRV_GROUP_ROWS * row_size;
 
-        for (size_t stream = 0, row = first; stream < at.count; stream++, row += run) {
-            store_totals(block->out + row, totals[stream], token->scale, block->row_count - row);
+        for (size_t stream = 0; stream < at.count; stream++) {
+            take_totals(block, first + stream * run, 0, block->token_count, totals[stream]);
         }
     }
 }

@@ -1,4 +1,4 @@
-// The arithmetic of one span of quantized weights, which the loops for one token and for several
+// The arithmetic of one span of quantized weights, which the loops for few tokens and for many
 // share, and so give the same bits.
 #ifndef TRV_KERNELS_TEMPLATES_SPAN_H
 #define TRV_KERNELS_TEMPLATES_SPAN_H
@@ -35,13 +35,22 @@ SIMD_INLINE vf32 finish_signed(vf32 total, vi32 sum, vf32 scale, const float *mu
     return fused(to_floats(sum) * (vf32)broadcast(multiplier), scale, total);
 }
 
-SIMD_INLINE void store_totals(float *out, const vf32 totals[GROUP_STRIPS], float scale,
-                              size_t count) {
-    vf32 scaled[GROUP_STRIPS];
-    UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
-        scaled[strip] = totals[strip] * scale;
+SIMD_INLINE const trv_rounded_row *rounded_row(const trv_matmul_block *block, size_t token) {
+    return (const void *)((const uint8_t *)block->tokens + token * block->token_pitch);
+}
+
+// Stores a group's results for `count` tokens from `first` on, and clears their totals for the
+// next.
+SIMD_INLINE void take_totals(const trv_matmul_block *block, size_t row, size_t first, size_t count,
+                             vf32 (*totals)[GROUP_STRIPS]) {
+    for (size_t token = first; token < first + count; token++) {
+        vf32 scaled[GROUP_STRIPS];
+        UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
+            scaled[strip] = totals[token][strip] * rounded_row(block, token)->scale;
+            totals[token][strip] = (vf32){0};
+        }
+        store_group(block->out + token * block->out_pitch + row, scaled, block->row_count - row);
     }
-    store_group(out, scaled, count);
 }
 
 #endif
