@@ -26,6 +26,12 @@ TRV_API void trv_session_release(trv_session *session);
 // Borrows the session's runtime.
 TRV_API trv_runtime *trv_session_runtime(const trv_session *session);
 
+// When a graph has nodes that must stay on the host, which of the others go to the device.
+typedef enum trv_split {
+    TRV_SPLIT_AUTO = 0, // Those in segments large enough to repay their transfers.
+    TRV_SPLIT_ALWAYS = 1,
+} trv_split;
+
 typedef struct trv_compile_options {
     size_t size;
 
@@ -36,6 +42,10 @@ typedef struct trv_compile_options {
     // Both are on by default. They change the speed, and never a result.
     bool fold_constants;
     bool fuse;
+
+    // Ops to keep on the host besides those that the device lacks, as in "sort,tanh". May be NULL.
+    const char *host_ops;
+    trv_split split;
 } trv_compile_options;
 
 TRV_API void trv_compile_options_init(trv_compile_options *options);

@@ -9,10 +9,31 @@ typedef struct trv_evaluator {
     trv_status (*evaluate)(const trv_function *function, trv_tensor **out_outputs);
 } trv_evaluator;
 
-// Says which nodes a back end runs as they are.
+typedef struct trv_pass {
+    trv_transform *transform; // NULL skips the pass.
+    const void *context;
+} trv_pass;
+
+// A set of dtypes is a union of these.
+#define TRV_DTYPE_BIT(dtype) (UINT32_C(1) << (dtype))
+
+// Says which nodes a back end runs as they are. A node's regions are no part of the answer.
 typedef struct trv_capabilities {
     bool (*takes)(const void *context, const trv_node *node);
     const void *context;
+
+    // The rest is for the partitioner, and may be zero.
+
+    // Why a node is not taken, as a literal such as "its rank is above 5". May give NULL.
+    const char *(*explain)(const void *context, const trv_node *node);
+
+    uint32_t missing_dtypes; // No value on the device has these.
+    uint32_t inner_dtypes;   // These it computes with, but no input or output has them.
+    bool needs_input;        // It refuses a program that has none.
+
+    // The passes that it wants a graph to have been through.
+    const trv_pass *rewrites;
+    size_t rewrite_count;
 } trv_capabilities;
 
 // Replaces the composites that a back end does not take. The context is its trv_capabilities.
@@ -28,6 +49,16 @@ trv_transform trv_keep_sparse;
 // attention, argmax and sorts by keys. Their rounding may differ. No context.
 trv_transform trv_recognize;
 
+// Reduces first and transposes afterwards, so that no reduce is fed by a transpose. No context.
+trv_transform trv_reduce_before_transpose;
+
+// In a batch norm that is spelled out after a convolution, multiplies by the reciprocal instead of
+// dividing. The quotient may change in its last places. No context.
+trv_transform trv_batch_norm_by_reciprocal;
+
+// Computes in i32 those i64 values that provably fit. No context.
+trv_transform trv_narrow_integers;
+
 // Computes equal nodes once. No context.
 trv_transform trv_merge_common;
 
@@ -37,11 +68,6 @@ trv_transform trv_fold_constants;
 // The function for inputs of these types, with no symbol left in it.
 TRV_MUST_USE trv_status trv_specialize(const trv_function *function, const trv_type *input_types,
                                        const trv_evaluator *evaluator, trv_function **out_function);
-
-typedef struct trv_pass {
-    trv_transform *transform; // NULL skips the pass.
-    const void *context;
-} trv_pass;
 
 // Takes every function of the module through the passes, in order.
 TRV_MUST_USE trv_status trv_run_passes(const trv_module *module, const trv_pass *passes,
