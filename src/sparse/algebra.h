@@ -41,6 +41,11 @@ TRV_SPECIALIZED size_t trv_index_size(bool wide) {
     return wide ? sizeof(int64_t) : sizeof(int32_t);
 }
 
+// As trv_dtype_size, but a constant wherever the dtype is.
+TRV_SPECIALIZED size_t trv_value_size(trv_dtype dtype) {
+    return dtype == TRV_BOOL ? 1 : dtype == TRV_F32 || dtype == TRV_I32 ? 4 : 8;
+}
+
 TRV_SPECIALIZED int64_t trv_index_get(bool wide, const void *indices, size_t at) {
     return wide ? ((const int64_t *)indices)[at] : ((const int32_t *)indices)[at];
 }

@@ -19,12 +19,24 @@ TRV_SPECIALIZED trv_row row_of(bool wide, const trv_matrix *matrix, const trv_ro
                : trv_matrix_row(wide, matrix, trv_row_number(wide, rows, position));
 }
 
-// Which of two columns comes first cannot be predicted, so this loop does not branch on it: a row
+// Rows often have the same columns, and the first loop runs while they do. After that, which of two
+// columns comes first cannot be predicted, so the second loop does not branch on it: a row
 // that does not have the lower one gives its fill value, by a choice between two addresses.
 TRV_SPECIALIZED size_t unite_rows(trv_algebra algebra, trv_row a, trv_row b, const trv_cell *fills,
                                   void *columns, void *values, size_t count) {
     trv_dtype dtype = algebra.dtype;
-    size_t size = dtype == TRV_BOOL ? 1 : dtype == TRV_F32 || dtype == TRV_I32 ? 4 : 8;
+    size_t size = trv_value_size(dtype);
+    for (; a.start < a.end && b.start < b.end; a.start++, b.start++, count++) {
+        int64_t column = trv_index_get(algebra.wide, a.columns, a.start);
+        if (column != trv_index_get(algebra.wide, b.columns, b.start)) {
+            break;
+        }
+        trv_index_set(algebra.wide, columns, count, column);
+        trv_datum_set(dtype, values, count,
+                      trv_algebra_sum(algebra, trv_datum_get(dtype, a.values, a.start),
+                                      trv_datum_get(dtype, b.values, b.start)));
+    }
+
     for (; a.start < a.end && b.start < b.end; count++) {
         int64_t a_column = trv_index_get(algebra.wide, a.columns, a.start);
         int64_t b_column = trv_index_get(algebra.wide, b.columns, b.start);

@@ -17,9 +17,8 @@ enum {
     // operands, and a row uses it while it has no more groups to scan than this for each product.
     COLUMNS_PER_ENTRY = 16,
     GROUPS_PER_PRODUCT = 16,
-    FEW_GROUPS = 16, // So few that a row need not find out which it touches.
 
-    PREFETCH_ENTRIES = 8,
+    PREFETCH_ENTRIES = 4,
 };
 
 typedef struct spgemm {
@@ -27,6 +26,8 @@ typedef struct spgemm {
     trv_matrix a;
     trv_matrix b;
     size_t group_count; // 0 if there is no dense accumulator.
+    size_t long_row; // With this many entries, a row of A can be expected to pay for any scan.
+    size_t prefetch_end; // A's entries if both are plain CSR, and else 0.
 } spgemm;
 
 // Between rows, every sum is zero and every bit is clear.
@@ -59,47 +60,68 @@ TRV_SPECIALIZED trv_row picked_row(trv_algebra algebra, const trv_matrix *b, trv
     return trv_matrix_row(algebra.wide, b, trv_index_get(algebra.wide, a_row.columns, at));
 }
 
-// The groups that a row's products can touch, or none if the heap should take it.
-TRV_SPECIALIZED trv_range groups_to_scan(trv_algebra algebra, const spgemm *job, trv_row a_row) {
-    if (job->group_count <= FEW_GROUPS) {
-        return (trv_range){0, job->group_count};
-    }
-
-    size_t lowest = SIZE_MAX;
-    size_t highest = 0;
-    size_t products = 0;
-    for (size_t at = a_row.start; at < a_row.end; at++) {
-        trv_row row = picked_row(algebra, &job->b, a_row, at);
-        if (row.start < row.end) {
-            size_t first = trv_index_get(algebra.wide, row.columns, row.start);
-            size_t last = trv_index_get(algebra.wide, row.columns, row.end - 1);
-            lowest = TRV_MIN(lowest, first);
-            highest = TRV_MAX(highest, last);
-            products += row.end - row.start;
-            __builtin_prefetch((const char *)row.values +
-                               row.start * trv_dtype_size(algebra.dtype));
-        }
-    }
-
-    trv_range groups = {lowest / GROUP_COLUMNS, highest / GROUP_COLUMNS + 1};
-    bool pays = products > 0 && groups.end - groups.start <= products * GROUPS_PER_PRODUCT;
-    return pays ? groups : (trv_range){0, 0};
+// Widens a range of groups to take in those of a row of B that is not empty.
+TRV_SPECIALIZED void include_row(bool wide, trv_row row, trv_range *groups) {
+    size_t first = trv_index_get(wide, row.columns, row.start);
+    size_t last = trv_index_get(wide, row.columns, row.end - 1);
+    groups->start = TRV_MIN(groups->start, first / GROUP_COLUMNS);
+    groups->end = TRV_MAX(groups->end, last / GROUP_COLUMNS + 1);
 }
 
-TRV_SPECIALIZED void scatter_products(trv_algebra algebra, const trv_matrix *b, trv_row a_row,
-                                      accumulator sums) {
+static bool is_worth_scanning(const spgemm *job, trv_row a_row) {
+    trv_range groups = {SIZE_MAX, 0};
+    size_t products = 0;
+    for (size_t at = a_row.start; at < a_row.end; at++) {
+        trv_row row = picked_row(job->algebra, &job->b, a_row, at);
+        if (row.start < row.end) {
+            include_row(job->algebra.wide, row, &groups);
+            products += row.end - row.start;
+        }
+    }
+    return job->group_count > 0 && groups.end - groups.start <= products * GROUPS_PER_PRODUCT;
+}
+
+// The rows of B that the next entries of A pick lie anywhere in memory.
+TRV_SPECIALIZED void prefetch_rows(trv_algebra algebra, const spgemm *job, size_t a_at) {
+    if (a_at + 2 * PREFETCH_ENTRIES < job->prefetch_end) {
+        bool wide = algebra.wide;
+        size_t far = trv_index_get(wide, job->a.columns, a_at + 2 * PREFETCH_ENTRIES);
+        size_t near = trv_index_get(wide, job->a.columns, a_at + PREFETCH_ENTRIES);
+        size_t start = trv_index_get(wide, job->b.starts, near);
+        const char *values = (const char *)job->b.values + start * trv_value_size(algebra.dtype);
+        __builtin_prefetch((const char *)job->b.starts + far * trv_index_size(wide));
+        __builtin_prefetch((const char *)job->b.columns + start * trv_index_size(wide));
+        __builtin_prefetch(values);
+        __builtin_prefetch(values + TRV_ALIGNMENT);
+    }
+}
+
+// Gives the groups that were touched. A group's bit is set only when a word gets its first: every
+// product doing so would make each wait for the one before.
+TRV_SPECIALIZED trv_range scatter_products(trv_algebra algebra, const spgemm *job, trv_row a_row,
+                                           accumulator sums) {
+    trv_range groups = {SIZE_MAX, 0};
     for (size_t a_at = a_row.start; a_at < a_row.end; a_at++) {
+        prefetch_rows(algebra, job, a_at);
         trv_datum factor = trv_datum_get(algebra.dtype, a_row.values, a_at);
-        trv_row row = picked_row(algebra, b, a_row, a_at);
+        trv_row row = picked_row(algebra, &job->b, a_row, a_at);
+        if (row.start < row.end) {
+            include_row(algebra.wide, row, &groups);
+        }
+
         for (size_t at = row.start; at < row.end; at++) {
             size_t column = trv_index_get(algebra.wide, row.columns, at);
             size_t word = column / WORD_BITS;
             trv_algebra_accumulate(algebra, sums.sums, column, factor,
                                    trv_datum_get(algebra.dtype, row.values, at));
-            sums.words[word] |= UINT64_C(1) << column % WORD_BITS;
-            sums.groups[word / WORD_BITS] |= UINT64_C(1) << word % WORD_BITS;
+            uint64_t bits = sums.words[word];
+            sums.words[word] = bits | UINT64_C(1) << column % WORD_BITS;
+            if (bits == 0) {
+                sums.groups[word / WORD_BITS] |= UINT64_C(1) << word % WORD_BITS;
+            }
         }
     }
+    return groups;
 }
 
 // Writes the touched columns from entry `count` on, clears them, and gives the new count.
@@ -195,9 +217,8 @@ TRV_SPECIALIZED trv_status multiply_rows(trv_algebra algebra, const spgemm *shar
     size_t count = 0;
     for (size_t position = rows.start; position < rows.end; position++) {
         trv_row a_row = trv_matrix_at(algebra.wide, &job.a, position);
-        trv_range groups = groups_to_scan(algebra, &job, a_row);
-        if (groups.start < groups.end) {
-            scatter_products(algebra, &job.b, a_row, sums);
+        if (a_row.end - a_row.start >= job.long_row || is_worth_scanning(shared, a_row)) {
+            trv_range groups = scatter_products(algebra, &job, a_row, sums);
             count = collect_sums(algebra, sums, groups, writer->columns, writer->values, count);
         } else if (a_row.start < a_row.end) {
             size_t merged = count;
@@ -214,14 +235,14 @@ static trv_status compute(const void *context, trv_range rows, trv_row_writer *w
     return TRV_SPECIALIZE(job->algebra, multiply_rows, job, rows, writer);
 }
 
-static trv_cost cost(const void *context, trv_range rows) {
-    const spgemm job = *(const spgemm *)context;
+TRV_SPECIALIZED trv_cost count_products(bool wide, const spgemm *shared, trv_range rows) {
+    const spgemm job = *shared;
     trv_cost total = {0};
     for (size_t position = rows.start; position < rows.end; position++) {
-        trv_row a_row = trv_matrix_at(job.algebra.wide, &job.a, position);
+        trv_row a_row = trv_matrix_at(wide, &job.a, position);
         uint64_t products = 0;
         for (size_t at = a_row.start; at < a_row.end; at++) {
-            trv_row row = picked_row(job.algebra, &job.b, a_row, at);
+            trv_row row = trv_matrix_row(wide, &job.b, trv_index_get(wide, a_row.columns, at));
             products += row.end - row.start;
         }
         total.work += products;
@@ -230,12 +251,20 @@ static trv_cost cost(const void *context, trv_range rows) {
     return total;
 }
 
+static trv_cost cost(const void *context, trv_range rows) {
+    const spgemm *job = context;
+    return job->algebra.wide ? count_products(true, job, rows) : count_products(false, job, rows);
+}
+
 trv_status trv_spgemm(trv_runtime *runtime, trv_algebra algebra, const trv_matrix *a,
                       const trv_matrix *b, const trv_sparse_options *options,
                       trv_tensor **out_tensor) {
-    spgemm job = {algebra, *a, *b};
+    spgemm job = {algebra, *a, *b, .long_row = SIZE_MAX};
+    job.prefetch_end = a->shard || b->shard || b->rows.is_partial || b->count == 0 ? 0 : a->count;
     if ((size_t)b->dims[1] / COLUMNS_PER_ENTRY <= a->count + b->count) {
         job.group_count = trv_divide_up(b->dims[1], GROUP_COLUMNS);
+        size_t mean_length = TRV_MAX(b->count / TRV_MAX(b->dims[0], 1), 1);
+        job.long_row = trv_divide_up(job.group_count, mean_length * GROUPS_PER_PRODUCT);
     }
 
     trv_producer producer = {
