@@ -25,38 +25,34 @@ static size_t read_sign(trv_string text, size_t at, bool *out_negative) {
     return at + (*out_negative || (at < text.size && text.data[at] == '+'));
 }
 
-// Appends the digits at `at` to `value`, which wraps. Eight bytes are tested and converted at once.
+// Appends the digits at `at` to `value`, which wraps.
 static inline size_t append_digits(trv_string text, size_t at, uint64_t *value) {
-    static const uint32_t scales[] = {1,      10,      100,      1000,     10000,
-                                      100000, 1000000, 10000000, 100000000};
-    const uint64_t each_byte = UINT64_C(0x0101010101010101);
-    for (size_t count = 8; text.size - at >= 8; at += count) {
-        uint64_t bytes = 0;
-        memcpy(&bytes, text.data + at, sizeof bytes);
-        bytes ^= each_byte * '0';
-        uint64_t others = (bytes | (bytes + each_byte * (0x80 - 10))) & each_byte * 0x80;
-        count = others ? __builtin_ctzll(others) / 8 : 8;
-        if (count == 0) {
-            return at;
-        }
-
-        // The shift puts zeros before the digits. Neighbours then join into 2, 4 and 8 digits.
-        bytes <<= 8 * (8 - count);
-        bytes = (bytes * 10 + (bytes >> 8)) & UINT64_C(0x00FF00FF00FF00FF);
-        bytes = (bytes * 100 + (bytes >> 16)) & UINT64_C(0x0000FFFF0000FFFF);
-        *value = *value * scales[count] + (uint32_t)(bytes * 10000 + (bytes >> 32));
-        if (count < 8) {
-            return at + count;
-        }
-    }
-
     for (; is_digit_at(text, at); at++) {
         *value = *value * 10 + (uint64_t)(text.data[at] - '0');
     }
     return at;
 }
 
-static size_t read_magnitude(trv_string text, size_t start, uint64_t *out_value) {
+// The same for what is likely to be many: eight bytes are tested and converted at once.
+static inline size_t append_many_digits(trv_string text, size_t at, uint64_t *value) {
+    const uint64_t each_byte = UINT64_C(0x0101010101010101);
+    for (; text.size - at >= 8; at += 8) {
+        uint64_t bytes = 0;
+        memcpy(&bytes, text.data + at, sizeof bytes);
+        bytes ^= each_byte * '0';
+        if ((bytes | (bytes + each_byte * (0x80 - 10))) & each_byte * 0x80) {
+            break;
+        }
+
+        // Neighbours join into numbers of 2, 4 and 8 digits.
+        bytes = (bytes * 10 + (bytes >> 8)) & UINT64_C(0x00FF00FF00FF00FF);
+        bytes = (bytes * 100 + (bytes >> 16)) & UINT64_C(0x0000FFFF0000FFFF);
+        *value = *value * 100000000 + (uint32_t)(bytes * 10000 + (bytes >> 32));
+    }
+    return append_digits(text, at, value);
+}
+
+static inline size_t read_magnitude(trv_string text, size_t start, uint64_t *out_value) {
     uint64_t value = 0;
     size_t end = append_digits(text, start, &value);
     if (end - start > INTEGER_DIGITS) {
@@ -117,6 +113,12 @@ static double round_short(uint64_t digits, int exponent) {
     static const uint64_t low_powers[] = {1, 5, 25, 125, 625, 3125, 15625, 78125};
     static const uint64_t high_powers[] = {1, 390625, 152587890625, 59604644775390625};
     uint64_t power = low_powers[abs(exponent) % 8] * high_powers[abs(exponent) / 8];
+    if (digits < UINT64_C(1) << 53 && power < UINT64_C(1) << 53) {
+        // Both are exact as doubles, so one operation on them rounds correctly.
+        double a = (double)(int64_t)digits;
+        double b = (double)(int64_t)power;
+        return (exponent < 0 ? a / b : a * b) * power_of_two(exponent);
+    }
     if (exponent >= 0) {
         return (double)((__uint128_t)digits * power) * power_of_two(exponent);
     }
@@ -177,7 +179,7 @@ size_t trv_parse_f64(trv_string text, double *out_value) {
     size_t point = append_digits(text, start, &integer);
     size_t end = point;
     if (end < text.size && text.data[end] == '.' && (end > start || is_digit_at(text, end + 1))) {
-        end = append_digits(text, point + 1, &integer);
+        end = append_many_digits(text, point + 1, &integer);
     }
 
     double magnitude = 0;

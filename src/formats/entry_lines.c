@@ -133,7 +133,7 @@ static inline trv_status read_value(trv_cursor *cursor, trv_value_field field, t
     return TRV_OK;
 }
 
-static inline trv_status read_entry(trv_cursor *cursor, trv_value_field field,
+static trv_status read_entry(trv_cursor *cursor, trv_value_field field,
                                     const trv_entries *entries, size_t at) {
     const trv_type *type = &entries->type;
     for (int axis = 0; axis < type->rank; axis++) {
@@ -151,6 +151,41 @@ static inline trv_status read_entry(trv_cursor *cursor, trv_value_field field,
     }
     trv_datum_set(type->dtype, entries->values.data, at, value);
     return trv_cursor_accept(cursor, "\n") ? TRV_OK : trv_line_expect_end(cursor);
+}
+
+// Nearly every line is digits, single spaces and a number that fits the element type. This reads one
+// such from byte `start` on and gives the next line's start, or else 0: read_entry then takes it.
+static inline size_t read_usual_entry(trv_string text, size_t start, trv_value_field field,
+                                      const trv_entries *entries, size_t at) {
+    const trv_type *type = &entries->type;
+    const char *next = text.data + start;
+    const char *end = text.data + text.size;
+    for (int axis = 0; axis < type->rank; axis++) {
+        uint64_t index = 0;
+        size_t length = trv_parse_u64((trv_string){next, end - next}, &index);
+        next += length;
+        if (length == 0 || index - 1 >= (uint64_t)type->dims[axis] || next == end ||
+            !trv_is_space(*next)) {
+            return 0;
+        }
+        trv_index_set(entries->wide, entries->indices[axis].data, at, (int64_t)index - 1);
+        next += *next == ' ' || *next == '\t';
+    }
+
+    double value = 1;
+    if (field != TRV_VALUES_ABSENT) {
+        size_t length = trv_parse_f64((trv_string){next, end - next}, &value);
+        bool needs_integer = field == TRV_VALUES_INTEGER || (type->dtype != TRV_F64 && type->dtype != TRV_F32);
+        if (length == 0 || (needs_integer && !(fabs(value) < INT32_MAX && value == (int32_t)value))) {
+            return 0;
+        }
+        next += length;
+    }
+
+    int64_t integer = type->dtype == TRV_BOOL ? value != 0 : fabs(value) < INT32_MAX ? (int64_t)value : 0;
+    trv_datum_set(type->dtype, entries->values.data, at, (trv_datum){(float)value, value, integer});
+    next += next < end && *next == '\r';
+    return next < end && *next == '\n' ? (size_t)(next + 1 - text.data) : 0;
 }
 
 bool trv_lines_find_comment(trv_cursor cursor, const char *label, trv_cursor *out_place) {
@@ -225,11 +260,20 @@ static trv_status parse_piece(void *context, size_t number, size_t worker) {
     (void)worker;
     const reader *self = context;
     piece *part = &self->pieces[number];
-    trv_cursor cursor = {{self->body.input.data, part->bytes.end}, part->bytes.start};
+    trv_string text = {self->body.input.data, part->bytes.end};
 
     size_t at = part->first_entry;
-    while (skip_blank_lines(&cursor)) {
-        TRV_TRY(read_entry(&cursor, self->field, self->entries, at++));
+    for (size_t start = part->bytes.start; start < text.size; at++) {
+        size_t next = read_usual_entry(text, start, self->field, self->entries, at);
+        if (next == 0) {
+            trv_cursor cursor = {text, start};
+            if (!skip_blank_lines(&cursor)) {
+                break;
+            }
+            TRV_TRY(read_entry(&cursor, self->field, self->entries, at));
+            next = cursor.at;
+        }
+        start = next;
     }
     part->count = at - part->first_entry;
     return TRV_OK;
