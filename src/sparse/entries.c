@@ -4,6 +4,10 @@
 
 #include "base/arithmetic.h"
 
+enum {
+    LOOK_AHEAD = 16 // Entries, when a pass prefetches where they will go.
+};
+
 trv_entries trv_entries_empty(const trv_allocator *allocator, const trv_type *type) {
     return (trv_entries){allocator, *type, trv_type_needs_wide_indices(type)};
 }
@@ -101,7 +105,14 @@ static inline size_t digit_of(const trv_entries *entries, digit place, size_t at
     return (uint64_t)trv_entries_index(entries, place.axis, at) >> place.shift & place.mask;
 }
 
-static void scatter(const trv_entries *from, trv_entries *to, digit place, size_t *starts) {
+static inline void prefetch_entry(const trv_entries *entries, size_t at) {
+    for (int axis = 0; axis < entries->type.rank; axis++) {
+        __builtin_prefetch((char *)entries->indices[axis].data + at * trv_index_size(entries->wide));
+    }
+    __builtin_prefetch((char *)entries->values.data + at * trv_value_size(entries->type.dtype));
+}
+
+static void scatter(const trv_entries *restrict from, trv_entries *restrict to, digit place, size_t *restrict starts) {
     memset(starts, 0, (place.mask + 2) * sizeof *starts);
     for (size_t at = 0; at < from->count; at++) {
         starts[digit_of(from, place, at) + 1]++;
@@ -111,6 +122,11 @@ static void scatter(const trv_entries *from, trv_entries *to, digit place, size_
     }
 
     for (size_t at = 0; at < from->count; at++) {
+        if (at + 2 * LOOK_AHEAD < from->count) {
+            __builtin_prefetch(&starts[digit_of(from, place, at + 2 * LOOK_AHEAD)]);
+            prefetch_entry(to, starts[digit_of(from, place, at + LOOK_AHEAD)]);
+        }
+
         size_t target = starts[digit_of(from, place, at)]++;
         for (int axis = 0; axis < from->type.rank; axis++) {
             trv_index_set(to->wide, to->indices[axis].data, target,

@@ -1,9 +1,17 @@
 // Products of a sparse matrix and a dense one. Each element of the result is summed by one thread,
 // in ascending order of the shared index.
+#include <stdlib.h>
+
 #include "base/arithmetic.h"
 #include "kernels/sparse.h"
 #include "sparse/kernels.h"
 #include "sparse/schedule.h"
+
+enum {
+    MATRIX_LOOK_AHEAD = 256, // In entries.
+    VECTOR_LOOK_AHEAD = 32,
+    NEAR_COLUMNS = 512,
+};
 
 typedef struct product {
     trv_algebra algebra;
@@ -27,6 +35,59 @@ TRV_SPECIALIZED void multiply_vector(trv_algebra algebra, const product *job, tr
                                    trv_datum_get(algebra.dtype, x, column));
         }
         trv_datum_set(algebra.dtype, y, number, sum);
+    }
+}
+
+// The same for plain CSR, in which a row's successors lie right behind it. The end of a row cannot
+// be predicted and cuts the processor's look-ahead short, so what comes later is prefetched: the
+// matrix always, and the vector if neighbouring rows do not share their part of it.
+TRV_SPECIALIZED void multiply_csr(trv_algebra algebra, bool prefetches_vector, const product *job,
+                                  trv_range rows) {
+    const trv_matrix a = *job->sparse;
+    const char *x = job->dense;
+    void *y = job->out.data;
+    bool wide = algebra.wide;
+    size_t size = trv_value_size(algebra.dtype);
+
+    size_t at = trv_index_get(wide, a.starts, rows.start);
+    for (size_t number = rows.start; number < rows.end; number++) {
+        size_t end = trv_index_get(wide, a.starts, number + 1);
+        __builtin_prefetch((const char *)a.values + (at + MATRIX_LOOK_AHEAD) * size);
+        __builtin_prefetch((const char *)a.columns + (at + MATRIX_LOOK_AHEAD) * trv_index_size(wide));
+
+        trv_datum sum = trv_algebra_zero(algebra);
+        for (; at < end; at++) {
+            if (prefetches_vector) {
+                __builtin_prefetch(x + trv_index_get(wide, a.columns, at + VECTOR_LOOK_AHEAD) * size);
+            }
+            sum = trv_algebra_step(algebra, sum, trv_datum_get(algebra.dtype, a.values, at),
+                                   trv_datum_get(algebra.dtype, x, trv_index_get(wide, a.columns, at)));
+        }
+        trv_datum_set(algebra.dtype, y, number, sum);
+    }
+}
+
+// Judges by the first columns of a few neighbouring rows.
+static bool is_scattered(bool wide, const trv_matrix *a, trv_range rows) {
+    size_t far_count = 0;
+    size_t end = TRV_MIN(rows.end, rows.start + 8);
+    for (size_t row = rows.start; row < end; row++) {
+        int64_t first = trv_index_get(wide, a->columns, trv_index_get(wide, a->starts, row));
+        int64_t next = trv_index_get(wide, a->columns, trv_index_get(wide, a->starts, row + 1));
+        far_count += llabs(next - first) > NEAR_COLUMNS;
+    }
+    return 2 * far_count > end - rows.start;
+}
+
+TRV_SPECIALIZED void spmv(trv_algebra algebra, const product *job, trv_range rows) {
+    const trv_matrix *a = job->sparse;
+    if (a->shard || a->rows.is_partial ||
+        (size_t)trv_index_get(algebra.wide, a->starts, rows.end) + MATRIX_LOOK_AHEAD >= a->count) {
+        multiply_vector(algebra, job, rows);
+    } else if (is_scattered(algebra.wide, a, rows)) {
+        multiply_csr(algebra, true, job, rows);
+    } else {
+        multiply_csr(algebra, false, job, rows);
     }
 }
 
@@ -76,7 +137,7 @@ static void finish_rows(const product *job, trv_range rows, size_t worker) {
 static void spmm_rows(const void *context, trv_range rows, size_t worker) {
     const product *job = context;
     if (job->width == 1) {
-        TRV_SPECIALIZE(job->algebra, multiply_vector, job, rows);
+        TRV_SPECIALIZE(job->algebra, spmv, job, rows);
     } else if (job->sum_rows) {
         multiply_with_vectors(job, rows);
     } else {
@@ -89,7 +150,7 @@ static trv_cost spmm_cost(const void *context, trv_range rows) {
     const product *job = context;
     trv_row_list all = {job->sparse->dims[0]};
     size_t entries = trv_matrix_count(job->algebra.wide, job->sparse, &all, rows);
-    return (trv_cost){(entries + rows.end - rows.start) * trv_divide_up(job->width, 16)};
+    return (trv_cost){(entries + rows.end - rows.start) * (job->width + 2) / 12};
 }
 
 trv_status trv_spmm(trv_runtime *runtime, trv_algebra algebra, const trv_matrix *a, const void *b,
