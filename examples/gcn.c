@@ -28,7 +28,8 @@ static trv_value *propagate(trv_builder *builder, trv_value *a, trv_value *scale
     return trv_mul(builder, trv_add(builder, multiply(builder, a, scaled), scaled), scale);
 }
 
-static trv_status build(trv_runtime *runtime, trv_tensor *const *inputs, trv_function **out_function) {
+static trv_status build(trv_runtime *runtime, trv_tensor *const *inputs,
+                        trv_function **out_function) {
     trv_builder *builder = NULL;
     trv_status status = trv_builder_create(runtime, &builder);
     if (status) {
@@ -61,7 +62,8 @@ static trv_status run(trv_runtime *runtime, trv_tensor *const *inputs, trv_tenso
     status = status ? status : trv_module_add(module, "main", function);
     status = status ? status : trv_session_open(runtime, NULL, &session);
     status = status ? status : trv_session_compile(session, module, NULL, &executable);
-    status = status ? status : trv_executable_run(executable, inputs, INPUT_COUNT, out_logits, 1, NULL);
+    status =
+        status ? status : trv_executable_run(executable, inputs, INPUT_COUNT, out_logits, 1, NULL);
 
     trv_executable_release(executable);
     trv_session_release(session);

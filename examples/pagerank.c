@@ -25,7 +25,8 @@ static trv_status step(const trv_tensor *links, const double *weights, trv_tenso
     }
 
     trv_tensor *received = NULL;
-    trv_status status = trv_einsum("ij,i->j", (const trv_tensor *[]){links, shares}, 2, NULL, &received);
+    trv_status status =
+        trv_einsum("ij,i->j", (const trv_tensor *[]){links, shares}, 2, NULL, &received);
     *out_change = 0;
     for (size_t page = 0; page < count && !status; page++) {
         double followed = ((const double *)trv_tensor_data(received))[page];
@@ -71,7 +72,8 @@ static trv_status rank_pages(trv_runtime *runtime, const trv_tensor *links) {
     trv_status status = trv_sparse_reduce(TRV_COMBINE_ADD, links, TRV_INTS(1), &dense, &weights);
     status = status ? status : trv_tensor_create(runtime, vector, NULL, 0, &shares);
     status = status ? status : trv_tensor_create(runtime, vector, NULL, 0, &ranks);
-    status = status ? status : iterate(links, trv_tensor_data(weights), shares, trv_tensor_data(ranks));
+    status =
+        status ? status : iterate(links, trv_tensor_data(weights), shares, trv_tensor_data(ranks));
 
     trv_tensor_release(weights);
     trv_tensor_release(shares);

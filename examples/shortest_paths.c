@@ -30,7 +30,8 @@ static trv_status relax(const trv_tensor *edges, trv_tensor *distances, bool *ou
 static trv_status print_distances(const trv_tensor *edges, trv_tensor *distances, int64_t source) {
     int64_t count = trv_tensor_type(distances)->dims[0];
     if (trv_tensor_type(edges)->dims[1] != count || source < 0 || source >= count) {
-        return trv_status_create(TRV_INVALID_ARGUMENT, "expected a square matrix and one of its rows");
+        return trv_status_create(TRV_INVALID_ARGUMENT,
+                                 "expected a square matrix and one of its rows");
     }
 
     double *known = trv_tensor_data(distances);
@@ -41,8 +42,9 @@ static trv_status print_distances(const trv_tensor *edges, trv_tensor *distances
     trv_status status = TRV_OK;
     bool changed = true;
     for (int64_t step = 0; changed && !status; step++) {
-        status = step < count ? relax(edges, distances, &changed)
-                              : trv_status_create(TRV_INVALID_DATA, "a cycle has a negative length");
+        status = step < count
+                     ? relax(edges, distances, &changed)
+                     : trv_status_create(TRV_INVALID_DATA, "a cycle has a negative length");
     }
     for (int64_t vertex = 0; vertex < count && !status; vertex++) {
         printf("%lld %g\n", (long long)vertex + 1, known[vertex]);

@@ -133,8 +133,8 @@ static inline trv_status read_value(trv_cursor *cursor, trv_value_field field, t
     return TRV_OK;
 }
 
-static trv_status read_entry(trv_cursor *cursor, trv_value_field field,
-                                    const trv_entries *entries, size_t at) {
+static trv_status read_entry(trv_cursor *cursor, trv_value_field field, const trv_entries *entries,
+                             size_t at) {
     const trv_type *type = &entries->type;
     for (int axis = 0; axis < type->rank; axis++) {
         trv_cursor start = *cursor;
@@ -153,8 +153,9 @@ static trv_status read_entry(trv_cursor *cursor, trv_value_field field,
     return trv_cursor_accept(cursor, "\n") ? TRV_OK : trv_line_expect_end(cursor);
 }
 
-// Nearly every line is digits, single spaces and a number that fits the element type. This reads one
-// such from byte `start` on and gives the next line's start, or else 0: read_entry then takes it.
+// Nearly every line is digits, single spaces and a number that fits the element type. This reads
+// one such from byte `start` on and gives the next line's start, or else 0: read_entry then takes
+// it.
 static inline size_t read_usual_entry(trv_string text, size_t start, trv_value_field field,
                                       const trv_entries *entries, size_t at) {
     const trv_type *type = &entries->type;
@@ -175,14 +176,18 @@ static inline size_t read_usual_entry(trv_string text, size_t start, trv_value_f
     double value = 1;
     if (field != TRV_VALUES_ABSENT) {
         size_t length = trv_parse_f64((trv_string){next, end - next}, &value);
-        bool needs_integer = field == TRV_VALUES_INTEGER || (type->dtype != TRV_F64 && type->dtype != TRV_F32);
-        if (length == 0 || (needs_integer && !(fabs(value) < INT32_MAX && value == (int32_t)value))) {
+        bool needs_integer =
+            field == TRV_VALUES_INTEGER || (type->dtype != TRV_F64 && type->dtype != TRV_F32);
+        if (length == 0 ||
+            (needs_integer && !(fabs(value) < INT32_MAX && value == (int32_t)value))) {
             return 0;
         }
         next += length;
     }
 
-    int64_t integer = type->dtype == TRV_BOOL ? value != 0 : fabs(value) < INT32_MAX ? (int64_t)value : 0;
+    int64_t integer = type->dtype == TRV_BOOL   ? value != 0
+                      : fabs(value) < INT32_MAX ? (int64_t)value
+                                                : 0;
     trv_datum_set(type->dtype, entries->values.data, at, (trv_datum){(float)value, value, integer});
     next += next < end && *next == '\r';
     return next < end && *next == '\n' ? (size_t)(next + 1 - text.data) : 0;

@@ -46,6 +46,7 @@ trv_status trv_sparse_gather(const trv_tensor *tensor, trv_dtype dtype, trv_datu
                              trv_entries *out_entries) {
     trv_type type = trv_type_with_dtype(&tensor->type, dtype);
     *out_entries = trv_entries_empty(&tensor->runtime->allocator, &type);
+    out_entries->pool = tensor->runtime->pool;
     const trv_sparse *sparse = trv_sparse_of(tensor);
     if (sparse) {
         gatherer self = {&sparse->layout, trv_layout_stores_fill(&sparse->layout), out_entries};
@@ -134,6 +135,7 @@ trv_status trv_sparse_build(trv_runtime *runtime, trv_entries *entries, const tr
 trv_status trv_sparse_build_given(trv_runtime *runtime, trv_entries *entries, trv_datum fill,
                                   bool is_pattern, const trv_sparse_options *options,
                                   trv_tensor **out_tensor) {
+    entries->pool = runtime->pool;
     TRV_TRY(trv_entries_combine(entries, is_pattern ? TRV_COMBINE_MAX : TRV_COMBINE_ADD));
     trv_layout layout = trv_layout_default(&entries->type, fill, entries->count);
     if (is_pattern && trv_datum_same(layout.dtype, fill, trv_datum_of(0))) {

@@ -107,49 +107,98 @@ static inline size_t digit_of(const trv_entries *entries, digit place, size_t at
 
 static inline void prefetch_entry(const trv_entries *entries, size_t at) {
     for (int axis = 0; axis < entries->type.rank; axis++) {
-        __builtin_prefetch((char *)entries->indices[axis].data + at * trv_index_size(entries->wide));
+        __builtin_prefetch((char *)entries->indices[axis].data +
+                           at * trv_index_size(entries->wide));
     }
     __builtin_prefetch((char *)entries->values.data + at * trv_value_size(entries->type.dtype));
 }
 
-static void scatter(const trv_entries *restrict from, trv_entries *restrict to, digit place, size_t *restrict starts) {
-    memset(starts, 0, (place.mask + 2) * sizeof *starts);
-    for (size_t at = 0; at < from->count; at++) {
-        starts[digit_of(from, place, at) + 1]++;
-    }
-    for (size_t bucket = 0; bucket < place.mask; bucket++) {
-        starts[bucket + 1] += starts[bucket];
-    }
+// Each part of the list counts its own digits, and then moves its entries behind those that the
+// parts before it have with the same digit. So the order does not depend on the number of parts.
+typedef struct sorting_pass {
+    const trv_entries *from;
+    const trv_entries *to;
+    digit place;
+    size_t part_count;
+    size_t *starts; // By part, and then by digit.
+} sorting_pass;
 
-    for (size_t at = 0; at < from->count; at++) {
-        if (at + 2 * LOOK_AHEAD < from->count) {
-            __builtin_prefetch(&starts[digit_of(from, place, at + 2 * LOOK_AHEAD)]);
-            prefetch_entry(to, starts[digit_of(from, place, at + LOOK_AHEAD)]);
-        }
-
-        size_t target = starts[digit_of(from, place, at)]++;
-        for (int axis = 0; axis < from->type.rank; axis++) {
-            trv_index_set(to->wide, to->indices[axis].data, target,
-                          trv_entries_index(from, axis, at));
-        }
-        trv_datum_set(to->type.dtype, to->values.data, target, trv_entries_value(from, at));
-    }
-    to->count = from->count;
+static size_t part_start(const sorting_pass *pass, size_t part) {
+    return pass->from->count * part / pass->part_count;
 }
 
-// A digit has about as many values as there are entries, so most axes take one pass.
+static void count_digits(void *context, size_t part, size_t worker) {
+    (void)worker;
+    const sorting_pass pass = *(const sorting_pass *)context;
+    size_t *counts = pass.starts + part * (pass.place.mask + 1);
+    memset(counts, 0, (pass.place.mask + 1) * sizeof *counts);
+    for (size_t at = part_start(&pass, part), end = part_start(&pass, part + 1); at < end; at++) {
+        counts[digit_of(pass.from, pass.place, at)]++;
+    }
+}
+
+static void counts_to_starts(const sorting_pass *pass) {
+    size_t total = 0;
+    for (size_t value = 0; value <= pass->place.mask; value++) {
+        for (size_t part = 0; part < pass->part_count; part++) {
+            size_t *start = &pass->starts[part * (pass->place.mask + 1) + value];
+            size_t count = *start;
+            *start = total;
+            total += count;
+        }
+    }
+}
+
+static void scatter(void *context, size_t part, size_t worker) {
+    (void)worker;
+    const sorting_pass pass = *(const sorting_pass *)context;
+    const trv_entries from = *pass.from;
+    const trv_entries to = *pass.to;
+    size_t *starts = pass.starts + part * (pass.place.mask + 1);
+    for (size_t at = part_start(&pass, part), end = part_start(&pass, part + 1); at < end; at++) {
+        if (at + 2 * LOOK_AHEAD < end) {
+            __builtin_prefetch(&starts[digit_of(&from, pass.place, at + 2 * LOOK_AHEAD)]);
+            prefetch_entry(&to, starts[digit_of(&from, pass.place, at + LOOK_AHEAD)]);
+        }
+
+        size_t target = starts[digit_of(&from, pass.place, at)]++;
+        for (int axis = 0; axis < from.type.rank; axis++) {
+            trv_index_set(to.wide, to.indices[axis].data, target,
+                          trv_entries_index(&from, axis, at));
+        }
+        trv_datum_set(to.type.dtype, to.values.data, target, trv_entries_value(&from, at));
+    }
+}
+
+static void run_parts(sorting_pass *pass, trv_task_function *function) {
+    if (pass->part_count > 1) {
+        trv_pool_run(pass->from->pool, pass->part_count, function, pass);
+    } else {
+        function(pass, 0, 0);
+    }
+}
+
+// A digit has about as many values as there are entries, so most axes take one pass. There are only
+// so many parts that their counts take no more room than the entries.
 static trv_status sort_axis(trv_entries *entries, int axis, trv_entries *spare, trv_slab *starts) {
     int bits = bit_length(entries->type.dims[axis] - 1);
     int widest = TRV_MAX(bit_length(entries->count), 6);
-    int passes = (int)trv_divide_up(bits, widest);
+    int pass_count = (int)trv_divide_up(bits, widest);
+    size_t threads = entries->pool ? trv_pool_thread_count(entries->pool) : 1;
 
-    for (int pass = 0; pass < passes; pass++) {
-        int width = (int)trv_divide_up(bits, passes);
-        digit place = {axis, pass * width, (UINT64_C(1) << width) - 1};
-        TRV_TRY(trv_slab_extend(entries->allocator, starts, place.mask + 2, sizeof(size_t)));
-        scatter(entries, spare, place, starts->data);
+    for (int done = 0; done < pass_count; done++) {
+        int width = (int)trv_divide_up(bits, pass_count);
+        size_t parts = TRV_MIN(threads, 1 + (entries->count >> TRV_MAX(width, 15)));
+        TRV_TRY(trv_slab_extend(entries->allocator, starts, parts << width, sizeof(size_t)));
+
+        digit place = {axis, done * width, (UINT64_C(1) << width) - 1};
+        sorting_pass pass = {entries, spare, place, parts, starts->data};
+        run_parts(&pass, count_digits);
+        counts_to_starts(&pass);
+        run_parts(&pass, scatter);
 
         trv_entries sorted = *spare;
+        sorted.count = entries->count;
         *spare = *entries;
         *entries = sorted;
     }
@@ -162,7 +211,7 @@ trv_status trv_entries_sort(trv_entries *entries) {
         return TRV_OK;
     }
 
-    trv_entries spare = {entries->allocator, entries->type, entries->wide};
+    trv_entries spare = {entries->allocator, entries->type, entries->wide, .pool = entries->pool};
     trv_slab starts = {0};
     trv_status status = trv_entries_reserve(&spare, entries->count);
     while (axis > 0 && !status) {
@@ -174,19 +223,26 @@ trv_status trv_entries_sort(trv_entries *entries) {
     return status;
 }
 
-trv_status trv_entries_combine(trv_entries *entries, trv_combiner combiner) {
-    size_t kept = TRV_MIN(entries->count, 1);
-    while (kept < entries->count && trv_entries_compare(entries, kept - 1, entries, kept, 0) < 0) {
-        kept++;
+// The length of the longest start of the list in which each index is above the one before.
+static size_t count_ascending(const trv_entries *shared) {
+    const trv_entries entries = *shared;
+    size_t count = TRV_MIN(entries.count, 1);
+    while (count < entries.count &&
+           trv_entries_compare(&entries, count - 1, &entries, count, 0) < 0) {
+        count++;
     }
-    if (kept == entries->count) {
+    return count;
+}
+
+trv_status trv_entries_combine(trv_entries *entries, trv_combiner combiner) {
+    if (count_ascending(entries) == entries->count) {
         return TRV_OK;
     }
 
     TRV_TRY(trv_entries_sort(entries));
     trv_dtype dtype = entries->type.dtype;
-    kept = 1;
-    for (size_t at = 1; at < entries->count; at++) {
+    size_t kept = count_ascending(entries);
+    for (size_t at = kept; at < entries->count; at++) {
         if (trv_entries_compare(entries, kept - 1, entries, at, 0) == 0) {
             trv_datum_set(dtype, entries->values.data, kept - 1,
                           trv_combine(dtype, combiner, trv_entries_value(entries, kept - 1),

@@ -3,6 +3,7 @@
 #ifndef TRV_SPARSE_ENTRIES_H
 #define TRV_SPARSE_ENTRIES_H
 
+#include "base/pool.h"
 #include "sparse/layout.h"
 #include "sparse/slab.h"
 
@@ -14,6 +15,7 @@ typedef struct trv_entries {
     size_t capacity;
     trv_slab indices[TRV_MAX_RANK];
     trv_slab values;
+    trv_pool *pool; // For sorting. May be NULL.
 } trv_entries;
 
 trv_entries trv_entries_empty(const trv_allocator *allocator, const trv_type *type);

@@ -25,8 +25,8 @@ typedef struct spgemm {
     trv_algebra algebra;
     trv_matrix a;
     trv_matrix b;
-    size_t group_count; // 0 if there is no dense accumulator.
-    size_t long_row; // With this many entries, a row of A can be expected to pay for any scan.
+    size_t group_count;  // 0 if there is no dense accumulator.
+    size_t long_row;     // With this many entries, a row of A can be expected to pay for any scan.
     size_t prefetch_end; // A's entries if both are plain CSR, and else 0.
 } spgemm;
 

@@ -53,15 +53,18 @@ TRV_SPECIALIZED void multiply_csr(trv_algebra algebra, bool prefetches_vector, c
     for (size_t number = rows.start; number < rows.end; number++) {
         size_t end = trv_index_get(wide, a.starts, number + 1);
         __builtin_prefetch((const char *)a.values + (at + MATRIX_LOOK_AHEAD) * size);
-        __builtin_prefetch((const char *)a.columns + (at + MATRIX_LOOK_AHEAD) * trv_index_size(wide));
+        __builtin_prefetch((const char *)a.columns +
+                           (at + MATRIX_LOOK_AHEAD) * trv_index_size(wide));
 
         trv_datum sum = trv_algebra_zero(algebra);
         for (; at < end; at++) {
             if (prefetches_vector) {
-                __builtin_prefetch(x + trv_index_get(wide, a.columns, at + VECTOR_LOOK_AHEAD) * size);
+                __builtin_prefetch(x +
+                                   trv_index_get(wide, a.columns, at + VECTOR_LOOK_AHEAD) * size);
             }
-            sum = trv_algebra_step(algebra, sum, trv_datum_get(algebra.dtype, a.values, at),
-                                   trv_datum_get(algebra.dtype, x, trv_index_get(wide, a.columns, at)));
+            sum = trv_algebra_step(
+                algebra, sum, trv_datum_get(algebra.dtype, a.values, at),
+                trv_datum_get(algebra.dtype, x, trv_index_get(wide, a.columns, at)));
         }
         trv_datum_set(algebra.dtype, y, number, sum);
     }

@@ -50,7 +50,9 @@ def test_products_agree_with_scipy(tmp_path, source):
     x_path, y_path = save(tmp_path, "x", x), save(tmp_path, "y", y)
 
     assert abs(einsum(tmp_path, "ij->ji", path) - a.T).max() == 0
-    assert_close(einsum(tmp_path, "ij,j", path, save(tmp_path, "v", x[:, 0]), to="o.npy"), a @ x[:, 0])
+    assert_close(
+        einsum(tmp_path, "ij,j", path, save(tmp_path, "v", x[:, 0]), to="o.npy"), a @ x[:, 0]
+    )
     assert_close(einsum(tmp_path, "ij,jk->ik", path, x_path, to="o.npy"), a @ x)
     assert_close(einsum(tmp_path, "ik,ij->kj", y_path, path, to="o.npy"), y.T @ a)
     assert_close(einsum(tmp_path, "ij,ij->ij", path, path), a * a)
@@ -85,7 +87,11 @@ def test_an_edge_that_is_not_stored_is_infinitely_long(tmp_path):
 
 
 def test_a_mask_and_a_column_as_a_vector(tmp_path):
-    a, mask, v = random_matrix(40, 40, 0.2), random_matrix(40, 40, 0.2, 1), random_matrix(40, 1, 0.5)
+    a, mask, v = (
+        random_matrix(40, 40, 0.2),
+        random_matrix(40, 40, 0.2, 1),
+        random_matrix(40, 1, 0.5),
+    )
     path = save(tmp_path, "a", a)
     masked = einsum(tmp_path, "ij,jk->ik", path, path, "--mask", save(tmp_path, "m", mask))
     assert_close(masked, (a @ a) * (mask > 0))
