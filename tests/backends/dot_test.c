@@ -161,7 +161,7 @@ static void operands_and_result_may_have_different_types(void **state) {
 static void large_products_are_divided_without_gaps(void **state) {
     (void)state;
     static const contraction large[] = {
-        {"ac", "cb", "ab", {530, 70, 40}},
+        {"ac", "cb", "ab", {1030, 70, 20}},
         {"ac", "bc", "ab", {9, 150, 1100}},
         {"abd", "adc", "abc", {3, 130, 35, 50}},
     };

@@ -3,26 +3,24 @@
 #include "backends/cpu/product.h"
 
 enum {
-    // What a task reads again and again is to stay in a core's L2 cache.
-    TOKEN_BLOCK_SIZE = 192 << 10,
-    PACKING_SIZE = 257 << 10,
+    // A kernel gets this many tokens at a time, which the sizes of all tiles divide.
+    BLOCK_TOKENS = 120,
 
-    // The sums of a task that reads columns are to stay in its L1 cache.
-    COLUMN_TASK_GROUPS = 128,
-
-    // Every kernel's tiles divide this.
-    TILE_TOKENS = 12,
-
-    // What pays for unpacking a panel, for packing weights, and for bringing a block of tokens into
-    // the cache.
-    FEWEST_BLOCK_TOKENS = 48,
+    // What pays for bringing a block of tokens into the cache, and for packing weights.
+    FEWEST_TASK_GROUPS = 16,
     TOKENS_PER_PACKING = 512,
-    FEWEST_TASK_GROUPS = 8,
+
+    // The weights that a task packs are to stay in its L2 cache, and the sums of a task that reads
+    // columns in its L1 cache.
+    PACKING_SIZE = 256 << 10,
+    COLUMN_TASK_GROUPS = 128,
 
     // In nanoseconds: what is worth sharing between threads, and what keeps them evenly busy.
     SHORTEST_SHARED_TIME = 4000,
     TASK_TIME = 60000,
 };
+
+_Static_assert(BLOCK_TOKENS <= TRV_MATMUL_MAX_TOKENS, "a block must fit the kernels");
 
 typedef struct product_step {
     trv_product product;
@@ -31,7 +29,6 @@ typedef struct product_step {
 
     size_t row_tasks;
     size_t token_tasks;
-    size_t block_tokens; // A task gives the kernel this many at a time.
 
     // A task's scratch:  | the kernel's, and then the epilogue's | weights that it packs |
     size_t packing_offset;
@@ -98,7 +95,7 @@ static void run_blocks(const void *arguments, const trv_frame *frame, size_t ind
         .out_pitch = product->row_count,
         .scratch = scratch,
     };
-    size_t block_count = trv_divide_up(task.tokens.count, step->block_tokens);
+    size_t block_count = trv_divide_up(task.tokens.count, BLOCK_TOKENS);
     for (size_t i = 0; i < block_count; i++) {
         range tokens = share_of(task.tokens.count, block_count, i);
         size_t token = task.tokens.start + tokens.start;
@@ -151,34 +148,27 @@ static size_t wanted_tasks(const product_step *step, size_t thread_count) {
     return trv_round_up((size_t)TRV_MIN(time / TASK_TIME, 1e6) + 1, sharing);
 }
 
-static size_t tokens_per_block(const trv_product *product) {
-    size_t size = trv_form_row_size(product->method.form, product->layout.depth);
-    size_t fitting = TOKEN_BLOCK_SIZE / (size + 1) / TILE_TOKENS * TILE_TOKENS;
-    return TRV_MIN(TRV_MAX(fitting, FEWEST_BLOCK_TOKENS), TRV_MATMUL_MAX_TOKENS);
-}
-
 static void divide(product_step *step, size_t thread_count) {
     const trv_product *product = &step->product;
     size_t tasks = trv_divide_up(wanted_tasks(step, thread_count), product->batch_count);
     size_t sharing = TRV_MIN(tasks, thread_count);
-    step->block_tokens = tokens_per_block(product);
 
     size_t row_tasks = 0;
     if (product->is_packed) {
-        step->token_tasks = trv_divide_up(product->token_count, step->block_tokens);
+        step->token_tasks = trv_divide_up(product->token_count, BLOCK_TOKENS);
         size_t most =
             step->token_tasks > 1 ? trv_divide_up(step->group_count, FEWEST_TASK_GROUPS) : tasks;
         row_tasks = TRV_MIN(trv_divide_up(tasks, step->token_tasks), most);
     } else {
-        size_t fitting =
-            reads_columns(product) ? COLUMN_TASK_GROUPS : PACKING_SIZE / (step->group_size + 1);
+        size_t fitting = reads_columns(product) ? COLUMN_TASK_GROUPS
+                                                : PACKING_SIZE / TRV_MAX(step->group_size, 1);
         step->token_tasks = TRV_MAX(product->token_count / TOKENS_PER_PACKING, 1);
         row_tasks = trv_divide_up(step->group_count, TRV_MAX(fitting, 1));
     }
 
-    // With few tasks, each thread is to get as many.
-    if (step->token_tasks * row_tasks < 8 * sharing || step->token_tasks == 1) {
-        row_tasks = step->token_tasks % sharing == 0 ? row_tasks : trv_round_up(row_tasks, sharing);
+    // Unless there are many tasks, each thread is to get as many as the others.
+    if (step->token_tasks % sharing != 0 && step->token_tasks * row_tasks < 8 * sharing) {
+        row_tasks = trv_round_up(row_tasks, sharing);
     }
     step->row_tasks = TRV_MIN(row_tasks, step->group_count);
 }

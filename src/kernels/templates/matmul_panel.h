@@ -7,7 +7,7 @@
 
 enum {
     TILE_STRIPS = 2,
-    TILE_TOKENS = 4,
+    MOST_TILE_TOKENS = 6,
     // The last panel of a group may be longer, to save a very short one.
     USUAL_PANEL_PARTS = 8,
     PANEL_PARTS = 12,
@@ -97,7 +97,7 @@ SIMD_INLINE const void *token_part(tile at, size_t token) {
 
 SIMD_INLINE void multiply_unsigned_span(layout kind, size_t token_count, tile at,
                                         size_t first_strip, size_t span) {
-    vu16 sums[TILE_TOKENS][TILE_STRIPS];
+    vu16 sums[MOST_TILE_TOKENS][TILE_STRIPS];
     UNROLLED for (size_t token = 0; token < token_count; token++) {
         UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
             sums[token][strip] = start_pairs(kind, centre_of(kind), token_part(at, token), span);
@@ -137,7 +137,7 @@ SIMD_INLINE void multiply_unsigned_span(layout kind, size_t token_count, tile at
 //
 // The last two terms are the biases, each known from one side alone. In integers this is exact.
 SIMD_INLINE void multiply_signed_span(size_t token_count, tile at, size_t first_strip) {
-    vi32 sums[TILE_TOKENS][TILE_STRIPS];
+    vi32 sums[MOST_TILE_TOKENS][TILE_STRIPS];
     UNROLLED for (size_t token = 0; token < token_count; token++) {
         const trv_wide_part *part = token_part(at, token);
         UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
@@ -197,15 +197,28 @@ SIMD_INLINE void multiply_tile(layout kind, size_t token_count, tile at) {
     }
 }
 
+// As many as leave registers for the weights and the products.
+SIMD_INLINE size_t tile_tokens(layout kind) {
+    return kind == SIGNED_32 || LANES == 4 ? 4 : MOST_TILE_TOKENS;
+}
+
+SIMD_INLINE void choose_tile(layout kind, size_t token_count, const tile *at) {
+    if (token_count == tile_tokens(kind)) {
+        multiply_tile(kind, tile_tokens(kind), *at);
+    } else if (token_count == 5 && tile_tokens(kind) > 5) {
+        multiply_tile(kind, 5, *at);
+    } else if (token_count == 4) {
+        multiply_tile(kind, 4, *at);
+    } else if (token_count == 3) {
+        multiply_tile(kind, 3, *at);
+    } else {
+        multiply_tile(kind, 2, *at);
+    }
+}
+
 #define TILE_KERNEL(kind)                                         \
     static void tile_##kind(size_t token_count, const tile *at) { \
-        if (token_count == 2) {                                   \
-            multiply_tile(kind, 2, *at);                          \
-        } else if (token_count == 3) {                            \
-            multiply_tile(kind, 3, *at);                          \
-        } else {                                                  \
-            multiply_tile(kind, TILE_TOKENS, *at);                \
-        }                                                         \
+        choose_tile(kind, token_count, at);                       \
     }
 
 TILE_KERNEL(CENTRED_32)
@@ -228,9 +241,9 @@ static void pass_over_panel(const trv_matmul_block *block, size_t row, size_t fi
         rounded_row(block, 0)->parts + first_part * trv_form_part_size(panel_form(kind));
     bool is_last = (first_part + at->part_count) * TRV_PART_DEPTH == block->depth;
 
-    size_t left = trv_divide_up(block->token_count, TILE_TOKENS);
+    size_t left = trv_divide_up(block->token_count, tile_tokens(kind));
     for (size_t token = 0, count = 0; left > 0; left--, token += count) {
-        count = next_tile_size(block->token_count - token, left, TILE_TOKENS);
+        count = next_tile_size(block->token_count - token, left, tile_tokens(kind));
         for (size_t i = 0; is_last && i < count; i++) {
             __builtin_prefetch(block->out + (token + i) * block->out_pitch + row, 1);
         }
@@ -252,7 +265,8 @@ static void multiply_tokens(const trv_matmul_block *block, unpack_kernel *unpack
     size_t part_size =
         TRV_GROUP_ROWS * trv_dtype_size(block->dtype) / parts_per_block(block->dtype);
     tile at = {work->parts, .token_pitch = block->token_pitch};
-    at.ahead_step = trv_divide_up(part_size, trv_divide_up(block->token_count, TILE_TOKENS));
+    at.ahead_step = trv_divide_up(
+        part_size, trv_divide_up(block->token_count, tile_tokens(layout_of(block->dtype))));
 
     memset(work->totals, 0, block->token_count * sizeof work->totals[0]);
     for (size_t row = 0; row < block->row_count; row += TRV_GROUP_ROWS) {
