@@ -22,6 +22,16 @@ typedef struct trv_split_rules {
 TRV_MUST_USE trv_status trv_split_rules_parse(const trv_compile_options *options,
                                               trv_split_rules *out_rules);
 
+bool trv_split_rules_name_ops(const trv_split_rules *rules);
+
+// Whether a value of this type can move between the host and a device.
+static inline bool trv_type_can_cross(const trv_type *type) {
+    return type->storage == TRV_DENSE && trv_dtype_is(type->dtype, TRV_KIND_PLAIN);
+}
+
+// Whether the device takes every node and port of a function, which may have symbols.
+bool trv_device_takes_all(const trv_capabilities *capabilities, const trv_function *function);
+
 typedef struct trv_split_target {
     const trv_capabilities *capabilities;
     trv_split_rules rules;

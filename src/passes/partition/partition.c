@@ -1,0 +1,78 @@
+// The partitioner's steps, in order.
+#include "passes/partition/steps.h"
+
+static trv_status check_static(const trv_function *function) {
+    for (size_t i = 0; i < function->node_count; i++) {
+        const trv_node *node = function->nodes[i];
+        for (size_t k = 0; k < node->dependency_count + node->output_count; k++) {
+            const trv_type *type = k < node->dependency_count
+                                       ? trv_input_type(node, k)
+                                       : &node->outputs[k - node->dependency_count].type;
+            TRV_REQUIRE(trv_type_is_static(type), TRV_UNSUPPORTED,
+                        "%s%s%s (node %zu) has the dynamic shape %s, but the device takes only "
+                        "static ones: give the inputs' shapes",
+                        node->label, node->label[0] ? ": " : "", trv_ops[node->op].name, i,
+                        TRV_SHOW_TYPE(type));
+        }
+    }
+
+    TRV_REQUIRE(!trv_function_has_symbols(function), TRV_UNSUPPORTED,
+                "the function has dynamic shapes, but the device takes only static ones: give the "
+                "inputs' shapes");
+    return TRV_OK;
+}
+
+static trv_status apply(trv_pass pass, trv_function **function) {
+    if (!pass.transform) {
+        return TRV_OK;
+    }
+
+    trv_function *before = *function;
+    trv_status status = pass.transform(before, (void *)pass.context, function);
+    trv_function_release(before);
+    return status;
+}
+
+// After a failure, the function is NULL.
+static trv_status rewrite_for_device(const trv_split_target *target, trv_function **function) {
+    const trv_capabilities *capabilities = target->capabilities;
+    bool lacks_wide = trv_port_dtype(capabilities, TRV_I64) == TRV_DTYPE_NONE;
+    TRV_TRY(apply((trv_pass){trv_expand_for_device, target}, function));
+    TRV_TRY(apply((trv_pass){lacks_wide ? trv_narrow_integers : NULL}, function));
+
+    for (size_t i = 0; i < capabilities->rewrite_count; i++) {
+        TRV_TRY(apply(capabilities->rewrites[i], function));
+    }
+    return apply((trv_pass){target->evaluator ? trv_fold_constants : NULL, target->evaluator},
+                 function);
+}
+
+static trv_status split_graph(const trv_split_target *target, trv_arena *arena, trv_arena *scratch,
+                              trv_partition *partition) {
+    size_t count = partition->graph->node_count;
+    TRV_TRY(TRV_NEW(&arena->allocator, partition->segment_of, count));
+    TRV_TRY(TRV_NEW(&arena->allocator, partition->reasons, count));
+
+    TRV_TRY(trv_choose_sides(target, scratch, partition));
+    TRV_TRY(trv_group_nodes(target, arena, scratch, partition));
+    return trv_cut_segments(target, arena, scratch, partition);
+}
+
+trv_status trv_partition_function(const trv_function *function, const trv_split_target *target,
+                                  trv_arena *arena, trv_partition *out_partition) {
+    *out_partition = (trv_partition){0};
+    TRV_TRY(check_static(function));
+
+    trv_function *graph = trv_function_retain((trv_function *)function);
+    TRV_TRY(rewrite_for_device(target, &graph));
+    trv_status status = trv_function_keep(graph, arena);
+    trv_function_release(graph);
+    TRV_TRY(status);
+
+    trv_arena scratch;
+    trv_arena_init(&scratch, &function->runtime->allocator);
+    out_partition->graph = graph;
+    status = split_graph(target, arena, &scratch, out_partition);
+    trv_arena_clear(&scratch);
+    return status;
+}

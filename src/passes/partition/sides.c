@@ -1,0 +1,266 @@
+// Which nodes must stay on the host, and why. The builder has bounded the nesting of regions, over
+// which these functions recurse.
+#include "ir/builder.h"
+#include "passes/partition/steps.h"
+
+// The longest chain of views of a constant that is repeated instead of passed between segments.
+enum {
+    MOST_REPEATED_NODES = 8
+};
+
+trv_dtype trv_port_dtype(const trv_capabilities *capabilities, trv_dtype dtype) {
+    uint32_t refused = capabilities->missing_dtypes | capabilities->inner_dtypes;
+    if (!(refused & TRV_DTYPE_BIT(dtype))) {
+        return dtype;
+    }
+
+    trv_dtype wider = trv_dtype_is(dtype, TRV_KIND_FLOAT) ? TRV_F32 : TRV_I32;
+    bool is_carried = !(capabilities->missing_dtypes & TRV_DTYPE_BIT(dtype)) &&
+                      trv_dtype_size(dtype) < trv_dtype_size(wider) &&
+                      !(refused & TRV_DTYPE_BIT(wider));
+    return is_carried ? wider : TRV_DTYPE_NONE;
+}
+
+static const trv_value *value_of(const trv_node *node, size_t index) {
+    return index < node->dependency_count ? node->inputs[index]
+                                          : &node->outputs[index - node->dependency_count];
+}
+
+// NULL if the device itself has nothing against the node.
+static const char *ask_device(const trv_capabilities *capabilities, const trv_node *node) {
+    if (node->op == TRV_OP_CUSTOM) {
+        return "it is a custom op";
+    }
+
+    for (size_t i = 0; i < node->dependency_count + node->output_count; i++) {
+        const trv_type *type = &value_of(node, i)->type;
+        if (type->storage == TRV_SPARSE) {
+            return "it has a sparse value";
+        }
+        if (trv_port_dtype(capabilities, type->dtype) == TRV_DTYPE_NONE) {
+            return "it has a value of a type that the device lacks";
+        }
+    }
+
+    if (node->op == TRV_OP_CONSTANT || capabilities->takes(capabilities->context, node)) {
+        return NULL;
+    }
+    const char *reason =
+        capabilities->explain ? capabilities->explain(capabilities->context, node) : NULL;
+    return reason ? reason : "the device does not take it";
+}
+
+bool trv_device_takes_all(const trv_capabilities *capabilities, const trv_function *function) {
+    for (size_t i = 0; i < function->node_count; i++) {
+        const trv_node *node = function->nodes[i];
+        bool is_taken = !ask_device(capabilities, node);
+        for (size_t k = 0; is_taken && k < node->region_count; k++) {
+            is_taken = trv_device_takes_all(capabilities, node->regions[k].function);
+        }
+        if (!is_taken) {
+            return false;
+        }
+    }
+
+    for (size_t i = 0; i < function->input_count + function->output_count; i++) {
+        const trv_type *type = i < function->input_count
+                                   ? &function->input_ports[i].type
+                                   : &function->output_ports[i - function->input_count].type;
+        if (!trv_type_can_cross(type) || trv_port_dtype(capabilities, type->dtype) != type->dtype) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool takes_nothing(const void *context, const trv_node *node) {
+    (void)context;
+    (void)node;
+    return false;
+}
+
+// A function of the composite alone, taken apart by one step.
+static trv_status take_apart(const trv_node *node, trv_function **out_function) {
+    trv_builder *builder = NULL;
+    TRV_TRY(trv_builder_create(node->inputs[0]->function->runtime, &builder));
+
+    trv_value **inputs =
+        trv_builder_allocate(builder, node->input_count + node->output_count, sizeof *inputs);
+    for (size_t i = 0; inputs && i < node->input_count; i++) {
+        inputs[i] = trv_input(builder, NULL, *trv_input_type(node, i));
+    }
+    if (!trv_builder_failed(builder)) {
+        trv_operation operation = {node->op, node->attributes, inputs, node->input_count};
+        trv_ops[node->op].decompose(builder, &operation, inputs + node->input_count);
+        for (size_t i = 0; i < node->output_count; i++) {
+            trv_output(builder, NULL, inputs[node->input_count + i]);
+        }
+    }
+
+    trv_status status = trv_builder_finish(builder, out_function);
+    trv_builder_release(builder);
+    return status;
+}
+
+// Whether any of the ops that a composite stands for is in the set.
+static trv_status stands_for(const trv_node *node, const bool *ops, bool *out_found) {
+    trv_function *parts = NULL;
+    TRV_TRY(take_apart(node, &parts));
+
+    trv_status status = TRV_OK;
+    *out_found = false;
+    for (size_t i = 0; i < parts->node_count && !status && !*out_found; i++) {
+        const trv_node *part = parts->nodes[i];
+        *out_found = ops[part->op];
+        if (!*out_found && trv_ops[part->op].decompose) {
+            status = stands_for(part, ops, out_found);
+        }
+    }
+    trv_function_release(parts);
+    return status;
+}
+
+// NULL if the user has nothing against the node being on the device.
+static trv_status ask_user(const trv_split_rules *rules, const trv_node *node,
+                           const char **out_reason) {
+    *out_reason = rules->is_host_op[node->op] ? "it is a host op" : NULL;
+    if (*out_reason || !trv_ops[node->op].decompose || !trv_split_rules_name_ops(rules)) {
+        return TRV_OK;
+    }
+
+    bool found = false;
+    TRV_TRY(stands_for(node, rules->is_host_op, &found));
+    *out_reason = found ? "a host op is a part of it" : NULL;
+    return TRV_OK;
+}
+
+typedef struct expansion {
+    const trv_split_target *target;
+    trv_status *error;
+} expansion;
+
+// A sort or an argmax that has been taken apart runs a region for each comparison. A device that
+// does not take such a region has nothing to gain, and the host has a kernel for the whole.
+static trv_status leaves_region_behind(const trv_capabilities *capabilities, const trv_node *node,
+                                       bool *out_found) {
+    trv_function *parts = NULL;
+    trv_function *primitives = NULL;
+    TRV_TRY(take_apart(node, &parts));
+    trv_status status = trv_decompose(parts, &(trv_capabilities){takes_nothing}, &primitives);
+    trv_function_release(parts);
+    TRV_TRY(status);
+
+    *out_found = false;
+    for (size_t i = 0; i < primitives->node_count; i++) {
+        const trv_node *part = primitives->nodes[i];
+        *out_found |= part->region_count > 0 && !capabilities->takes(capabilities->context, part);
+    }
+    trv_function_release(primitives);
+    return TRV_OK;
+}
+
+static bool stays_whole(const void *context, const trv_node *node) {
+    const expansion *self = context;
+    const trv_capabilities *capabilities = self->target->capabilities;
+    if (*self->error || capabilities->takes(capabilities->context, node)) {
+        return true;
+    }
+
+    const char *reason = NULL;
+    bool stays = true;
+    *self->error = ask_user(&self->target->rules, node, &reason);
+    if (!*self->error && !reason) {
+        *self->error = leaves_region_behind(capabilities, node, &stays);
+    }
+    return stays;
+}
+
+trv_status trv_expand_for_device(const trv_function *function, void *context,
+                                 trv_function **out_function) {
+    trv_status error = TRV_OK;
+    trv_capabilities whole = {stays_whole, &(expansion){context, &error}};
+    trv_status status = trv_decompose(function, &whole, out_function);
+    if (!error) {
+        return status;
+    }
+
+    trv_status_release(status);
+    trv_function_release(*out_function);
+    *out_function = NULL;
+    return error;
+}
+
+static trv_status find_reason(const trv_split_target *target, const trv_node *node,
+                              const char **out_reason) {
+    TRV_TRY(ask_user(&target->rules, node, out_reason));
+    *out_reason = *out_reason ? *out_reason : ask_device(target->capabilities, node);
+
+    for (size_t i = 0; i < node->region_count; i++) {
+        const trv_function *region = node->regions[i].function;
+        for (size_t k = 0; k < region->node_count && !*out_reason; k++) {
+            TRV_TRY(find_reason(target, region->nodes[k], out_reason));
+            *out_reason = *out_reason ? "a node in its region must stay on the host" : NULL;
+        }
+    }
+    return TRV_OK;
+}
+
+// The length of the chain that ends in this node, or 0 if it is not to be repeated. `lengths` has
+// that of the earlier nodes.
+static int measure_chain(const trv_node *node, const unsigned char *lengths) {
+    switch (node->op) {
+    case TRV_OP_CONSTANT:
+    case TRV_OP_IOTA:
+        return 1;
+    case TRV_OP_BROADCAST:
+    case TRV_OP_RESHAPE:
+    case TRV_OP_TRANSPOSE:
+    case TRV_OP_SLICE:
+    case TRV_OP_CONVERT: {
+        const trv_node *source = node->inputs[0]->node;
+        int length = source ? lengths[source->index] : 0;
+        return length > 0 && length < MOST_REPEATED_NODES ? length + 1 : 0;
+    }
+    default:
+        return 0;
+    }
+}
+
+static bool can_all_cross(const trv_partition *partition, const trv_node *node) {
+    for (size_t i = 0; i < node->dependency_count + node->output_count; i++) {
+        const trv_value *value = value_of(node, i);
+        if (!trv_is_repeated(partition, value) && !trv_type_can_cross(&value->type)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+trv_status trv_choose_sides(const trv_split_target *target, trv_arena *scratch,
+                            trv_partition *partition) {
+    const trv_function *graph = partition->graph;
+    unsigned char *lengths = NULL;
+    bool *is_output = NULL;
+    TRV_TRY(TRV_NEW(&scratch->allocator, lengths, graph->node_count));
+    TRV_TRY(TRV_NEW(&scratch->allocator, is_output, graph->value_count));
+    for (size_t i = 0; i < graph->output_count; i++) {
+        is_output[graph->outputs[i]->id] = true;
+    }
+
+    for (size_t i = 0; i < graph->node_count; i++) {
+        const trv_node *node = graph->nodes[i];
+        const char *reason = NULL;
+        TRV_TRY(find_reason(target, node, &reason));
+
+        int length = measure_chain(node, lengths);
+        if (node->op == TRV_OP_CONSTANT ||
+            (length > 0 && !reason && !is_output[node->outputs[0].id])) {
+            lengths[i] = length;
+            partition->segment_of[i] = TRV_REPEATED;
+        } else if (reason || !can_all_cross(partition, node)) {
+            partition->reasons[i] =
+                reason ? reason : "it has a quantized value that is no constant";
+        }
+    }
+    return TRV_OK;
+}
