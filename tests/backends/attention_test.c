@@ -145,6 +145,40 @@ static void test_dense_attention_follows_the_formula(void **state) {
     test_graph_end(test);
 }
 
+static void test_dense_attention_decomposes_with_symbols_for_every_size(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(2);
+    trv_builder *builder = test->builder;
+    int64_t dims[7];
+    for (size_t i = 0; i < TRV_COUNT_OF(dims); i++) {
+        dims[i] = trv_builder_symbol(builder);
+    }
+
+    trv_value *queries =
+        trv_input(builder, NULL, TRV_TYPE(TRV_F32, dims[0], dims[1], dims[2], dims[3]));
+    trv_value *keys =
+        trv_input(builder, NULL, TRV_TYPE(TRV_F32, dims[0], dims[4], dims[5], dims[3]));
+    trv_value *values =
+        trv_input(builder, NULL, TRV_TYPE(TRV_F32, dims[0], dims[4], dims[5], dims[6]));
+    trv_attention_options options = {.size = sizeof options, .window = 5, .causal = true};
+    trv_value *mixed = trv_attention(builder, swap_heads(test, queries), swap_heads(test, keys),
+                                     swap_heads(test, values), NULL, &options);
+    trv_output(builder, NULL, swap_heads(test, mixed));
+    trv_output(builder, NULL, swap_heads(test, decompose(builder, mixed, NULL)));
+    trv_executable *executable = test_compile(test);
+
+    for (int64_t tokens = 1; tokens < 30; tokens += 9) {
+        dense_case made = random_case(test, 2, tokens, 20);
+        made.options = options;
+        trv_tensor *inputs[] = {made.queries, made.keys, made.values};
+        trv_tensor *results[2] = {NULL};
+        assert_ok(trv_executable_run(executable, inputs, 3, results, 2, NULL));
+        check_dense(&made, test_adopt(test, results[0]), 1e-5);
+        check_dense(&made, test_adopt(test, results[1]), 1e-5);
+    }
+    test_graph_end(test);
+}
+
 static void test_a_mask_may_be_transposed_or_hide_whole_rows(void **state) {
     (void)state;
     test_graph *test = test_graph_start(1);
@@ -487,6 +521,7 @@ static void test_a_failed_allocation_is_reported(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_dense_attention_follows_the_formula),
+        cmocka_unit_test(test_dense_attention_decomposes_with_symbols_for_every_size),
         cmocka_unit_test(test_a_mask_may_be_transposed_or_hide_whole_rows),
         cmocka_unit_test(test_paged_attention_follows_the_formula_and_its_decomposition),
         cmocka_unit_test(test_bits_do_not_depend_on_threads_pages_or_other_queries),

@@ -227,6 +227,29 @@ static void test_many_filters_give_the_same_bits_on_any_thread_count(void **stat
     test_graph_end(one);
 }
 
+static void test_the_batch_and_the_spatial_sizes_may_be_symbols(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(2);
+    for (int round = 0; round < 60; round++) {
+        convolution_case made = random_case(test, round % 4 ? TRV_F32 : TRV_F16);
+        trv_type type = *trv_tensor_type(made.input);
+        for (int axis = 0; axis < type.rank; axis++) {
+            if (axis != made.options.input_axes.values[1]) {
+                type.dims[axis] = trv_builder_symbol(test->builder);
+            }
+        }
+
+        trv_value *input = trv_input(test->builder, NULL, type);
+        trv_value *kernel = trv_constant(test->builder, made.kernel);
+        trv_output(test->builder, NULL,
+                   trv_convolution(test->builder, input, kernel, &made.options));
+        trv_tensor *result = NULL;
+        assert_ok(trv_executable_run(test_compile(test), &made.input, 1, &result, 1, NULL));
+        check_result(&made, test_adopt(test, result), NULL);
+    }
+    test_graph_end(test);
+}
+
 // The example in StableHLO's specification.
 static void test_the_specifications_example(void **state) {
     (void)state;
@@ -295,6 +318,7 @@ int main(void) {
         cmocka_unit_test(test_f32_follows_the_definition_with_an_epilogue),
         cmocka_unit_test(test_every_dtype_follows_the_definition),
         cmocka_unit_test(test_many_filters_give_the_same_bits_on_any_thread_count),
+        cmocka_unit_test(test_the_batch_and_the_spatial_sizes_may_be_symbols),
         cmocka_unit_test(test_the_specifications_example),
         cmocka_unit_test(test_huge_padding_takes_no_memory),
         cmocka_unit_test(test_wrong_options_are_named),
