@@ -131,22 +131,35 @@ static void release_tensor(void *tensor) {
     trv_tensor_release(tensor);
 }
 
-static trv_status pack_in_memory(packer *self, trv_weight *weight) {
-    trv_tensor *bytes = NULL;
-    TRV_TRY(trv_tensor_allocate(self->runtime, &TRV_TYPE(TRV_U8, (int64_t)packed_size(weight)),
-                                &bytes));
-
-    char *out = bytes->data;
+static trv_status pack_into(packer *self, trv_weight *weight, trv_tensor *block, size_t offset) {
+    char *start = (char *)block->data + offset;
+    char *out = start;
     for (size_t row = 0; row < weight->row_count; row += self->row_count) {
         out += pack_slab(self, weight, row, out);
     }
 
     trv_type type = packed_type(weight);
-    trv_status status = trv_tensor_wrap(self->runtime, &type, bytes->data, bytes->size,
-                                        release_tensor, bytes, &weight->packed);
-    if (status) {
-        trv_tensor_release(bytes);
+    TRV_TRY(trv_tensor_wrap(self->runtime, &type, start, packed_size(weight), release_tensor, block,
+                            &weight->packed));
+    trv_tensor_retain(block);
+    return TRV_OK;
+}
+
+// One block for all, because page faults would take longer than the packing without huge pages.
+static trv_status pack_in_memory(packer *self, trv_weight *weights, size_t count) {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        size += padded_size(&weights[i]);
     }
+    trv_tensor *block = NULL;
+    TRV_TRY(trv_tensor_allocate(self->runtime, &TRV_TYPE(TRV_U8, (int64_t)size), &block));
+    trv_prefer_huge_pages(&self->runtime->allocator, block->data, size);
+
+    trv_status status = TRV_OK;
+    for (size_t i = 0, offset = 0; !status && i < count; offset += padded_size(&weights[i++])) {
+        status = pack_into(self, &weights[i], block, offset);
+    }
+    trv_tensor_release(block);
     return status;
 }
 
@@ -245,10 +258,7 @@ static trv_status pack_all(packer *self, uint64_t cache_key, trv_weight *weights
         return map_entry(self, &entry, weights, count);
     }
 
-    for (size_t i = 0; i < count; i++) {
-        TRV_TRY(pack_in_memory(self, &weights[i]));
-    }
-    return TRV_OK;
+    return pack_in_memory(self, weights, count);
 }
 
 trv_status trv_weights_pack(trv_runtime *runtime, uint64_t cache_key, trv_weight *weights,
