@@ -159,6 +159,25 @@ static void run_narrow(const trv_program *program, const trv_frame *frame, part 
     }
 }
 
+// A dense operand, such as a residual, often lies in another core's cache. Its runs are too short for
+// the processor to see them coming, so they are asked for together.
+static void prefetch_runs(const trv_program *program, const trv_frame *frame, part runs) {
+    for (size_t i = 0; i < program->instruction_count; i++) {
+        const trv_instruction *self = &program->instructions[i];
+        if (self->kind != TRV_INSTRUCTION_LOAD || self->source.buffer == program->result.buffer ||
+            self->walk->rank != 2 || self->walk->dims[0] != 1 || self->walk->from_strides[1] != 1) {
+            continue;
+        }
+        size_t size = self->walk->element_size;
+        const char *first = (const char *)trv_frame_at(frame, self->source) + runs.start * size;
+        for (size_t run = 0; run < runs.run_count; run++) {
+            for (size_t at = 0; at < runs.run_size * size; at += TRV_ALIGNMENT) {
+                __builtin_prefetch(first + run * runs.pitch * size + at);
+            }
+        }
+    }
+}
+
 void trv_result_finish(const trv_result *result, const trv_frame *frame, size_t start, size_t rows,
                        size_t columns, size_t pitch, void *scratch) {
     const trv_program *program = result->epilogue;
@@ -166,6 +185,9 @@ void trv_result_finish(const trv_result *result, const trv_frame *frame, size_t 
         return;
     }
 
+    if (rows > 1) {
+ prefetch_runs(program, frame, (part){start, rows, columns, pitch});
+}
     if (rows == 1 || columns == pitch) {
         trv_program_run(program, frame, start, rows * columns, scratch);
     } else if (columns < NARROW_RUN) {
