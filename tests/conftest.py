@@ -5,10 +5,12 @@ from harness import FULL
 
 
 def pytest_collection_modifyitems(config, items):
-    if not FULL:
-        sweeps = [item for item in items if item.get_closest_marker("full")]
-        config.hook.pytest_deselected(items=sweeps)
-        items[:] = [item for item in items if item not in sweeps]
+    wanted = {"full": FULL, "data": bool(os.environ.get("TRIVET_TEST_DATA"))}
+    for marker in [marker for marker, is_wanted in wanted.items() if not is_wanted]:
+        config.hook.pytest_deselected(
+            items=[item for item in items if item.get_closest_marker(marker)]
+        )
+        items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -62,12 +62,17 @@ def test_a_trace_has_the_kernels_of_the_plan_in_order(files, tmp_path):
 
     assert "linear_f32" in plan
     assert [event["name"] for event in events] == [row.split()[3] for row in plan.splitlines()[2:]]
-    assert all(a["ts"] + a["dur"] <= b["ts"] + 0.002 for a, b in zip(events, events[1:], strict=False))
+    assert all(
+        a["ts"] + a["dur"] <= b["ts"] + 0.002 for a, b in zip(events, events[1:], strict=False)
+    )
 
 
 def test_inspect_gives_the_signature(files):
     report = trivet_json("inspect", files[0])
-    assert report["inputs"] == [{"name": "parameters['w']", "type": "f32[8,5]"}, {"name": "x", "type": "f32[3,8]"}]
+    assert report["inputs"] == [
+        {"name": "parameters['w']", "type": "f32[8,5]"},
+        {"name": "x", "type": "f32[3,8]"},
+    ]
     assert report["segments"][0]["device"] == "cpu" and report["unsupported"] == []
 
 

@@ -143,19 +143,27 @@ static void text_that_is_cut_off_is_an_error(void **state) {
 static void malformed_text_gives_its_line_and_column(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {MAIN(TWO "%y = stablehlo.add %x, %z : tensor<2xf32>"), "line 3, column 24: %z is not defined"},
+        {MAIN(TWO "%y = stablehlo.add %x, %z : tensor<2xf32>"),
+         "line 3, column 24: %z is not defined"},
         {MAIN(TWO "%y = stablehlo.abs %x#1 : tensor<2xf32>"), "%x has no result #1"},
-        {MAIN(TWO "%y = stablehlo.add %x : tensor<2xf32>"), "line 3, column 6: stablehlo.add: expected 2 operands, found 1"},
-        {MAIN(TWO "%y = stablehlo.abs %x : tensor<3xf32>"), "result 0 is declared as f32[3], but is f32[2]"},
+        {MAIN(TWO "%y = stablehlo.add %x : tensor<2xf32>"),
+         "line 3, column 6: stablehlo.add: expected 2 operands, found 1"},
+        {MAIN(TWO "%y = stablehlo.abs %x : tensor<3xf32>"),
+         "result 0 is declared as f32[3], but is f32[2]"},
         {MAIN(TWO "%y = stablehlo.transpose %x, dims = [1] : tensor<2xf32>"), "line 3, column 6"},
         {MAIN(TWO "%y = stablehlo.compare XX, %x, %x : tensor<2xi1>"), "EQ|NE|LT|LE|GT|GE"},
         {MAIN(TWO "call @absent() : () -> ()"), "there is no function @absent"},
-        {MAIN("%x = stablehlo.constant dense<[1, 2, 3]> : tensor<2xi8>"), "line 2, column 36: expected 2 items"},
+        {MAIN("%x = stablehlo.constant dense<[1, 2, 3]> : tensor<2xi8>"),
+         "line 2, column 36: expected 2 items"},
         {MAIN("%x = stablehlo.constant dense<256> : tensor<i8>"), "expected i8, found '256>'"},
-        {MAIN("%x = stablehlo.constant dense<\"0x0G\"> : tensor<i8>"), "line 2, column 34: expected two hexadecimal"},
-        {MAIN("%x = stablehlo.constant dense<\"0x010203\"> : tensor<2xi8>"), "expected 4 hexadecimal digits"},
-        {MAIN("%x = stablehlo.constant dense_resource<__elided__> : tensor<9xf32>"), "line 2, column 25: the constant is missing"},
-        {MAIN("%x = stablehlo.iota dim = 0 : tensor<99999999999x99999999999xf32>"), "line 2, column 38"},
+        {MAIN("%x = stablehlo.constant dense<\"0x0G\"> : tensor<i8>"),
+         "line 2, column 34: expected two hexadecimal"},
+        {MAIN("%x = stablehlo.constant dense<\"0x010203\"> : tensor<2xi8>"),
+         "expected 4 hexadecimal digits"},
+        {MAIN("%x = stablehlo.constant dense_resource<__elided__> : tensor<9xf32>"),
+         "line 2, column 25: the constant is missing"},
+        {MAIN("%x = stablehlo.iota dim = 0 : tensor<99999999999x99999999999xf32>"),
+         "line 2, column 38"},
         {"func.func @main() {\n}", "does not end with a return"},
         {MAIN("") MAIN(""), "@main is defined twice"},
         {"HloModule example", "line 1, column 1: expected an op, found 'HloModule'"},
@@ -168,24 +176,27 @@ static void malformed_text_gives_its_line_and_column(void **state) {
 
 static void everything_unsupported_is_listed_once(void **state) {
     (void)state;
-    assert_fails(run(MAIN(TWO "%a = other.op %x { nested\n } : tensor<2xi4>\n"
-                              "%b = \"stablehlo.fft\"(%a) : (tensor<2xi4>) -> tensor<2xcomplex<f32>>\n"
-                              "%c = stablehlo.fft %x, type = FFT : tensor<2xf32>\n"
-                              "stablehlo.custom_call @mine(%c) : (tensor<2xf32>) -> ()")),
-                 TRV_UNSUPPORTED,
-                 "not supported: op other.op, type i4, type complex<f32>, op stablehlo.fft, custom call @mine");
+    assert_fails(
+        run(MAIN(TWO "%a = other.op %x { nested\n } : tensor<2xi4>\n"
+                     "%b = \"stablehlo.fft\"(%a) : (tensor<2xi4>) -> tensor<2xcomplex<f32>>\n"
+                     "%c = stablehlo.fft %x, type = FFT : tensor<2xf32>\n"
+                     "stablehlo.custom_call @mine(%c) : (tensor<2xf32>) -> ()")),
+        TRV_UNSUPPORTED,
+        "not supported: op other.op, type i4, type complex<f32>, op stablehlo.fft, custom call "
+        "@mine");
     assert_fails(run("ML\xEFR\x0DStableHLO_v1.0.0"), TRV_UNSUPPORTED, "as_text()");
 }
 
 static void checks_fail_just_past_their_bounds(void **state) {
     (void)state;
-#define CHECK(name, other) \
-    MAIN("%a = stablehlo.constant dense<1.0> : tensor<f32>\n" \
+#define CHECK(name, other)                                          \
+    MAIN("%a = stablehlo.constant dense<1.0> : tensor<f32>\n"       \
          "%b = stablehlo.constant dense<" other "> : tensor<f32>\n" \
          "stablehlo.custom_call @check." name "(%a, %b) : (tensor<f32>, tensor<f32>) -> ()")
     assert_ok(run(CHECK("expect_close", "0x3F800003")));
     assert_ok(run(CHECK("expect_almost_eq", "1.0009")));
-    assert_fails(run(CHECK("expect_eq", "0x3F800001")), TRV_CHECK_FAILED, "line 4: check.expect_eq");
+    assert_fails(run(CHECK("expect_eq", "0x3F800001")), TRV_CHECK_FAILED,
+                 "line 4: check.expect_eq");
     assert_fails(run(CHECK("expect_close", "0x3F800004")), TRV_CHECK_FAILED, "found 1");
     assert_fails(run(CHECK("expect_close", "-1.0")), TRV_CHECK_FAILED, "expected -1");
     assert_fails(run(CHECK("expect_almost_eq", "1.0011")), TRV_CHECK_FAILED, "differ");
@@ -194,7 +205,8 @@ static void checks_fail_just_past_their_bounds(void **state) {
 
 static void nesting_and_inlining_are_bounded(void **state) {
     (void)state;
-    static const char *const openings[][2] = {{"", "module {"}, {"module attributes {a = ", "["}, {"func.func @f(%a: ", "tuple<"}};
+    static const char *const openings[][2] = {
+        {"", "module {"}, {"module attributes {a = ", "["}, {"func.func @f(%a: ", "tuple<"}};
     trv_writer text = {&trv_system_allocator};
     for (size_t i = 0; i < 3; i++) {
         trv_write_text(&text, openings[i][0]);
@@ -207,7 +219,9 @@ static void nesting_and_inlining_are_bounded(void **state) {
     assert_fails(run(MAIN("call @main() : () -> ()")), TRV_OUT_OF_RANGE, "calls itself");
 
     for (int level = 0; test_is_full() && level < 60; level++) {
-        trv_write_format(&text, "func.func @f%d() { call @f%d() : () -> () call @f%d() : () -> () return }\n", level, level + 1, level + 1);
+        trv_write_format(
+            &text, "func.func @f%d() { call @f%d() : () -> () call @f%d() : () -> () return }\n",
+            level, level + 1, level + 1);
     }
     if (test_is_full()) {
         trv_write_text(&text, "func.func @f60() { return }");
@@ -226,7 +240,8 @@ static trv_status run_scale(const trv_custom_call *call) {
     assert_string_equal(call->attributes[0].text, "a\"b");
     assert_string_equal(call->attributes[1].name, "factor");
     for (int64_t i = 0; i < call->input_types->dims[0]; i++) {
-        ((float *)call->outputs[0])[i] = ((const float *)call->inputs[0])[i] * (float)call->attributes[1].real;
+        ((float *)call->outputs[0])[i] =
+            ((const float *)call->inputs[0])[i] * (float)call->attributes[1].real;
     }
     return TRV_OK;
 }
@@ -238,17 +253,20 @@ static void a_custom_call_names_an_op_of_the_application(void **state) {
     trv_custom_op_options definition = {sizeof definition, "scale", infer_same, run_scale};
     assert_ok(trv_custom_op_create(runtime, &definition, &op));
 
-    const char *text = MAIN(TWO "%y = stablehlo.custom_call @scale(%x) {note = \"a\\22b\", backend_config ="
-                                " {factor = 1.5 : f32}} : (tensor<2xf32>) -> tensor<2xf32>\n"
-                                "check.expect_eq_const %y, dense<[1.5, 3.0]> : tensor<2xf32>");
-    assert_ok(run_text(runtime, trv_string_of(text), &(trv_load_options){sizeof(trv_load_options), &op, 1}));
+    const char *text =
+        MAIN(TWO "%y = stablehlo.custom_call @scale(%x) {note = \"a\\22b\", backend_config ="
+                 " {factor = 1.5 : f32}} : (tensor<2xf32>) -> tensor<2xf32>\n"
+                 "check.expect_eq_const %y, dense<[1.5, 3.0]> : tensor<2xf32>");
+    assert_ok(run_text(runtime, trv_string_of(text),
+                       &(trv_load_options){sizeof(trv_load_options), &op, 1}));
     trv_custom_op_release(op);
     trv_runtime_release(runtime);
 }
 
 static void input_types_fix_open_dimensions(void **state) {
     (void)state;
-    const char *text = "func.func @main(%x: tensor<?x2xf32>) -> tensor<?x2xf32> { return %x : tensor<?x2xf32> }";
+    const char *text =
+        "func.func @main(%x: tensor<?x2xf32>) -> tensor<?x2xf32> { return %x : tensor<?x2xf32> }";
     trv_runtime *runtime = test_runtime(1, NULL);
     trv_module *module = NULL;
     trv_type types[] = {TRV_TYPE(TRV_F32, 7, 2), TRV_TYPE(TRV_F32, 7, 3)};
@@ -260,9 +278,11 @@ static void input_types_fix_open_dimensions(void **state) {
     trv_module_release(module);
 
     options.input_type_count = 2;
-    assert_fails(trv_module_parse(runtime, text, strlen(text), &options, &module), TRV_INVALID_ARGUMENT, "keep_unused");
+    assert_fails(trv_module_parse(runtime, text, strlen(text), &options, &module),
+                 TRV_INVALID_ARGUMENT, "keep_unused");
     options = (trv_load_options){sizeof options, .input_types = types + 1, .input_type_count = 1};
-    assert_fails(trv_module_parse(runtime, text, strlen(text), &options, &module), TRV_INVALID_ARGUMENT, "found f32[7,3]");
+    assert_fails(trv_module_parse(runtime, text, strlen(text), &options, &module),
+                 TRV_INVALID_ARGUMENT, "found f32[7,3]");
     trv_runtime_release(runtime);
 }
 

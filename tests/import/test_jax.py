@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from harness import oracle
 from jax_programs import (
     PROGRAMS,
     assert_matches,
@@ -14,7 +15,6 @@ from jax_programs import (
     normal,
     run_text,
 )
-from harness import oracle
 
 export = oracle("jax.export")
 

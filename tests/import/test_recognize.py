@@ -32,15 +32,27 @@ CASES = {
     "gelu_of_another_width": ("gelu", False, lambda x: x * (lax.erf(x * 0.7) + 1) / 2),
     "gate_of_another_value": ("silu", False, lambda x: (x + 1) * jax.nn.sigmoid(x)),
     "layer_norm": ("layer_norm", True, lambda x: layer_norm(x, SCALE, BIAS)),
-    "layer_norm_scaled_by_rows": ("layer_norm", True, lambda x: layer_norm(x, SCALE[:, None], BIAS)),
+    "layer_norm_scaled_by_rows": (
+        "layer_norm",
+        True,
+        lambda x: layer_norm(x, SCALE[:, None], BIAS),
+    ),
     "rms_norm": ("rms_norm", True, lambda x: x / jnp.sqrt(mean_square(x) + 1e-6) * SCALE + BIAS),
     "norm_of_columns": ("rms_norm", False, lambda x: x * lax.rsqrt(mean_square(x, 1) + 1e-6)),
     "norm_spread_over_columns": ("rms_norm", False, lambda x: x * lax.rsqrt(mean_square(x).mT + 1)),
     "softmax": ("softmax", True, jax.nn.softmax),
     "attention": ("attention", True, attend),
     "attention_with_bias": ("attention", True, lambda x: attend(x, lambda s: s + x)),
-    "masked_attention": ("attention", True, lambda x: attend(x, lambda s: jnp.where(jnp.tri(6, k=-1, dtype=bool), s, LOWEST))),
-    "softly_masked_attention": ("attention", False, lambda x: attend(x, lambda s: jnp.where(x > 0, s, -2))),
+    "masked_attention": (
+        "attention",
+        True,
+        lambda x: attend(x, lambda s: jnp.where(jnp.tri(6, k=-1, dtype=bool), s, LOWEST)),
+    ),
+    "softly_masked_attention": (
+        "attention",
+        False,
+        lambda x: attend(x, lambda s: jnp.where(x > 0, s, -2)),
+    ),
     "attention_over_queries": ("attention", False, lambda x: attend(x, axis=1)),
     "mixing_over_queries": ("attention", False, lambda x: attend(x, mixing="bqk,bqd->bkd")),
     "argmax": ("argmax", True, lambda x: x.argmin(1)),
@@ -53,4 +65,4 @@ def test_a_pattern_becomes_its_composite_and_keeps_its_values(name, tmp_path):
     op, is_found, function = CASES[name]
     assert_matches(run_text(tmp_path, lower(function, (X,)), (X,)), jax.jit(function)(X))
     graph = trivet_json("inspect", tmp_path / "program.mlir", "--graph")["graph"]
-    assert (f"= {op}(" in graph) == is_found, graph
+    assert (f"= {op} " in graph) == is_found, graph

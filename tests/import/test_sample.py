@@ -48,7 +48,9 @@ def test_the_programs_pass_their_own_checks(programs):
     failures = {path.stem: result.stderr for path, result in results.items() if result.returncode}
 
     totals = collections.Counter(map(operation_of, programs))
-    passed = collections.Counter(operation_of(path) for path in programs if path.stem not in failures)
+    passed = collections.Counter(
+        operation_of(path) for path in programs if path.stem not in failures
+    )
     print(*(f"{name} {passed[name]}/{total}" for name, total in totals.items()), sep="\n")
     assert len(programs) > 1000
     assert {name: failures[name] for name in failures.keys() - KNOWN_FAILURES} == {}
@@ -58,7 +60,9 @@ def test_a_corrupted_expected_value_fails(programs, tmp_path):
     first_expected_number = re.compile(r"(@expected\(\).*\{\n.*= \S+ dense<\[*)(-?\d+)(?=[.,\]>])")
     corrupted = {}
     for path in programs:
-        text, count = first_expected_number.subn(lambda found: found[1] + ("9" if found[2] == "1" else "1"), path.read_text())
+        text, count = first_expected_number.subn(
+            lambda found: found[1] + ("9" if found[2] == "1" else "1"), path.read_text()
+        )
         if count == 1:
             corrupted[operation_of(path)] = tmp_path / path.name
             (tmp_path / path.name).write_text(text)

@@ -159,8 +159,8 @@ static void run_narrow(const trv_program *program, const trv_frame *frame, part 
     }
 }
 
-// A dense operand, such as a residual, often lies in another core's cache. Its runs are too short for
-// the processor to see them coming, so they are asked for together.
+// A dense operand, such as a residual, often lies in another core's cache. Its runs are too short
+// for the processor to see them coming, so they are asked for together.
 static void prefetch_runs(const trv_program *program, const trv_frame *frame, part runs) {
     for (size_t i = 0; i < program->instruction_count; i++) {
         const trv_instruction *self = &program->instructions[i];
@@ -186,8 +186,8 @@ void trv_result_finish(const trv_result *result, const trv_frame *frame, size_t 
     }
 
     if (rows > 1) {
- prefetch_runs(program, frame, (part){start, rows, columns, pitch});
-}
+        prefetch_runs(program, frame, (part){start, rows, columns, pitch});
+    }
     if (rows == 1 || columns == pitch) {
         trv_program_run(program, frame, start, rows * columns, scratch);
     } else if (columns < NARROW_RUN) {

@@ -5,16 +5,18 @@
 #include "passes/passes.h"
 #include "support/graph.h"
 
-static const trv_scatter_axes into_rows = {{1, {1}}, {1, {0}}, .scatter_dims_to_operand_dims = {1, {0}}, .index_vector_dim = 1};
+static const trv_scatter_axes into_rows = {
+    {1, {1}}, {1, {0}}, .scatter_dims_to_operand_dims = {1, {0}}, .index_vector_dim = 1};
 
 static void many_updates_of_one_row_all_count(void **state) {
     (void)state;
     test_graph *test = test_graph_start(4);
     trv_builder *builder = test->builder;
     trv_value *x = test_input(test, test_tensor(test, TRV_TYPE(TRV_F32, 2, 1), ELEMENTS(0, 0)));
-    trv_value *sums = trv_scatter_reduce(builder, TRV_REDUCE_SUM, trv_broadcast_to(builder, x, TRV_INTS(2, 32)),
-                                         trv_full(builder, TRV_TYPE(TRV_I32, 20000), 1),
-                                         trv_full(builder, TRV_TYPE(TRV_F32, 20000, 32), 1), into_rows);
+    trv_value *sums =
+        trv_scatter_reduce(builder, TRV_REDUCE_SUM, trv_broadcast_to(builder, x, TRV_INTS(2, 32)),
+                           trv_full(builder, TRV_TYPE(TRV_I32, 20000), 1),
+                           trv_full(builder, TRV_TYPE(TRV_F32, 20000, 32), 1), into_rows);
     trv_tensor *result = test_run(test, sums);
     for (size_t i = 0; i < 64; i++) {
         assert_near(element_of(result, i), i < 32 ? 0 : 20000, 0);
@@ -36,9 +38,11 @@ static void a_region_scatters_several_values_together(void **state) {
     trv_output(region, NULL, trv_select(region, wins, scalars[2], scalars[0]));
     trv_output(region, NULL, trv_select(region, wins, scalars[3], scalars[1]));
 
-    trv_value *values[] = {trv_full(builder, TRV_TYPE(TRV_F16, 2, 2), 0), trv_full(builder, TRV_TYPE(TRV_I64, 2, 2), -1)};
+    trv_value *values[] = {trv_full(builder, TRV_TYPE(TRV_F16, 2, 2), 0),
+                           trv_full(builder, TRV_TYPE(TRV_I64, 2, 2), -1)};
     trv_value *rows = test_input(test, test_tensor(test, TRV_TYPE(TRV_U8, 3), ELEMENTS(1, 1, 0)));
-    trv_value *keys = test_input(test, test_tensor(test, TRV_TYPE(TRV_F16, 3, 2), ELEMENTS(5, 1, 2, 3, -4, 6)));
+    trv_value *keys =
+        test_input(test, test_tensor(test, TRV_TYPE(TRV_F16, 3, 2), ELEMENTS(5, 1, 2, 3, -4, 6)));
     trv_value *updates[] = {keys, trv_iota(builder, TRV_TYPE(TRV_I64, 3, 2), 0)};
     trv_scatter_with(builder, region, values, rows, updates, 2, into_rows, values);
     assert_elements(test_run(test, values[1]), TRV_TYPE(TRV_I64, 2, 2), ELEMENTS(-1, 2, 0, 1));
@@ -61,7 +65,8 @@ static void a_reducer_may_hold_a_loop(void **state) {
     trv_while(region, loop[0], loop[1], pairs[2], 2, pairs[2]);
     trv_output(region, NULL, pairs[2][0]);
 
-    trv_value *x = test_input(test, test_tensor(test, TRV_TYPE(TRV_I32, 2, 3), ELEMENTS(12, 18, 30, 35, 14, 49)));
+    trv_value *x = test_input(
+        test, test_tensor(test, TRV_TYPE(TRV_I32, 2, 3), ELEMENTS(12, 18, 30, 35, 14, 49)));
     trv_value *zero = trv_integer(test->builder, TRV_I32, 0);
     trv_reduce_with(test->builder, region, &x, &zero, 1, TRV_INTS(-1), &x);
     assert_elements(test_run(test, x), TRV_TYPE(TRV_I32, 2), ELEMENTS(6, 7));
@@ -72,7 +77,8 @@ static void running_totals_and_pools_ignore_their_padding(void **state) {
     (void)state;
     test_graph *test = test_graph_start(1);
     trv_builder *builder = test->builder;
-    trv_value *x = test_input(test, test_tensor(test, TRV_TYPE(TRV_F32, 4), ELEMENTS(-3, -1, -4, -2)));
+    trv_value *x =
+        test_input(test, test_tensor(test, TRV_TYPE(TRV_F32, 4), ELEMENTS(-3, -1, -4, -2)));
     trv_window window = {TRV_INTS(2), TRV_INTS(2), TRV_INTS(1), TRV_INTS(1)};
     trv_value *outputs[] = {trv_cumulative(builder, TRV_REDUCE_PRODUCT, x, 0, true),
                             trv_reduce_window(builder, TRV_REDUCE_MAX, x, window)};
@@ -109,16 +115,19 @@ static void orders_agree_with_their_decompositions(void **state) {
     for (trv_dtype dtype = TRV_BOOL; dtype <= TRV_F64; dtype++) {
         test_graph *test = test_graph_start(3);
         int64_t length = dtype % 2 == 0 ? 37 : 1100;
-        trv_tensor *inputs[] = {test_random(test, TRV_TYPE(dtype, length, 5)), test_random(test, TRV_TYPE(TRV_F32, length, 5))};
+        trv_tensor *inputs[] = {test_random(test, TRV_TYPE(dtype, length, 5)),
+                                test_random(test, TRV_TYPE(TRV_F32, length, 5))};
         trv_element_set_f64(dtype, trv_tensor_data(inputs[0]), 11, NAN);
         trv_value *x = test_input(test, inputs[0]);
         add_orders(test->builder, x, test_input(test, inputs[1]));
 
         trv_function *functions[2] = {test_finish(test)};
         trv_tensor *results[2][ORDER_OUTPUTS] = {{NULL}};
-        assert_ok(trv_decompose(functions[0], &(trv_capabilities){takes_primitives}, &functions[1]));
+        assert_ok(
+            trv_decompose(functions[0], &(trv_capabilities){takes_primitives}, &functions[1]));
         for (size_t i = 0; i < 2; i++) {
-            assert_ok(trv_executable_run(test_compile_function(test, functions[i]), inputs, 2, results[i], ORDER_OUTPUTS, NULL));
+            assert_ok(trv_executable_run(test_compile_function(test, functions[i]), inputs, 2,
+                                         results[i], ORDER_OUTPUTS, NULL));
         }
         for (size_t i = 0; i < ORDER_OUTPUTS; i++) {
             assert_same_bits(test_adopt(test, results[0][i]), test_adopt(test, results[1][i]));
@@ -140,7 +149,8 @@ static void a_warm_run_allocates_nothing(void **state) {
     }
     trv_value *rows = trv_argmax(builder, x, 1, TRV_I32);
     x = trv_scatter(builder, x, rows, trv_take(builder, x, rows, 1), into_rows);
-    x = trv_triangular_solve(builder, trv_cholesky(builder, x), trv_cumulative(builder, TRV_REDUCE_SUM, x, 0, false), true, true);
+    x = trv_triangular_solve(builder, trv_cholesky(builder, x),
+                             trv_cumulative(builder, TRV_REDUCE_SUM, x, 0, false), true, true);
     trv_lu(builder, x, &x, NULL);
     add_orders(builder, x, x);
 
@@ -164,7 +174,8 @@ static void wrong_operands_are_named(void **state) {
     trv_value *rows = trv_input(builder, NULL, TRV_TYPE(TRV_I32, 3));
 
     trv_scatter(builder, x, rows, x, into_rows);
-    assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "axis 0 of the updates differs");
+    assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT,
+                 "axis 0 of the updates differs");
     trv_top_k(builder, x, 4, NULL, NULL);
     assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "k is 4");
     trv_cholesky(builder, x);
@@ -172,7 +183,8 @@ static void wrong_operands_are_named(void **state) {
     trv_reduce_window(builder, TRV_REDUCE_XOR, x, (trv_window){TRV_INTS(1, 1)});
     assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "found f32");
     trv_reduce_window(builder, TRV_REDUCE_SUM, x, (trv_window){TRV_INTS(1, 0)});
-    assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "along axis 1 must be positive");
+    assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT,
+                 "along axis 1 must be positive");
     trv_sort_with(builder, trv_region(builder), &x, 1, 0, &rows);
     assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "the comparator");
     test_graph_end(test);
