@@ -145,15 +145,16 @@ static void a_last_use_is_overwritten_unless_its_tensor_is_held(void **state) {
     (void)state;
     eager self;
     start(&self, 100);
-    trv_value *x = negate_last_use(&self, trv_value_retain(vector(&self, ELEMENTS(1, 2))));
+    trv_value *x = negate_last_use(&self, trv_value_retain(trv_full(self.g, TRV_TYPE(TRV_F32, 50000), 2)));
     const void *address = address_of(&self, x);
-    x = negate_last_use(&self, x);
-    assert_ptr_equal(address_of(&self, x), address);
+    for (int i = 0; i < 3; i++) {
+        x = negate_last_use(&self, x);
+        assert_ptr_equal(address_of(&self, x), address);
+    }
 
     trv_tensor *held = value_of(&self, x);
     x = negate_last_use(&self, x);
-    assert_elements(value_of(&self, x), TRV_TYPE(TRV_F32, 2), ELEMENTS(-1, -2));
-    assert_elements(held, TRV_TYPE(TRV_F32, 2), ELEMENTS(1, 2));
+    assert_true(element_of(value_of(&self, x), 49999) == -2 && element_of(held, 49999) == 2);
 
     // A retained value outlives the stream's own handle.
     trv_stream_release(self.stream);

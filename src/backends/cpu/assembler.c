@@ -1,5 +1,6 @@
 #include "backends/cpu/assembler.h"
 
+#include "backends/cpu/chains.h"
 #include "base/arithmetic.h"
 
 enum {
@@ -8,6 +9,7 @@ enum {
     SMALLEST_TASK = 8192,  // In elements.
     LARGEST_TASK = 131072,
     TASKS_WANTED = 32,
+    UNCACHED_BYTES = 32 << 20, // A result of this size will have left the cache before it is read.
 };
 
 trv_assembler trv_assembler_start(trv_planner *planner, size_t element_count, size_t columns) {
@@ -38,19 +40,16 @@ uint16_t trv_assemble_load(trv_assembler *assembler, const trv_view *view) {
                                  .source = view->address, .walk = kept});
 }
 
-static uint16_t add_map(trv_assembler *assembler, trv_map_kernel *kernel, trv_dtype dtype,
-                        const uint16_t *operands, size_t count) {
-    trv_instruction map = {TRV_INSTRUCTION_MAP, dtype,
-                           instruction_at(assembler, operands[0]).is_per_row, .map = kernel};
-    for (size_t i = 0; i < TRV_COUNT_OF(map.operands); i++) {
-        map.operands[i] = operands[i < count ? i : 0];
-    }
+static uint16_t add_map(trv_assembler *assembler, trv_op op, trv_map_kernel *kernel, trv_dtype dtype,
+                        const uint16_t *operands) {
+    trv_instruction map = {TRV_INSTRUCTION_MAP, dtype, instruction_at(assembler, operands[0]).is_per_row,
+                           (uint16_t)trv_ops[op].most_inputs, .op = op, .map = kernel};
+    memcpy(map.operands, operands, map.operand_count * sizeof *operands);
     return add(assembler, map);
 }
 
-uint16_t trv_assemble_convert(trv_assembler *assembler, uint16_t operand, trv_dtype from,
-                              trv_dtype to) {
-    return add_map(assembler, trv_find_convert_kernel(assembler->isa, from, to), to, &operand, 1);
+uint16_t trv_assemble_convert(trv_assembler *assembler, uint16_t operand, trv_dtype from, trv_dtype to) {
+    return add_map(assembler, TRV_OP_CONVERT, trv_find_convert_kernel(assembler->isa, from, to), to, &operand);
 }
 
 static uint16_t convert_if_needed(trv_assembler *assembler, uint16_t operand, trv_dtype from,
@@ -82,7 +81,7 @@ uint16_t trv_assemble_map(trv_assembler *assembler, trv_op op, trv_dtype dtype,
         widened[i] = convert_if_needed(assembler, operands[i], dtype, wide);
     }
     uint16_t result =
-        add_map(assembler, find_kernel(assembler->isa, op, wide), wide_result, widened, count);
+        add_map(assembler, op, find_kernel(assembler->isa, op, wide), wide_result, widened);
     return convert_if_needed(assembler, result, wide_result, result_dtype);
 }
 
@@ -95,7 +94,7 @@ uint16_t trv_assemble_reduce(trv_assembler *assembler, trv_op combiner, trv_dtyp
     uint16_t result =
         add(assembler,
             (trv_instruction){
-                TRV_INSTRUCTION_REDUCE, wide, true, {widened, widened, widened}, .reduce = kernel});
+                TRV_INSTRUCTION_REDUCE, wide, true, 1, {widened}, .reduce = kernel});
 
     // The pieces of a long row stay wide until they are merged.
     return assembler->columns > TRV_LONG_ROW ? result
@@ -108,11 +107,7 @@ uint16_t trv_assemble_repeat(trv_assembler *assembler, uint16_t operand) {
     return add(
         assembler,
         (trv_instruction){
-            TRV_INSTRUCTION_REPEAT, dtype, false, {operand, operand, operand}, .repeat = kernel});
-}
-
-static bool has_operands(const trv_instruction *instruction) {
-    return instruction->kind != TRV_INSTRUCTION_LOAD && instruction->kind != TRV_INSTRUCTION_SPLAT;
+            TRV_INSTRUCTION_REPEAT, dtype, false, 1, {operand}, .repeat = kernel});
 }
 
 // Gives each value the lowest slot that is free, and gives the number of slots. A splat's slot is
@@ -120,7 +115,7 @@ static bool has_operands(const trv_instruction *instruction) {
 static size_t assign_slots(trv_instruction *instructions, size_t count, size_t slot_size) {
     size_t last_use[TRV_PROGRAM_INSTRUCTIONS] = {0};
     for (size_t i = 0; i < count; i++) {
-        for (size_t k = 0; has_operands(&instructions[i]) && k < 3; k++) {
+        for (size_t k = 0; k < instructions[i].operand_count; k++) {
             last_use[instructions[i].operands[k]] = i;
         }
     }
@@ -149,7 +144,17 @@ static size_t tile_of(const trv_assembler *assembler) {
     return TRV_MIN(rows * assembler->columns, assembler->element_count);
 }
 
-static trv_status keep_program(trv_assembler *assembler, trv_address result,
+// A result that overwrites an operand finds its lines in the cache already.
+static bool is_large_and_fresh(const trv_instruction *instructions, size_t count, const trv_program *program, size_t element_count) {
+    for (size_t i = 0; i < count; i++) {
+        if (instructions[i].kind == TRV_INSTRUCTION_LOAD && instructions[i].source.buffer == program->result.buffer) {
+            return false;
+        }
+    }
+    return !instructions[count - 1].is_per_row && trv_dtype_bytes(instructions[count - 1].dtype, element_count) >= UNCACHED_BYTES;
+}
+
+static trv_status keep_program(trv_assembler *assembler, trv_address result, bool is_epilogue,
                                const trv_program **out_program) {
     TRV_TRY(TRV_ALLOCATED(!assembler->failed));
     trv_instruction *instructions = assembler->instructions.items;
@@ -157,6 +162,12 @@ static trv_status keep_program(trv_assembler *assembler, trv_address result,
     trv_program program = {NULL, count, assembler->columns, tile_of(assembler), .result = result};
     program.store =
         trv_find_copy_kernel(assembler->isa, trv_dtype_size(instructions[count - 1].dtype));
+
+    program.chains = trv_chain_kernels_of(assembler->isa);
+    program.bypasses_cache = !is_epilogue && is_large_and_fresh(instructions, count, &program, assembler->element_count);
+
+    const trv_allocator *arena = &trv_planner_arena(assembler->planner)->allocator;
+    TRV_TRY(trv_join_chains(instructions, count, program.columns, arena));
 
     // The extra line keeps slots from falling on the same sets of the cache.
     size_t widest = 0;
@@ -166,16 +177,18 @@ static trv_status keep_program(trv_assembler *assembler, trv_address result,
     size_t slot_size = trv_round_up(program.tile * widest, TRV_ALIGNMENT) + TRV_ALIGNMENT;
     program.scratch_size = assign_slots(instructions, count, slot_size) * slot_size;
 
-    const trv_allocator *arena = &trv_planner_arena(assembler->planner)->allocator;
     TRV_TRY(TRV_NEW_COPY(arena, program.instructions, instructions, count));
     return TRV_NEW_COPY(arena, *out_program, &program, 1);
 }
 
-trv_status trv_assembler_finish(trv_assembler *assembler, trv_address result,
-                                const trv_program **out_program) {
-    trv_status status = keep_program(assembler, result, out_program);
+static trv_status finish(trv_assembler *assembler, trv_address result, bool is_epilogue, const trv_program **out_program) {
+    trv_status status = keep_program(assembler, result, is_epilogue, out_program);
     trv_free(&trv_planner_runtime(assembler->planner)->allocator, assembler->instructions.items);
     return status;
+}
+
+trv_status trv_assembler_finish(trv_assembler *assembler, trv_address result, const trv_program **out_program) {
+    return finish(assembler, result, true, out_program);
 }
 
 typedef struct program_step {
@@ -261,6 +274,7 @@ static void estimate_cost(const trv_program *program, size_t element_count, trv_
             instruction->kind == TRV_INSTRUCTION_LOAD || i + 1 == program->instruction_count;
         step->bytes += meets_memory ? trv_dtype_bytes(instruction->dtype, count) : 0;
         step->operations += instruction->kind == TRV_INSTRUCTION_MAP ? count : 0;
+        step->operations += instruction->kind == TRV_INSTRUCTION_CHAIN ? count * (instruction->operand_count - 1) : 0;
         step->operations += instruction->kind == TRV_INSTRUCTION_REDUCE ? element_count : 0;
     }
 }
@@ -268,7 +282,7 @@ static void estimate_cost(const trv_program *program, size_t element_count, trv_
 trv_status trv_assembler_add_steps(trv_assembler *assembler, const char *name, trv_address result,
                                    trv_dtype dtype) {
     program_step self = {.element_count = assembler->element_count};
-    TRV_TRY(trv_assembler_finish(assembler, result, &self.program));
+    TRV_TRY(finish(assembler, result, false, &self.program));
 
     size_t wanted =
         TRV_MIN(TRV_MAX(self.element_count / TASKS_WANTED, SMALLEST_TASK), LARGEST_TASK);

@@ -75,6 +75,22 @@ static const void *load(const trv_instruction *self, const trv_frame *frame, con
     return slot;
 }
 
+static void run_chain(const trv_program *program, const trv_instruction *self, const void *const *values,
+                      size_t count, bool is_result, float *out) {
+    trv_link links[TRV_INSTRUCTION_OPERANDS];
+    size_t run = self->goes_by_row ? program->columns : count;
+
+    for (size_t at = 0, row = 0; at < count; at += run, row++) {
+        for (size_t k = 1; k < self->operand_count; k++) {
+            const trv_link_form *form = &self->links[k - 1];
+            size_t offset = form->is_per_row ? row : form->is_scalar ? 0 : at;
+            links[k - 1] = (trv_link){form->op, form->is_scalar || form->is_per_row, (const float *)values[self->operands[k]] + offset};
+        }
+        program->chains->run(out + at, (const float *)values[self->operands[0]] + at, links,
+                             self->operand_count - 1, run, is_result && program->bypasses_cache);
+    }
+}
+
 // The last instruction writes to `out`, and the others to their slots.
 static void run_tile(const trv_program *program, const trv_frame *frame, const part *tile,
                      const row_range *rows, char *out, char *scratch) {
@@ -83,7 +99,9 @@ static void run_tile(const trv_program *program, const trv_frame *frame, const p
 
     for (size_t i = 0; i < program->instruction_count; i++) {
         const trv_instruction *self = &program->instructions[i];
-        char *to = i + 1 == program->instruction_count ? out : scratch + self->slot;
+        bool is_result = i + 1 == program->instruction_count;
+        size_t count = self->is_per_row ? rows->count : tile->run_count * tile->run_size;
+        char *to = is_result ? out : scratch + self->slot;
         const void *first = values[self->operands[0]];
         values[i] = to;
 
@@ -91,11 +109,17 @@ static void run_tile(const trv_program *program, const trv_frame *frame, const p
         case TRV_INSTRUCTION_LOAD:
             values[i] = load(self, frame, tile, rows, to);
             break;
+        case TRV_INSTRUCTION_NOTHING:
         case TRV_INSTRUCTION_SPLAT:
             break;
+        case TRV_INSTRUCTION_SCALAR:
+            values[i] = trv_frame_at(frame, self->source);
+            break;
+        case TRV_INSTRUCTION_CHAIN:
+            run_chain(program, self, values, count, is_result, (float *)to);
+            break;
         case TRV_INSTRUCTION_MAP:
-            self->map(to, first, values[self->operands[1]], values[self->operands[2]],
-                      self->is_per_row ? rows->count : tile->run_count * tile->run_size);
+            self->map(to, first, values[self->operands[1]], values[self->operands[2]], count);
             break;
         case TRV_INSTRUCTION_REDUCE:
             self->reduce(to, first, rows->count, rows->columns);
@@ -135,6 +159,9 @@ void trv_program_run(const trv_program *program, const trv_frame *frame, size_t 
                      void *scratch) {
     fill_splats(program, frame, count, scratch);
     run_range(program, frame, start, count, scratch);
+    if (program->bypasses_cache) {
+        program->chains->fence();
+    }
 }
 
 void trv_program_reduce_piece(const trv_program *program, const trv_frame *frame, size_t start,

@@ -7,25 +7,40 @@
 #define TRV_BACKENDS_CPU_PROGRAM_H
 
 #include "backends/cpu/planner.h"
+#include "kernels/chain.h"
 #include "kernels/vector.h"
 #include "passes/fusion.h"
 
 // For each node: three loads, three widenings, the op and a narrowing.
 #define TRV_PROGRAM_INSTRUCTIONS (8 * TRV_BLOCK_NODES)
 
+#define TRV_INSTRUCTION_OPERANDS 12
+
 typedef enum trv_instruction_kind {
+    TRV_INSTRUCTION_NOTHING, // A chain has taken over its work.
     TRV_INSTRUCTION_LOAD,
     TRV_INSTRUCTION_SPLAT, // A load of one element, repeated. It fills its slot once for all tiles.
+    TRV_INSTRUCTION_SCALAR, // The same, for chains alone, which read it where it lies.
     TRV_INSTRUCTION_MAP,
+    TRV_INSTRUCTION_CHAIN, // Its first operand, and then one for each link.
     TRV_INSTRUCTION_REDUCE,
     TRV_INSTRUCTION_REPEAT,
 } trv_instruction_kind;
+
+typedef struct trv_link_form {
+    trv_link_op op;
+    bool is_scalar;
+    bool is_per_row;
+} trv_link_form;
 
 typedef struct trv_instruction {
     trv_instruction_kind kind;
     trv_dtype dtype;
     bool is_per_row; // The value has one element for each row.
-    uint16_t operands[3];
+    uint16_t operand_count;
+    uint16_t operands[TRV_INSTRUCTION_OPERANDS];
+    trv_op op; // Of a map.
+    bool goes_by_row; // Of a chain that has a link with an element for each row.
     size_t slot; // Where in the scratch its tile goes.
     trv_address source;
     union {
@@ -33,6 +48,7 @@ typedef struct trv_instruction {
         trv_map_kernel *map;
         trv_reduce_kernel *reduce;
         trv_copy_kernel *repeat;
+        trv_link_form *links;
     };
 } trv_instruction;
 
@@ -44,6 +60,8 @@ typedef struct trv_program {
     size_t scratch_size;
     trv_address result;
     trv_copy_kernel *store;
+    const trv_chain_kernels *chains;
+    bool bypasses_cache; // The result is too large to be worth keeping there.
 } trv_program;
 
 // Computes `count` elements from number `start` on. Both are whole rows.

@@ -60,6 +60,13 @@ SIMD_INLINE void simd_store_first(float *out, vf32 x, size_t count) {
     }
 }
 
+SIMD_INLINE void simd_stream(float *out, vf32 x) {
+    simd_store(out, x);
+}
+
+SIMD_INLINE void simd_stream_fence(void) {
+}
+
 SIMD_INLINE vf32 simd_load_i8(const int8_t *in) {
     return __builtin_convertvector((vi32){in[0], in[1], in[2], in[3]}, vf32);
 }

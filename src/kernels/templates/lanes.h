@@ -46,6 +46,10 @@ SIMD_INLINE vf32 simd_round_even(vf32 x);
 SIMD_INLINE vf32 simd_load_first(const float *in, size_t count);
 SIMD_INLINE void simd_store_first(float *out, vf32 x, size_t count);
 
+// An aligned store that need not pass through the cache, and what orders such stores before others.
+SIMD_INLINE void simd_stream(float *out, vf32 x);
+SIMD_INLINE void simd_stream_fence(void);
+
 SIMD_INLINE vf32 simd_load_i8(const int8_t *in);
 SIMD_INLINE vf32 simd_load_f16(const uint16_t *in);
 SIMD_INLINE void simd_store_f16(uint16_t *out, vf32 x);

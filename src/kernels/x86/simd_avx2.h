@@ -59,6 +59,14 @@ SIMD_INLINE void simd_store_first(float *out, vf32 x, size_t count) {
     }
 }
 
+SIMD_INLINE void simd_stream(float *out, vf32 x) {
+    _mm256_stream_ps(out, x);
+}
+
+SIMD_INLINE void simd_stream_fence(void) {
+    _mm_sfence();
+}
+
 SIMD_INLINE vf32 simd_load_i8(const int8_t *in) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i_u *)in)));
 }

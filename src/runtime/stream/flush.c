@@ -135,6 +135,15 @@ static trv_status execute_block(trv_stream *stream) {
             block->outputs.items[i]->tensor = outputs[i];
         }
     }
+
+    // A donated tensor that lives on as a result must not be held as a spare too.
+    for (size_t i = 0; i < block->inputs.count; i++) {
+        trv_handle *input = block->inputs.items[i];
+        if (options.uses[i] == TRV_READ_WRITE && !trv_tensor_is_exclusive(input->tensor)) {
+            trv_tensor_release(input->tensor);
+            input->tensor = NULL;
+        }
+    }
     return status;
 }
 

@@ -1,0 +1,34 @@
+// The machine's read bandwidth, which benchmarks measure in the same run as what they compare to it.
+#ifndef TRV_BENCH_BANDWIDTH_H
+#define TRV_BENCH_BANDWIDTH_H
+
+#include "base/arithmetic.h"
+#include "base/clock.h"
+#include "base/runtime.h"
+
+enum { READ_TASK_SIZE = 1 << 20, READ_ROUNDS = 5 };
+
+// Four streams a thread, a byte from each cache line.
+static inline void read_memory(void *context, size_t task, size_t worker) {
+    (void)worker;
+    const volatile uint8_t *memory = (const uint8_t *)context + task * READ_TASK_SIZE;
+    for (size_t at = 0; at < READ_TASK_SIZE / 4; at += 64) {
+        for (size_t stream = 0; stream < 4; stream++) {
+            (void)memory[stream * (READ_TASK_SIZE / 4) + at];
+        }
+    }
+}
+
+// In bytes a second. The memory has been written, and is much larger than the caches.
+static inline double read_bandwidth(const trv_runtime *runtime, void *memory, size_t size) {
+    double best = 1e9;
+    for (int round = 0; round < READ_ROUNDS; round++) {
+        double start = trv_clock_seconds();
+        trv_pool_run(runtime->pool, size / READ_TASK_SIZE, read_memory, memory);
+        double seconds = trv_clock_seconds() - start;
+        best = TRV_MIN(best, seconds);
+    }
+    return (double)size / best;
+}
+
+#endif

@@ -1,0 +1,104 @@
+#include "backends/cpu/chains.h"
+
+// A chain that reads a value for each row is run row by row, which shorter rows do not repay.
+enum { SHORTEST_ROW = 64 };
+
+static bool find_link_op(trv_op op, bool is_swapped, trv_link_op *out_op) {
+    static const struct {
+        trv_op op;
+        trv_link_op forms[2];
+    } table[] = {
+        {TRV_OP_ADD, {TRV_LINK_ADD, TRV_LINK_ADD}}, {TRV_OP_MUL, {TRV_LINK_MUL, TRV_LINK_MUL}},
+        {TRV_OP_MAX, {TRV_LINK_MAX, TRV_LINK_MAX}}, {TRV_OP_MIN, {TRV_LINK_MIN, TRV_LINK_MIN}},
+        {TRV_OP_SUB, {TRV_LINK_SUB, TRV_LINK_SUB_FROM}}, {TRV_OP_DIV, {TRV_LINK_DIV, TRV_LINK_DIV_INTO}},
+    };
+    for (size_t i = 0; i < sizeof table / sizeof *table; i++) {
+        if (table[i].op == op) {
+            *out_op = table[i].forms[is_swapped];
+            return true;
+        }
+    }
+    return false;
+}
+
+static void count_uses(const trv_instruction *instructions, size_t count, uint16_t *out_uses) {
+    memset(out_uses, 0, count * sizeof *out_uses);
+    for (size_t i = 0; i < count; i++) {
+        for (size_t k = 0; k < instructions[i].operand_count; k++) {
+            out_uses[instructions[i].operands[k]]++;
+        }
+    }
+}
+
+static bool can_go_on(const trv_instruction *chain, size_t use_count) {
+    return chain->kind == TRV_INSTRUCTION_CHAIN && use_count == 1 && chain->operand_count < TRV_INSTRUCTION_OPERANDS;
+}
+
+static bool is_spread(const trv_instruction *instruction) {
+    return instruction->kind == TRV_INSTRUCTION_SPLAT || instruction->kind == TRV_INSTRUCTION_REPEAT;
+}
+
+static void add_link(trv_instruction *chain, trv_link_op op, const trv_instruction *instructions,
+                     uint16_t operand, size_t columns) {
+    const trv_instruction *source = &instructions[operand];
+    bool by_row = source->kind == TRV_INSTRUCTION_REPEAT && columns >= SHORTEST_ROW;
+    size_t place = chain->operand_count++;
+
+    chain->operands[place] = by_row ? source->operands[0] : operand;
+    chain->links[place - 1] = (trv_link_form){op, source->kind == TRV_INSTRUCTION_SPLAT, by_row};
+    chain->goes_by_row |= by_row;
+}
+
+static trv_status make_chain(trv_instruction *instructions, size_t index, const uint16_t *uses,
+                             size_t columns, const trv_allocator *arena) {
+    trv_instruction *self = &instructions[index];
+    uint16_t a = self->operands[0];
+    uint16_t b = self->operands[1];
+    bool is_swapped = !can_go_on(&instructions[a], uses[a]) &&
+                      (can_go_on(&instructions[b], uses[b]) || is_spread(&instructions[a]));
+    trv_link_op op = TRV_LINK_ADD;
+    if (!find_link_op(self->op, is_swapped, &op)) {
+        return TRV_OK;
+    }
+
+    uint16_t first = is_swapped ? b : a;
+    if (can_go_on(&instructions[first], uses[first]) && instructions[first].is_per_row == self->is_per_row) {
+        *self = instructions[first];
+        instructions[first] = (trv_instruction){TRV_INSTRUCTION_NOTHING, TRV_F32};
+    } else {
+        *self = (trv_instruction){TRV_INSTRUCTION_CHAIN, TRV_F32, self->is_per_row, 1, {first}};
+        TRV_TRY(TRV_NEW(arena, self->links, TRV_INSTRUCTION_OPERANDS));
+    }
+    add_link(self, op, instructions, is_swapped ? a : b, columns);
+    return TRV_OK;
+}
+
+static void drop_spreading(trv_instruction *instructions, size_t count) {
+    bool needs_tile[TRV_PROGRAM_INSTRUCTIONS] = {0};
+    for (size_t i = count; i-- > 0;) {
+        trv_instruction *self = &instructions[i];
+        if (!needs_tile[i] && self->kind == TRV_INSTRUCTION_SPLAT) {
+            self->kind = TRV_INSTRUCTION_SCALAR;
+        } else if (!needs_tile[i] && self->kind == TRV_INSTRUCTION_REPEAT) {
+            *self = (trv_instruction){TRV_INSTRUCTION_NOTHING, self->dtype};
+        }
+
+        for (size_t k = 0; k < self->operand_count; k++) {
+            bool is_link = self->kind == TRV_INSTRUCTION_CHAIN && k > 0;
+            needs_tile[self->operands[k]] |= !is_link || !self->links[k - 1].is_scalar;
+        }
+    }
+}
+
+trv_status trv_join_chains(trv_instruction *instructions, size_t count, size_t columns, const trv_allocator *arena) {
+    uint16_t uses[TRV_PROGRAM_INSTRUCTIONS];
+    count_uses(instructions, count, uses);
+
+    for (size_t i = 0; i < count; i++) {
+        if (instructions[i].kind == TRV_INSTRUCTION_MAP && instructions[i].dtype == TRV_F32 && instructions[i].operand_count == 2) {
+            TRV_TRY(make_chain(instructions, i, uses, columns, arena));
+        }
+    }
+    drop_spreading(instructions, count);
+    return TRV_OK;
+}

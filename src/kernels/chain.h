@@ -1,0 +1,39 @@
+// A chain of f32 arithmetic in which each op takes the result of the one before. That result stays in
+// registers, so the chain costs one pass over memory, and gives the bits of the ops one by one.
+#ifndef TRV_KERNELS_CHAIN_H
+#define TRV_KERNELS_CHAIN_H
+
+#include "kernels/tier.h"
+
+// What the running result x becomes, with the link's operand y.
+typedef enum trv_link_op {
+    TRV_LINK_ADD,
+    TRV_LINK_MUL,
+    TRV_LINK_MAX,
+    TRV_LINK_MIN,
+    TRV_LINK_SUB,      // x - y
+    TRV_LINK_SUB_FROM, // y - x
+    TRV_LINK_DIV,      // x / y
+    TRV_LINK_DIV_INTO, // y / x
+} trv_link_op;
+
+typedef struct trv_link {
+    trv_link_op op;
+    bool is_scalar; // `operand` is one element for all.
+    const float *operand;
+} trv_link;
+
+// `out` may be the same array as `first` or as an operand. With `bypasses_cache`, it is written
+// without being read first, where the tier can; the writer must then call `fence` before another
+// thread reads it.
+typedef void trv_chain_kernel(float *out, const float *first, const trv_link *links, size_t link_count,
+                              size_t count, bool bypasses_cache);
+
+typedef struct trv_chain_kernels {
+    trv_chain_kernel *run;
+    void (*fence)(void);
+} trv_chain_kernels;
+
+TRV_DECLARE_TIERS(trv_chain_kernels)
+
+#endif

@@ -1,0 +1,3 @@
+#include "kernels/portable/simd.h"
+
+#include "kernels/templates/chain.h"
