@@ -1,4 +1,5 @@
-// The machine's read bandwidth, which benchmarks measure in the same run as what they compare to it.
+// The machine's read bandwidth, which benchmarks measure in the same run as what they compare to
+// it.
 #ifndef TRV_BENCH_BANDWIDTH_H
 #define TRV_BENCH_BANDWIDTH_H
 
@@ -6,7 +7,10 @@
 #include "base/clock.h"
 #include "base/runtime.h"
 
-enum { READ_TASK_SIZE = 1 << 20, READ_ROUNDS = 5 };
+enum {
+    READ_TASK_SIZE = 1 << 20,
+    READ_ROUNDS = 5
+};
 
 // Four streams a thread, a byte from each cache line.
 static inline void read_memory(void *context, size_t task, size_t worker) {

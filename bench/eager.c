@@ -10,7 +10,12 @@
 #include "bandwidth.h"
 #include "timing.h"
 
-enum { SIDE = 4096, RUNS = 15, CHAIN_OPS = 8, ITERATIONS = 1000000 };
+enum {
+    SIDE = 4096,
+    RUNS = 15,
+    CHAIN_OPS = 8,
+    ITERATIONS = 1000000
+};
 
 typedef trv_value *computation(trv_builder *g, trv_value *x);
 
@@ -19,7 +24,8 @@ static trv_value *number(trv_builder *g, double value) {
 }
 
 static trv_value *chain_op(trv_builder *g, trv_value *x, int index) {
-    static trv_value *(*const ops[])(trv_builder *, trv_value *, trv_value *) = {trv_mul, trv_add, trv_max, trv_sub};
+    static trv_value *(*const ops[])(trv_builder *, trv_value *, trv_value *) = {trv_mul, trv_add,
+                                                                                 trv_max, trv_sub};
     size_t scope = trv_scope_begin(g);
     return trv_scope_end(g, scope, ops[index % 4](g, x, number(g, 0.5 + index)));
 }
@@ -34,12 +40,14 @@ static trv_value *chain(trv_builder *g, trv_value *x) {
 static trv_value *gelu(trv_builder *g, trv_value *x) {
     trv_value *cube = trv_mul(g, trv_mul(g, x, x), x);
     trv_value *inner = trv_add(g, x, trv_mul(g, cube, number(g, 0.044715)));
-    trv_value *gate = trv_add(g, trv_tanh(g, trv_mul(g, inner, number(g, sqrt(M_2_PI)))), number(g, 1));
+    trv_value *gate =
+        trv_add(g, trv_tanh(g, trv_mul(g, inner, number(g, sqrt(M_2_PI)))), number(g, 1));
     return trv_mul(g, trv_mul(g, x, number(g, 0.5)), gate);
 }
 
 static trv_value *softmax(trv_builder *g, trv_value *x) {
-    trv_value *weights = trv_exp(g, trv_sub(g, x, trv_reduce(g, TRV_REDUCE_MAX, x, TRV_INTS(1), true)));
+    trv_value *weights =
+        trv_exp(g, trv_sub(g, x, trv_reduce(g, TRV_REDUCE_MAX, x, TRV_INTS(1), true)));
     return trv_div(g, weights, trv_reduce(g, TRV_REDUCE_SUM, weights, TRV_INTS(1), true));
 }
 
@@ -100,7 +108,8 @@ static void time_small_loop(trv_stream *stream, trv_value *x) {
         run_fused(stream, x, chain);
         early = i == 1000 ? peak_kilobytes() : early;
     }
-    printf("microseconds_per_call %.3f\n", 1e6 * (trv_clock_seconds() - start) / ITERATIONS / CHAIN_OPS);
+    printf("microseconds_per_call %.3f\n",
+           1e6 * (trv_clock_seconds() - start) / ITERATIONS / CHAIN_OPS);
     printf("kilobytes_grown %ld\n", peak_kilobytes() - early);
 }
 
@@ -113,7 +122,8 @@ static trv_value *random_value(trv_stream *stream, trv_session *session, trv_typ
 
 static void time_large(trv_stream *stream, trv_session *session) {
     trv_tensor *memory = random_tensor(&(timed_graph){session}, TRV_TYPE(TRV_F32, 4, SIDE, SIDE));
-    double bandwidth = read_bandwidth(trv_session_runtime(session), trv_tensor_data(memory), trv_tensor_size(memory));
+    double bandwidth = read_bandwidth(trv_session_runtime(session), trv_tensor_data(memory),
+                                      trv_tensor_size(memory));
     printf("read_gigabytes_per_second %.2f\n", bandwidth / 1e9);
     trv_tensor_release(memory);
 

@@ -71,7 +71,9 @@ def main() -> None:
     shares = [megabytes / run["chain_ms"] / run["read_gigabytes_per_second"] for run in ours]
     report("chain: bytes read and written / bandwidth", shares)
     for name in theirs[0]:
-        report(f"{name}: jax / trivet", [b[name] / a[name] for a, b in zip(ours, theirs, strict=True)])
+        report(
+            f"{name}: jax / trivet", [b[name] / a[name] for a, b in zip(ours, theirs, strict=True)]
+        )
 
     for name, value in run_trivet(options.program, "small").items():
         print(f"{name:44} {value:6.2f}")

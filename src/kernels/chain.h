@@ -1,5 +1,5 @@
-// A chain of f32 arithmetic in which each op takes the result of the one before. That result stays in
-// registers, so the chain costs one pass over memory, and gives the bits of the ops one by one.
+// A chain of f32 arithmetic in which each op takes the result of the one before. That result stays
+// in registers, so the chain costs one pass over memory, and gives the bits of the ops one by one.
 #ifndef TRV_KERNELS_CHAIN_H
 #define TRV_KERNELS_CHAIN_H
 
@@ -15,6 +15,10 @@ typedef enum trv_link_op {
     TRV_LINK_SUB_FROM, // y - x
     TRV_LINK_DIV,      // x / y
     TRV_LINK_DIV_INTO, // y / x
+
+    // These have no operand.
+    TRV_LINK_EXP,
+    TRV_LINK_TANH,
 } trv_link_op;
 
 typedef struct trv_link {
@@ -23,11 +27,19 @@ typedef struct trv_link {
     const float *operand;
 } trv_link;
 
-// `out` may be the same array as `first` or as an operand. With `bypasses_cache`, it is written
-// without being read first, where the tier can; the writer must then call `fence` before another
-// thread reads it.
-typedef void trv_chain_kernel(float *out, const float *first, const trv_link *links, size_t link_count,
-                              size_t count, bool bypasses_cache);
+// How to treat arrays that are too large for the cache.
+typedef struct trv_traffic {
+    // How many elements ahead of `first` to prefetch, or 0.
+    size_t fetch_distance;
+
+    // Writes `out` without reading it first, where the tier can. The writer must then call `fence`
+    // before another thread reads it.
+    bool bypasses_cache;
+} trv_traffic;
+
+// `out` may be the same array as `first` or as an operand.
+typedef void trv_chain_kernel(float *out, const float *first, const trv_link *links,
+                              size_t link_count, size_t count, trv_traffic traffic);
 
 typedef struct trv_chain_kernels {
     trv_chain_kernel *run;

@@ -145,7 +145,8 @@ static void a_last_use_is_overwritten_unless_its_tensor_is_held(void **state) {
     (void)state;
     eager self;
     start(&self, 100);
-    trv_value *x = negate_last_use(&self, trv_value_retain(trv_full(self.g, TRV_TYPE(TRV_F32, 50000), 2)));
+    trv_value *x =
+        negate_last_use(&self, trv_value_retain(trv_full(self.g, TRV_TYPE(TRV_F32, 50000), 2)));
     const void *address = address_of(&self, x);
     for (int i = 0; i < 3; i++) {
         x = negate_last_use(&self, x);

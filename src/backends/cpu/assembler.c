@@ -40,16 +40,22 @@ uint16_t trv_assemble_load(trv_assembler *assembler, const trv_view *view) {
                                  .source = view->address, .walk = kept});
 }
 
-static uint16_t add_map(trv_assembler *assembler, trv_op op, trv_map_kernel *kernel, trv_dtype dtype,
-                        const uint16_t *operands) {
-    trv_instruction map = {TRV_INSTRUCTION_MAP, dtype, instruction_at(assembler, operands[0]).is_per_row,
-                           (uint16_t)trv_ops[op].most_inputs, .op = op, .map = kernel};
+static uint16_t add_map(trv_assembler *assembler, trv_op op, trv_map_kernel *kernel,
+                        trv_dtype dtype, const uint16_t *operands) {
+    trv_instruction map = {TRV_INSTRUCTION_MAP,
+                           dtype,
+                           instruction_at(assembler, operands[0]).is_per_row,
+                           (uint16_t)trv_ops[op].most_inputs,
+                           .op = op,
+                           .map = kernel};
     memcpy(map.operands, operands, map.operand_count * sizeof *operands);
     return add(assembler, map);
 }
 
-uint16_t trv_assemble_convert(trv_assembler *assembler, uint16_t operand, trv_dtype from, trv_dtype to) {
-    return add_map(assembler, TRV_OP_CONVERT, trv_find_convert_kernel(assembler->isa, from, to), to, &operand);
+uint16_t trv_assemble_convert(trv_assembler *assembler, uint16_t operand, trv_dtype from,
+                              trv_dtype to) {
+    return add_map(assembler, TRV_OP_CONVERT, trv_find_convert_kernel(assembler->isa, from, to), to,
+                   &operand);
 }
 
 static uint16_t convert_if_needed(trv_assembler *assembler, uint16_t operand, trv_dtype from,
@@ -93,8 +99,7 @@ uint16_t trv_assemble_reduce(trv_assembler *assembler, trv_op combiner, trv_dtyp
         trv_find_reduce_kernel(assembler->isa, (trv_elementwise)combiner, wide);
     uint16_t result =
         add(assembler,
-            (trv_instruction){
-                TRV_INSTRUCTION_REDUCE, wide, true, 1, {widened}, .reduce = kernel});
+            (trv_instruction){TRV_INSTRUCTION_REDUCE, wide, true, 1, {widened}, .reduce = kernel});
 
     // The pieces of a long row stay wide until they are merged.
     return assembler->columns > TRV_LONG_ROW ? result
@@ -106,8 +111,7 @@ uint16_t trv_assemble_repeat(trv_assembler *assembler, uint16_t operand) {
     trv_copy_kernel *kernel = trv_find_copy_kernel(assembler->isa, trv_dtype_size(dtype));
     return add(
         assembler,
-        (trv_instruction){
-            TRV_INSTRUCTION_REPEAT, dtype, false, 1, {operand}, .repeat = kernel});
+        (trv_instruction){TRV_INSTRUCTION_REPEAT, dtype, false, 1, {operand}, .repeat = kernel});
 }
 
 // Gives each value the lowest slot that is free, and gives the number of slots. A splat's slot is
@@ -144,16 +148,6 @@ static size_t tile_of(const trv_assembler *assembler) {
     return TRV_MIN(rows * assembler->columns, assembler->element_count);
 }
 
-// A result that overwrites an operand finds its lines in the cache already.
-static bool is_large_and_fresh(const trv_instruction *instructions, size_t count, const trv_program *program, size_t element_count) {
-    for (size_t i = 0; i < count; i++) {
-        if (instructions[i].kind == TRV_INSTRUCTION_LOAD && instructions[i].source.buffer == program->result.buffer) {
-            return false;
-        }
-    }
-    return !instructions[count - 1].is_per_row && trv_dtype_bytes(instructions[count - 1].dtype, element_count) >= UNCACHED_BYTES;
-}
-
 static trv_status keep_program(trv_assembler *assembler, trv_address result, bool is_epilogue,
                                const trv_program **out_program) {
     TRV_TRY(TRV_ALLOCATED(!assembler->failed));
@@ -164,10 +158,13 @@ static trv_status keep_program(trv_assembler *assembler, trv_address result, boo
         trv_find_copy_kernel(assembler->isa, trv_dtype_size(instructions[count - 1].dtype));
 
     program.chains = trv_chain_kernels_of(assembler->isa);
-    program.bypasses_cache = !is_epilogue && is_large_and_fresh(instructions, count, &program, assembler->element_count);
 
     const trv_allocator *arena = &trv_planner_arena(assembler->planner)->allocator;
     TRV_TRY(trv_join_chains(instructions, count, program.columns, arena));
+    if (!is_epilogue && trv_dtype_bytes(instructions[count - 1].dtype, assembler->element_count) >=
+                            UNCACHED_BYTES) {
+        trv_plan_traffic(&program, instructions);
+    }
 
     // The extra line keeps slots from falling on the same sets of the cache.
     size_t widest = 0;
@@ -181,13 +178,15 @@ static trv_status keep_program(trv_assembler *assembler, trv_address result, boo
     return TRV_NEW_COPY(arena, *out_program, &program, 1);
 }
 
-static trv_status finish(trv_assembler *assembler, trv_address result, bool is_epilogue, const trv_program **out_program) {
+static trv_status finish(trv_assembler *assembler, trv_address result, bool is_epilogue,
+                         const trv_program **out_program) {
     trv_status status = keep_program(assembler, result, is_epilogue, out_program);
     trv_free(&trv_planner_runtime(assembler->planner)->allocator, assembler->instructions.items);
     return status;
 }
 
-trv_status trv_assembler_finish(trv_assembler *assembler, trv_address result, const trv_program **out_program) {
+trv_status trv_assembler_finish(trv_assembler *assembler, trv_address result,
+                                const trv_program **out_program) {
     return finish(assembler, result, true, out_program);
 }
 
@@ -274,7 +273,9 @@ static void estimate_cost(const trv_program *program, size_t element_count, trv_
             instruction->kind == TRV_INSTRUCTION_LOAD || i + 1 == program->instruction_count;
         step->bytes += meets_memory ? trv_dtype_bytes(instruction->dtype, count) : 0;
         step->operations += instruction->kind == TRV_INSTRUCTION_MAP ? count : 0;
-        step->operations += instruction->kind == TRV_INSTRUCTION_CHAIN ? count * (instruction->operand_count - 1) : 0;
+        step->operations += instruction->kind == TRV_INSTRUCTION_CHAIN
+                                ? count * (instruction->operand_count - 1)
+                                : 0;
         step->operations += instruction->kind == TRV_INSTRUCTION_REDUCE ? element_count : 0;
     }
 }

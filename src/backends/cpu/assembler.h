@@ -33,8 +33,8 @@ uint16_t trv_assemble_reduce(trv_assembler *assembler, trv_op combiner, trv_dtyp
                              uint16_t operand);
 uint16_t trv_assemble_repeat(trv_assembler *assembler, uint16_t operand);
 
-// Both end the assembler's life: one gives an epilogue, and the other adds steps. The value made last is
-// the result, and goes to `result`.
+// Both end the assembler's life: one gives an epilogue, and the other adds steps. The value made
+// last is the result, and goes to `result`.
 TRV_MUST_USE trv_status trv_assembler_finish(trv_assembler *assembler, trv_address result,
                                              const trv_program **out_program);
 TRV_MUST_USE trv_status trv_assembler_add_steps(trv_assembler *assembler, const char *name,

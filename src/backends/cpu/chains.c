@@ -1,16 +1,28 @@
 #include "backends/cpu/chains.h"
 
 // A chain that reads a value for each row is run row by row, which shorter rows do not repay.
-enum { SHORTEST_ROW = 64 };
+enum {
+    SHORTEST_ROW = 64
+};
+
+// What exp or tanh costs, in additions.
+enum {
+    FUNCTION_COST = 16
+};
 
 static bool find_link_op(trv_op op, bool is_swapped, trv_link_op *out_op) {
     static const struct {
         trv_op op;
         trv_link_op forms[2];
     } table[] = {
-        {TRV_OP_ADD, {TRV_LINK_ADD, TRV_LINK_ADD}}, {TRV_OP_MUL, {TRV_LINK_MUL, TRV_LINK_MUL}},
-        {TRV_OP_MAX, {TRV_LINK_MAX, TRV_LINK_MAX}}, {TRV_OP_MIN, {TRV_LINK_MIN, TRV_LINK_MIN}},
-        {TRV_OP_SUB, {TRV_LINK_SUB, TRV_LINK_SUB_FROM}}, {TRV_OP_DIV, {TRV_LINK_DIV, TRV_LINK_DIV_INTO}},
+        {TRV_OP_ADD, {TRV_LINK_ADD, TRV_LINK_ADD}},
+        {TRV_OP_MUL, {TRV_LINK_MUL, TRV_LINK_MUL}},
+        {TRV_OP_MAX, {TRV_LINK_MAX, TRV_LINK_MAX}},
+        {TRV_OP_MIN, {TRV_LINK_MIN, TRV_LINK_MIN}},
+        {TRV_OP_SUB, {TRV_LINK_SUB, TRV_LINK_SUB_FROM}},
+        {TRV_OP_DIV, {TRV_LINK_DIV, TRV_LINK_DIV_INTO}},
+        {TRV_OP_EXP, {TRV_LINK_EXP, TRV_LINK_EXP}},
+        {TRV_OP_TANH, {TRV_LINK_TANH, TRV_LINK_TANH}},
     };
     for (size_t i = 0; i < sizeof table / sizeof *table; i++) {
         if (table[i].op == op) {
@@ -31,11 +43,13 @@ static void count_uses(const trv_instruction *instructions, size_t count, uint16
 }
 
 static bool can_go_on(const trv_instruction *chain, size_t use_count) {
-    return chain->kind == TRV_INSTRUCTION_CHAIN && use_count == 1 && chain->operand_count < TRV_INSTRUCTION_OPERANDS;
+    return chain->kind == TRV_INSTRUCTION_CHAIN && use_count == 1 &&
+           chain->operand_count < TRV_INSTRUCTION_OPERANDS;
 }
 
 static bool is_spread(const trv_instruction *instruction) {
-    return instruction->kind == TRV_INSTRUCTION_SPLAT || instruction->kind == TRV_INSTRUCTION_REPEAT;
+    return instruction->kind == TRV_INSTRUCTION_SPLAT ||
+           instruction->kind == TRV_INSTRUCTION_REPEAT;
 }
 
 static void add_link(trv_instruction *chain, trv_link_op op, const trv_instruction *instructions,
@@ -53,7 +67,8 @@ static trv_status make_chain(trv_instruction *instructions, size_t index, const 
                              size_t columns, const trv_allocator *arena) {
     trv_instruction *self = &instructions[index];
     uint16_t a = self->operands[0];
-    uint16_t b = self->operands[1];
+    uint16_t b = self->operands[self->operand_count - 1];
+    bool is_unary = self->operand_count == 1;
     bool is_swapped = !can_go_on(&instructions[a], uses[a]) &&
                       (can_go_on(&instructions[b], uses[b]) || is_spread(&instructions[a]));
     trv_link_op op = TRV_LINK_ADD;
@@ -62,14 +77,17 @@ static trv_status make_chain(trv_instruction *instructions, size_t index, const 
     }
 
     uint16_t first = is_swapped ? b : a;
-    if (can_go_on(&instructions[first], uses[first]) && instructions[first].is_per_row == self->is_per_row) {
+    if (can_go_on(&instructions[first], uses[first]) &&
+        instructions[first].is_per_row == self->is_per_row) {
         *self = instructions[first];
         instructions[first] = (trv_instruction){TRV_INSTRUCTION_NOTHING, TRV_F32};
     } else {
         *self = (trv_instruction){TRV_INSTRUCTION_CHAIN, TRV_F32, self->is_per_row, 1, {first}};
         TRV_TRY(TRV_NEW(arena, self->links, TRV_INSTRUCTION_OPERANDS));
     }
-    add_link(self, op, instructions, is_swapped ? a : b, columns);
+
+    // A link without an operand names the chain's first again.
+    add_link(self, op, instructions, is_unary ? self->operands[0] : is_swapped ? a : b, columns);
     return TRV_OK;
 }
 
@@ -90,15 +108,49 @@ static void drop_spreading(trv_instruction *instructions, size_t count) {
     }
 }
 
-trv_status trv_join_chains(trv_instruction *instructions, size_t count, size_t columns, const trv_allocator *arena) {
+trv_status trv_join_chains(trv_instruction *instructions, size_t count, size_t columns,
+                           const trv_allocator *arena) {
     uint16_t uses[TRV_PROGRAM_INSTRUCTIONS];
     count_uses(instructions, count, uses);
 
     for (size_t i = 0; i < count; i++) {
-        if (instructions[i].kind == TRV_INSTRUCTION_MAP && instructions[i].dtype == TRV_F32 && instructions[i].operand_count == 2) {
+        if (instructions[i].kind == TRV_INSTRUCTION_MAP && instructions[i].dtype == TRV_F32) {
             TRV_TRY(make_chain(instructions, i, uses, columns, arena));
         }
     }
     drop_spreading(instructions, count);
     return TRV_OK;
+}
+
+static size_t cost_of(const trv_instruction *chain) {
+    size_t cost = 0;
+    for (size_t k = 1; k < chain->operand_count; k++) {
+        cost += chain->links[k - 1].op >= TRV_LINK_EXP ? FUNCTION_COST : 1;
+    }
+    return cost;
+}
+
+// The next tile is fetched during the longest chain that starts from memory. A result that
+// overwrites an operand finds its lines in the cache already.
+void trv_plan_traffic(trv_program *program, trv_instruction *instructions) {
+    trv_instruction *last = &instructions[program->instruction_count - 1];
+    trv_instruction *longest = NULL;
+    bool is_in_place = false;
+
+    for (trv_instruction *self = instructions; self <= last; self++) {
+        is_in_place |=
+            self->kind == TRV_INSTRUCTION_LOAD && self->source.buffer == program->result.buffer;
+        if (self->kind == TRV_INSTRUCTION_CHAIN && !self->is_per_row &&
+            instructions[self->operands[0]].kind == TRV_INSTRUCTION_LOAD &&
+            (!longest || cost_of(self) > cost_of(longest))) {
+            longest = self;
+        }
+    }
+
+    if (longest) {
+        longest->traffic.fetch_distance = program->tile;
+    }
+    program->bypasses_cache =
+        last->kind == TRV_INSTRUCTION_CHAIN && !last->is_per_row && !is_in_place;
+    last->traffic.bypasses_cache = program->bypasses_cache;
 }

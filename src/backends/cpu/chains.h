@@ -9,4 +9,7 @@
 TRV_MUST_USE trv_status trv_join_chains(trv_instruction *instructions, size_t count, size_t columns,
                                         const trv_allocator *arena);
 
+// For a program whose data is too large for the cache: says how its chains meet memory.
+void trv_plan_traffic(trv_program *program, trv_instruction *instructions);
+
 #endif

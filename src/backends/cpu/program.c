@@ -75,8 +75,8 @@ static const void *load(const trv_instruction *self, const trv_frame *frame, con
     return slot;
 }
 
-static void run_chain(const trv_program *program, const trv_instruction *self, const void *const *values,
-                      size_t count, bool is_result, float *out) {
+static void run_chain(const trv_program *program, const trv_instruction *self,
+                      const void *const *values, size_t count, float *out) {
     trv_link links[TRV_INSTRUCTION_OPERANDS];
     size_t run = self->goes_by_row ? program->columns : count;
 
@@ -84,10 +84,11 @@ static void run_chain(const trv_program *program, const trv_instruction *self, c
         for (size_t k = 1; k < self->operand_count; k++) {
             const trv_link_form *form = &self->links[k - 1];
             size_t offset = form->is_per_row ? row : form->is_scalar ? 0 : at;
-            links[k - 1] = (trv_link){form->op, form->is_scalar || form->is_per_row, (const float *)values[self->operands[k]] + offset};
+            links[k - 1] = (trv_link){form->op, form->is_scalar || form->is_per_row,
+                                      (const float *)values[self->operands[k]] + offset};
         }
         program->chains->run(out + at, (const float *)values[self->operands[0]] + at, links,
-                             self->operand_count - 1, run, is_result && program->bypasses_cache);
+                             self->operand_count - 1, run, self->traffic);
     }
 }
 
@@ -116,7 +117,7 @@ static void run_tile(const trv_program *program, const trv_frame *frame, const p
             values[i] = trv_frame_at(frame, self->source);
             break;
         case TRV_INSTRUCTION_CHAIN:
-            run_chain(program, self, values, count, is_result, (float *)to);
+            run_chain(program, self, values, count, (float *)to);
             break;
         case TRV_INSTRUCTION_MAP:
             self->map(to, first, values[self->operands[1]], values[self->operands[2]], count);

@@ -39,9 +39,10 @@ typedef struct trv_instruction {
     bool is_per_row; // The value has one element for each row.
     uint16_t operand_count;
     uint16_t operands[TRV_INSTRUCTION_OPERANDS];
-    trv_op op; // Of a map.
-    bool goes_by_row; // Of a chain that has a link with an element for each row.
-    size_t slot; // Where in the scratch its tile goes.
+    trv_op op;           // Of a map.
+    bool goes_by_row;    // Of a chain that has a link with an element for each row.
+    trv_traffic traffic; // Of a chain.
+    size_t slot;         // Where in the scratch its tile goes.
     trv_address source;
     union {
         const trv_walk *walk;
@@ -61,7 +62,7 @@ typedef struct trv_program {
     trv_address result;
     trv_copy_kernel *store;
     const trv_chain_kernels *chains;
-    bool bypasses_cache; // The result is too large to be worth keeping there.
+    bool bypasses_cache; // Its last chain does.
 } trv_program;
 
 // Computes `count` elements from number `start` on. Both are whole rows.

@@ -2,18 +2,24 @@
 #include "kernels/chain.h"
 #include "kernels/templates/math.h"
 
-enum { STRIP = 8, STRIP_ELEMENTS = STRIP * LANES, LINE_ELEMENTS = 16, PREFETCH_AHEAD = 512 };
+enum {
+    STRIP = 8,
+    STRIP_ELEMENTS = STRIP * LANES,
+    LINE_ELEMENTS = 16
+};
 
-#define APPLY(expression) \
-    UNROLLED for (int i = 0; i < STRIP; i++) { \
-        if (i < vectors) { \
-            vf32 x = strip[i]; \
-            vf32 y = is_scalar ? simd_splat(*operand) : simd_load_up_to(operand + i * LANES, left); \
-            strip[i] = (expression); \
-        } \
+#define APPLY(expression)                                                                      \
+    UNROLLED for (int i = 0; i < STRIP; i++) {                                                 \
+        if (i < vectors) {                                                                     \
+            vf32 x = strip[i];                                                                 \
+            vf32 y =                                                                           \
+                is_scalar ? simd_splat(*operand) : simd_load_up_to(operand + i * LANES, left); \
+            strip[i] = (expression);                                                           \
+        }                                                                                      \
     }
 
-SIMD_INLINE void apply_link(vf32 strip[STRIP], int vectors, size_t left, trv_link_op op, bool is_scalar, const float *operand) {
+SIMD_INLINE void apply_link(vf32 strip[STRIP], int vectors, size_t left, trv_link_op op,
+                            bool is_scalar, const float *operand) {
     switch (op) {
     case TRV_LINK_ADD:
         APPLY(x + y)
@@ -44,6 +50,30 @@ SIMD_INLINE void apply_link(vf32 strip[STRIP], int vectors, size_t left, trv_lin
     }
 }
 
+// Out of line, so that the functions' many constants do not crowd the strip out of the registers.
+__attribute__((noinline)) static void map_vectors(vf32 *vectors, int count, trv_link_op op) {
+    if (op == TRV_LINK_EXP) {
+        for (int i = 0; i < count; i++) {
+            vectors[i] = simd_exp(vectors[i]);
+        }
+    } else {
+        for (int i = 0; i < count; i++) {
+            vectors[i] = simd_tanh(vectors[i]);
+        }
+    }
+}
+
+SIMD_INLINE void apply_function(vf32 strip[STRIP], int vectors, trv_link_op op) {
+    vf32 stored[STRIP];
+    UNROLLED for (int i = 0; i < STRIP; i++) {
+        stored[i] = strip[i];
+    }
+    map_vectors(stored, vectors, op);
+    UNROLLED for (int i = 0; i < STRIP; i++) {
+        strip[i] = stored[i];
+    }
+}
+
 // A whole strip from element `at` on, or one vector of which `left` lanes are used.
 SIMD_INLINE void compute_strip(vf32 strip[STRIP], int vectors, size_t left, const float *first,
                                const trv_link *links, size_t link_count, size_t at) {
@@ -52,7 +82,9 @@ SIMD_INLINE void compute_strip(vf32 strip[STRIP], int vectors, size_t left, cons
     }
 
     for (const trv_link *link = links; link < links + link_count; link++) {
-        if (link->is_scalar) {
+        if (__builtin_expect(link->op >= TRV_LINK_EXP, 0)) {
+            apply_function(strip, vectors, link->op);
+        } else if (link->is_scalar) {
             apply_link(strip, vectors, left, link->op, true, link->operand);
         } else {
             apply_link(strip, vectors, left, link->op, false, link->operand + at);
@@ -61,14 +93,17 @@ SIMD_INLINE void compute_strip(vf32 strip[STRIP], int vectors, size_t left, cons
 }
 
 static void run_chain(float *out, const float *first, const trv_link *links, size_t link_count,
-                      size_t count, bool bypasses_cache) {
-    bool streams = bypasses_cache && (uintptr_t)out % sizeof(vf32) == 0;
+                      size_t count, trv_traffic traffic) {
+    bool streams = traffic.bypasses_cache && (uintptr_t)out % sizeof(vf32) == 0;
     vf32 strip[STRIP];
     size_t at = 0;
 
     for (; at + STRIP_ELEMENTS <= count; at += STRIP_ELEMENTS) {
-        UNROLLED for (size_t line = 0; line < STRIP_ELEMENTS; line += LINE_ELEMENTS) {
-            __builtin_prefetch((const void *)((uintptr_t)first + (at + line + PREFETCH_AHEAD) * sizeof(float)));
+        if (traffic.fetch_distance > 0) {
+            uintptr_t ahead = (uintptr_t)(first + at) + traffic.fetch_distance * sizeof(float);
+            UNROLLED for (size_t line = 0; line < STRIP_ELEMENTS; line += LINE_ELEMENTS) {
+                __builtin_prefetch((const void *)(ahead + line * sizeof(float)));
+            }
         }
 
         compute_strip(strip, STRIP, LANES, first, links, link_count, at);
