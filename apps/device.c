@@ -15,7 +15,7 @@ const option runtime_options[] = {
 };
 
 const option device_options[] = {
-    {0, "device", "DEVICE", "Where to compute (default: cpu; see `trivet devices`)",
+    {0, "device", "DEVICE", "cpu (default), cuda[:N] or pjrt[:PLUGIN.so]; see `trivet devices`",
      .text = &device},
     {0},
 };

@@ -5,23 +5,45 @@
 #include "device.h"
 #include "output.h"
 
-static void print_devices(const trv_runtime *runtime) {
-    if (!wants_json()) {
-        printf("cpu: %s kernels, %zu threads\n", trv_runtime_isa(runtime),
+static void put_device(void *runtime, const trv_device_info *device, trv_status problem) {
+    put_open(NULL, '{');
+    put_text("name", device->name);
+    if (problem) {
+        put_text("error", trv_status_message(problem));
+    } else if (device->is_host) {
+        put_text("isa", trv_runtime_isa(runtime));
+        put_count("threads", trv_runtime_thread_count(runtime));
+    } else {
+        put_text("platform", device->platform);
+        put_text("kind", device->kind);
+    }
+    put_close('}');
+}
+
+static void print_device(void *runtime, const trv_device_info *device, trv_status problem) {
+    if (problem) {
+        printf("%s: not usable: %s\n", device->name, trv_status_message(problem));
+    } else if (device->is_host) {
+        printf("%s: %s kernels, %zu threads\n", device->name, trv_runtime_isa(runtime),
                trv_runtime_thread_count(runtime));
-        return;
+    } else {
+        printf("%s: %s, through a PJRT plugin for %s\n", device->name, device->kind,
+               device->platform);
+    }
+}
+
+static trv_status list_devices(trv_runtime *runtime) {
+    if (!wants_json()) {
+        return trv_devices_list(runtime, print_device, runtime);
     }
 
     put_open(NULL, '{');
     put_open("devices", '[');
-    put_open(NULL, '{');
-    put_text("name", "cpu");
-    put_text("isa", trv_runtime_isa(runtime));
-    put_count("threads", trv_runtime_thread_count(runtime));
-    put_close('}');
+    trv_status status = trv_devices_list(runtime, put_device, runtime);
     put_close(']');
     put_text("cache_folder", cache_folder());
     put_close('}');
+    return status;
 }
 
 static trv_status run(text_list operands) {
@@ -29,9 +51,9 @@ static trv_status run(text_list operands) {
     trv_runtime *runtime = NULL;
     TRY(open_runtime(&runtime));
 
-    print_devices(runtime);
+    trv_status status = list_devices(runtime);
     trv_runtime_release(runtime);
-    return TRV_OK;
+    return status;
 }
 
 const command devices_command = {

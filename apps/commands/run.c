@@ -64,13 +64,21 @@ static trv_status run_traced(graph_model *graph) {
     return close_trace(&events, run_graph(graph, &options));
 }
 
+static trv_status save_output(trv_tensor *output, const char *path) {
+    trv_tensor *host = NULL;
+    TRY(trv_tensor_to_host(output, &host));
+    trv_status status = trv_npy_write(host, path);
+    trv_tensor_release(host);
+    return status;
+}
+
 static trv_status run_loaded(graph_model *graph) {
     TRY(compile_graph(graph, REQUIRE_INPUTS));
     TRY(output_folder ? make_folders(output_folder) : TRV_OK);
     TRY(trace_path ? run_traced(graph) : run_graph(graph, NULL));
 
     for (size_t i = 0; output_folder && i < graph->output_count; i++) {
-        TRY(trv_npy_write(graph->outputs[i], output_path(i)));
+        TRY(save_output(graph->outputs[i], output_path(i)));
     }
     list_outputs(graph);
     return TRV_OK;

@@ -1,7 +1,8 @@
 // Writing a module out.
 //
-//   "json"  The whole module, exactly, in a versioned form that trv_module_load reads back.
-//   "dot"   One function for Graphviz, with its fused blocks drawn as groups.
+//   "json"       The whole module, exactly, in a versioned form that trv_module_load reads.
+//   "dot"        One function for Graphviz, with its fused blocks drawn as groups.
+//   "stablehlo"  One function without symbols, for XLA: see trv_function_specialize.
 #ifndef TRIVET_EXPORT_H
 #define TRIVET_EXPORT_H
 

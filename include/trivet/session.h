@@ -31,6 +31,11 @@ typedef enum trv_split {
     TRV_SPLIT_AUTO = 0, // Those in segments large enough to repay their transfers.
     TRV_SPLIT_ALWAYS = 1,
 } trv_split;
+// The function for inputs of these types, with a number for every symbol. Runs do this themselves:
+// it is for exporting.
+TRV_API TRV_MUST_USE trv_status trv_function_specialize(const trv_function *function,
+                                                        const trv_type *input_types, size_t count,
+                                                        trv_function **out_function);
 
 typedef struct trv_compile_options {
     size_t size;

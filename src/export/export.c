@@ -9,6 +9,7 @@ static const struct {
 } formats[] = {
     {"json", trv_export_json},
     {"dot", trv_export_dot},
+    {"stablehlo", trv_export_stablehlo},
 };
 
 static trv_status write_format(trv_export *export, const char *format) {

@@ -17,5 +17,6 @@ typedef trv_status trv_exporter(trv_export *export);
 
 trv_exporter trv_export_json;
 trv_exporter trv_export_dot;
+trv_exporter trv_export_stablehlo;
 
 #endif

@@ -1,6 +1,7 @@
 // Compiling and running. Every argument is checked here, so that no back end sees a wrong one.
 #include "runtime/executable.h"
 
+#include "backends/cpu/backend.h"
 #include "ir/shape.h"
 
 void trv_compile_options_init(trv_compile_options *options) {
@@ -159,6 +160,30 @@ trv_status trv_executable_run(trv_executable *executable, trv_tensor *const *inp
     return status;
 }
 
+static trv_status check_static(const trv_type *types, size_t index) {
+    TRV_TRY(trv_type_check(&types[index]));
+    TRV_EXPECT(trv_type_is_static(&types[index]),
+               "input %zu needs numbers for the dimensions of %s", index,
+               TRV_SHOW_TYPE(&types[index]));
+    return TRV_OK;
+}
+
+trv_status trv_function_specialize(const trv_function *function, const trv_type *input_types,
+                                   size_t count, trv_function **out_function) {
+    TRV_REQUIRE_ARGUMENT(out_function);
+    *out_function = NULL;
+    TRV_REQUIRE_ARGUMENT(function);
+    TRV_REQUIRE_ARGUMENT(input_types || count == 0);
+    TRV_EXPECT(count == function->input_count, "expected %zu inputs, found %zu",
+               function->input_count, count);
+
+    for (size_t i = 0; i < count; i++) {
+        TRV_TRY(check_static(input_types, i));
+        TRV_TRY(trv_function_check_input(function, i, &input_types[i]));
+    }
+    return trv_specialize(function, input_types, &trv_cpu_evaluator, out_function);
+}
+
 // Plans are looked up by tensors, so the types are dressed as tensors with no memory.
 static trv_status write_plan(trv_executable *executable, const trv_type *types, size_t count,
                              const trv_run_options *options, trv_arena *arena, trv_writer *writer) {
@@ -167,9 +192,7 @@ static trv_status write_plan(trv_executable *executable, const trv_type *types, 
     TRV_TRY(TRV_NEW(&arena->allocator, tensors, count));
     TRV_TRY(TRV_NEW(&arena->allocator, inputs, count));
     for (size_t i = 0; i < count; i++) {
-        TRV_TRY(trv_type_check(&types[i]));
-        TRV_EXPECT(trv_type_is_static(&types[i]),
-                   "input %zu needs numbers for the dimensions of %s", i, TRV_SHOW_TYPE(&types[i]));
+        TRV_TRY(check_static(types, i));
         tensors[i].type = types[i];
         inputs[i] = &tensors[i];
     }

@@ -1,5 +1,7 @@
 #include "support/graph.h"
 
+#include <stdlib.h>
+
 #include "ir/function.h"
 
 test_graph *test_graph_start_on(const char *device, size_t thread_count) {
@@ -30,6 +32,17 @@ trv_tensor *test_adopt(test_graph *test, trv_tensor *tensor) {
     assert_ok(trv_tensor_keep(tensor, &test->arena));
     trv_tensor_release(tensor);
     return tensor;
+}
+
+trv_tensor *test_on_host(test_graph *test, trv_tensor *tensor) {
+    trv_tensor *host = NULL;
+    assert_ok(trv_tensor_to_host(tensor, &host));
+    return test_adopt(test, host);
+}
+
+const char *test_device(void) {
+    const char *device = getenv("TRIVET_TEST_DEVICE");
+    return device ? device : "cpu";
 }
 
 static trv_tensor *zeros(test_graph *test, trv_type type) {
@@ -106,7 +119,7 @@ void test_run_all(test_graph *test, trv_value *const *outputs, size_t count,
     assert_ok(trv_executable_run(test_compile(test), test->inputs.items, input_count, out_results,
                                  count, NULL));
     for (size_t i = 0; i < count; i++) {
-        test_adopt(test, out_results[i]);
+        out_results[i] = test_on_host(test, test_adopt(test, out_results[i]));
     }
 }
 

@@ -42,6 +42,12 @@ trv_tensor *test_random(test_graph *test, trv_type type);
 // Takes over a reference.
 trv_tensor *test_adopt(test_graph *test, trv_tensor *tensor);
 
+// The tensor, or a copy of it from its device.
+trv_tensor *test_on_host(test_graph *test, trv_tensor *tensor);
+
+// The device of the conformance suite: TRIVET_TEST_DEVICE, or else "cpu".
+const char *test_device(void);
+
 // An input of the builder, to which test_run passes the tensor.
 trv_value *test_input(test_graph *test, trv_tensor *tensor);
 

@@ -32,9 +32,16 @@ def hub_model(name, patterns=("*.json", "*.jinja", "model*.safetensors")):
     """The folder of a Hugging Face model, from the standard cache or downloaded into it."""
     hub = oracle("huggingface_hub")
     try:
-        return Path(hub.snapshot_download(name, allow_patterns=list(patterns), ignore_patterns="*/*"))
+        return Path(
+            hub.snapshot_download(name, allow_patterns=list(patterns), ignore_patterns="*/*")
+        )
     except (OSError, ValueError):
         return missing(f"the model {name}")
+
+
+def pjrt_plugin():
+    """The file of XLA's CPU plugin."""
+    return Path(oracle("xla_plugins.xla_cpu_pjrt").__file__).parent / "xla_cpu_pjrt.so"
 
 
 def run(program, *arguments, status=0, stdin=None, env=None, timeout=600):
