@@ -142,7 +142,8 @@ def laplacian(seed: int) -> Any:
 def uniform(seed: int) -> Any:
     random = np.random.default_rng(seed)
     size, count = 200_000, 2_001_000
-    return from_entries(*random.integers(size, size=(2, count)), size, random)
+    rows, columns = random.integers(size, size=(2, count))
+    return from_entries(rows, columns, size, random)
 
 
 def power_law(seed: int) -> Any:
