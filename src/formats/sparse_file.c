@@ -15,6 +15,9 @@ static trv_status read_file(trv_runtime *runtime, const trv_file *file,
                 "it is compressed with gzip: unpack it first");
     TRV_REQUIRE(text.size < 2 || (text.data[0] && text.data[1] && (uint8_t)text.data[0] < 0xFE),
                 TRV_UNSUPPORTED, "it is binary or UTF-16: expected plain text");
+    TRV_REQUIRE(text.size < 2 || memchr(text.data, '\n', text.size) ||
+                    !memchr(text.data, '\r', text.size - 1),
+                TRV_UNSUPPORTED, "its lines end in CR alone: expected LF or CRLF");
 
     trv_cursor cursor = trv_cursor_of_text(text);
     bool is_matrix = has_extension(file->path, ".mtx") || has_extension(file->path, ".mm") ||

@@ -84,6 +84,8 @@ static void an_error_names_its_line(void **state) {
 
     const char *path = temporary_text("a.mtx", BANNER "coordinate complex general\n");
     assert_fails(trv_sparse_load(*state, path, NULL, &tensor), TRV_UNSUPPORTED, "complex");
+    path = temporary_text("a.tns", "1 1 1\r2 2 2\r");
+    assert_fails(trv_sparse_load(*state, path, NULL, &tensor), TRV_UNSUPPORTED, "CR alone");
     path = temporary_text("a.mtx", REAL "1 1 1\n1 1 3e9\n");
     trv_sparse_options options = {sizeof options, .dtype = TRV_I32};
     assert_fails(trv_sparse_load(*state, path, &options, &tensor), TRV_INVALID_DATA, "fits i32");
