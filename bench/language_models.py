@@ -38,7 +38,9 @@ def token_flags(phases: list[str]) -> list[str]:
     return ["-p", str(prefill), "-n", str(decode), "-r", "1"]
 
 
-def time_peer(options: argparse.Namespace, model: str, settings: dict[str, str]) -> dict[str, float]:
+def time_peer(
+    options: argparse.Namespace, model: str, settings: dict[str, str]
+) -> dict[str, float]:
     """Tokens a second in each phase, with that phase's setting."""
     speeds = {}
     for setting in set(settings.values()):
@@ -57,7 +59,9 @@ def best_settings(options: argparse.Namespace, model: str) -> dict[str, str]:
     return {phase: max((row[phase], name) for name, row in trials.items())[1] for phase in PHASES}
 
 
-def time_trivet(options: argparse.Namespace, model: str, cache: str) -> tuple[dict[str, float], float]:
+def time_trivet(
+    options: argparse.Namespace, model: str, cache: str
+) -> tuple[dict[str, float], float]:
     command = [f"{options.build}/trivet", "bench", model, "-t", options.threads, "--json"]
     row, peak = run_json(command + token_flags(list(PHASES)), {**os.environ, "TRIVET_CACHE": cache})
     return {phase: row[f"{phase}_tokens_per_second"] for phase in PHASES}, peak
@@ -94,11 +98,16 @@ def compare(options: argparse.Namespace, model: str) -> None:
 
     # The first run finds the cache of packed weights empty, and the others find it filled.
     beyond = (max(peaks) - weights_and_kv_bytes(model)) / MEGABYTE
-    print(f"  memory  {max(peaks) / MEGABYTE:7.0f} MB, {beyond:.0f} MB beyond weights and KV cache", flush=True)
+    print(
+        f"  memory  {max(peaks) / MEGABYTE:7.0f} MB, {beyond:.0f} MB beyond weights and KV cache",
+        flush=True,
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("models", nargs="+", metavar="MODEL")
     parser.add_argument("--peer", required=True, help="the path of a llama-bench")
     parser.add_argument("--setting", action="append", help="flags to try; default: -fa 0 and -fa 1")

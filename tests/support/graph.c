@@ -151,5 +151,5 @@ void assert_tensors_near(const trv_tensor *actual, const trv_tensor *expected, d
 
 void assert_same_bits(const trv_tensor *actual, const trv_tensor *expected) {
     assert_string_equal(TRV_SHOW_TYPE(&actual->type), TRV_SHOW_TYPE(&expected->type));
-    assert_true(memcmp(trv_tensor_data(actual), trv_tensor_data(expected), actual->size) == 0);
+    assert_memory_equal(trv_tensor_data(actual), trv_tensor_data(expected), actual->size);
 }
