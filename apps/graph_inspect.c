@@ -37,7 +37,40 @@ static void print_functions(const trv_module *module) {
     }
 }
 
-static void put_facts(const graph_model *graph) {
+static void put_segment(void *user, const trv_segment_report *segment) {
+    (void)user;
+    put_open(NULL, '{');
+    put_text("device", segment->device);
+    put_count("nodes", segment->node_count);
+    put_count("bytes_in", segment->bytes_in);
+    put_count("bytes_out", segment->bytes_out);
+
+    put_open("host_nodes", '[');
+    for (size_t i = 0; i < segment->host_node_count; i++) {
+        put_open(NULL, '{');
+        put_text("op", segment->host_nodes[i].op);
+        put_text("label", segment->host_nodes[i].label);
+        put_text("reason", segment->host_nodes[i].reason);
+        put_close('}');
+    }
+    put_close(']');
+    put_close('}');
+}
+
+// Without a plan, only the device that was asked for is known.
+static trv_status put_segments(const graph_model *graph) {
+    put_open("segments", '[');
+    trv_status status = graph->executable ? list_segments(graph, put_segment) : TRV_OK;
+    if (!graph->executable) {
+        put_open(NULL, '{');
+        put_text("device", device_name());
+        put_close('}');
+    }
+    put_close(']');
+    return status;
+}
+
+static trv_status put_facts(const graph_model *graph) {
     put_text("path", graph->path);
     put_open("unsupported", '[');
     for (size_t i = 0; i < graph->unsupported.count; i++) {
@@ -45,7 +78,7 @@ static void put_facts(const graph_model *graph) {
     }
     put_close(']');
     if (!graph->module) {
-        return;
+        return TRV_OK;
     }
 
     put_open("functions", '[');
@@ -55,11 +88,7 @@ static void put_facts(const graph_model *graph) {
     put_close(']');
     put_ports("inputs", graph->input_ports, graph->port_count);
     put_ports("outputs", graph->output_ports, graph->output_count);
-    put_open("segments", '[');
-    put_open(NULL, '{');
-    put_text("device", device_name());
-    put_close('}');
-    put_close(']');
+    return put_segments(graph);
 }
 
 static void show_listing(const char *key, const trv_tensor *listing) {
@@ -71,10 +100,11 @@ static void show_listing(const char *key, const trv_tensor *listing) {
     }
 }
 
-static void show(const graph_model *graph, const trv_tensor *listing, const trv_tensor *plan) {
+static trv_status show(const graph_model *graph, const trv_tensor *listing,
+                       const trv_tensor *plan) {
     if (wants_json()) {
         put_open(NULL, '{');
-        put_facts(graph);
+        TRY(put_facts(graph));
     } else if (graph->module) {
         print_functions(graph->module);
     }
@@ -87,6 +117,7 @@ static void show(const graph_model *graph, const trv_tensor *listing, const trv_
     if (wants_json()) {
         put_close('}');
     }
+    return TRV_OK;
 }
 
 trv_status inspect_graph(const char *path, bool shows_graph, bool shows_plan) {
@@ -104,7 +135,8 @@ trv_status inspect_graph(const char *path, bool shows_graph, bool shows_plan) {
     }
 
     if (!status || graph.unsupported.count > 0) {
-        show(&graph, listing, plan);
+        trv_status shown = show(&graph, listing, plan);
+        status = status ? status : shown;
     }
     trv_tensor_release(listing);
     trv_tensor_release(plan);

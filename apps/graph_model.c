@@ -15,6 +15,8 @@ static text_list constant_inputs;
 static const char *function_name;
 static bool no_fold;
 static bool no_fuse;
+static const char *host_ops;
+static const char *split = "auto";
 
 const option graph_options[] = {
     {'i', "input", "[NAME=]FILE", "An input of a graph, by name or else in order",
@@ -27,6 +29,24 @@ const option graph_options[] = {
     {0, "no-fuse", NULL, "Run each op as a kernel of its own", .flag = &no_fuse},
     {0},
 };
+
+const option split_options[] = {
+    {0, "host-ops", "OPS", "Keep these ops of a graph off the device, as in sort,tanh",
+     .text = &host_ops},
+    {0, "split", "RULE", "With always, no segment is too small for the device", .text = &split,
+     .choices = "auto|always"},
+    {0},
+};
+
+trv_compile_options chosen_compile_options(void) {
+    trv_compile_options options;
+    trv_compile_options_init(&options);
+    options.fold_constants = !no_fold;
+    options.fuse = !no_fuse;
+    options.host_ops = host_ops;
+    options.split = strcmp(split, "always") == 0 ? TRV_SPLIT_ALWAYS : TRV_SPLIT_AUTO;
+    return options;
+}
 
 static bool ends_with(const char *text, const char *suffix) {
     return strlen(text) >= strlen(suffix) &&
@@ -262,11 +282,7 @@ trv_status compile_graph(graph_model *graph, missing_inputs missing) {
     TRY(input_files.count == 0 && missing == INVENT_INPUTS ? invent_inputs(graph)
                                                            : read_inputs(graph));
 
-    trv_compile_options options;
-    trv_compile_options_init(&options);
-    options.fold_constants = !no_fold;
-    options.fuse = !no_fuse;
-
+    trv_compile_options options = chosen_compile_options();
     double start = seconds_now();
     trv_module *module = NULL;
     trv_status status = prepare_module(graph, &module);
@@ -278,16 +294,25 @@ trv_status compile_graph(graph_model *graph, missing_inputs missing) {
     return annotate(status, graph->path);
 }
 
-trv_status plan_graph(graph_model *graph, trv_tensor **out_listing) {
+static const trv_type *input_types(const graph_model *graph) {
     trv_type *types = keep(allocate(graph->input_count + 1, sizeof *types));
     for (size_t i = 0; i < graph->input_count; i++) {
         types[i] = *trv_tensor_type(graph->inputs[i]);
     }
+    return types;
+}
+
+trv_status plan_graph(graph_model *graph, trv_tensor **out_listing) {
     double start = seconds_now();
-    trv_status status =
-        trv_executable_print_plan(graph->executable, types, graph->input_count, NULL, out_listing);
+    trv_status status = trv_executable_print_plan(graph->executable, input_types(graph),
+                                                  graph->input_count, NULL, out_listing);
     graph->compile_seconds += seconds_now() - start;
     return annotate(status, graph->path);
+}
+
+trv_status list_segments(const graph_model *graph, trv_segment_callback *found) {
+    return trv_executable_list_segments(graph->executable, input_types(graph), graph->input_count,
+                                        NULL, found, NULL);
 }
 
 trv_status run_graph(graph_model *graph, const trv_run_options *options) {

@@ -9,6 +9,11 @@
 // -i, --constant, --function, --no-fold and --no-fuse.
 extern const option graph_options[];
 
+// --host-ops and --split.
+extern const option split_options[];
+
+trv_compile_options chosen_compile_options(void);
+
 typedef struct graph_model {
     const char *path;
     trv_session *session;
@@ -47,6 +52,9 @@ void close_graph(graph_model *graph);
 
 // Makes the plan for the inputs' shapes ahead of the first run, as a part of compiling.
 TRV_MUST_USE trv_status plan_graph(graph_model *graph, trv_tensor **out_listing);
+
+// The segments of that plan.
+TRV_MUST_USE trv_status list_segments(const graph_model *graph, trv_segment_callback *found);
 
 // The first run makes the outputs, and later ones fill them. `options` may be NULL.
 TRV_MUST_USE trv_status run_graph(graph_model *graph, const trv_run_options *options);

@@ -56,7 +56,7 @@ static trv_value *compute(trv_runtime *runtime, trv_builder *g) {
 
 static trv_module *through_json(trv_runtime *runtime, trv_module *module) {
     trv_tensor *json = NULL;
-    check(trv_module_export(module, "json", &json));
+    check(trv_module_export(module, "json", NULL, &json));
     trv_module_release(module);
     check(trv_module_parse(runtime, trv_tensor_data(json), trv_tensor_size(json), NULL, &module));
     trv_tensor_release(json);

@@ -184,7 +184,7 @@ const command bench_command = {
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct --quant q8_0 -p 512 -n 128",
     .least_operands = 1,
     .most_operands = 1,
-    .options = {bench_options, model_options, graph_options, runtime_options, device_options,
-                hub_options, output_options},
+    .options = {bench_options, model_options, graph_options, split_options, runtime_options,
+                device_options, hub_options, output_options},
     .run = run,
 };

@@ -21,12 +21,13 @@ static const option compile_options[] = {
 };
 
 static trv_status write_module(const trv_module *module) {
+    trv_compile_options options = chosen_compile_options();
     if (output_path) {
-        return trv_module_save(module, format, output_path);
+        return trv_module_save(module, format, output_path, &options);
     }
 
     trv_tensor *text = NULL;
-    TRY(trv_module_export(module, format, &text));
+    TRY(trv_module_export(module, format, &options, &text));
     fwrite(trv_tensor_data(text), 1, trv_tensor_size(text), stdout);
     trv_tensor_release(text);
     return TRV_OK;
@@ -111,6 +112,6 @@ const command compile_command = {
     .example = "policy.mlir --to json -o policy.json",
     .least_operands = 1,
     .most_operands = 1,
-    .options = {compile_options, runtime_options},
+    .options = {compile_options, split_options, runtime_options},
     .run = run,
 };

@@ -15,7 +15,7 @@ static bool show_plan;
 
 static const option inspect_options[] = {
     {0, "graph", NULL, "List the compiled graph", .flag = &show_graph},
-    {0, "plan", NULL, "List the kernels and the memory of a graph's run", .flag = &show_plan},
+    {0, "plan", NULL, "List the segments, kernels and memory of a graph's run", .flag = &show_plan},
     {0},
 };
 
@@ -137,7 +137,7 @@ const command inspect_command = {
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct",
     .least_operands = 1,
     .most_operands = 1,
-    .options = {inspect_options, model_options, graph_options, runtime_options, device_options,
-                hub_options, output_options},
+    .options = {inspect_options, model_options, graph_options, split_options, runtime_options,
+                device_options, hub_options, output_options},
     .run = run,
 };

@@ -104,6 +104,7 @@ const command run_command = {
     .example = "policy.mlir -i observation.npy -o results",
     .least_operands = 1,
     .most_operands = 1,
-    .options = {graph_options, run_options, runtime_options, device_options, output_options},
+    .options = {graph_options, split_options, run_options, runtime_options, device_options,
+                output_options},
     .run = run,
 };

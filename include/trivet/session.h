@@ -31,6 +31,7 @@ typedef enum trv_split {
     TRV_SPLIT_AUTO = 0, // Those in segments large enough to repay their transfers.
     TRV_SPLIT_ALWAYS = 1,
 } trv_split;
+
 // The function for inputs of these types, with a number for every symbol. Runs do this themselves:
 // it is for exporting.
 TRV_API TRV_MUST_USE trv_status trv_function_specialize(const trv_function *function,
@@ -122,6 +123,34 @@ TRV_API TRV_MUST_USE trv_status trv_executable_print_plan(trv_executable *execut
                                                           size_t input_count,
                                                           const trv_run_options *options,
                                                           trv_tensor **out_text);
+
+typedef struct trv_host_node {
+    const char *op;
+    const char *label; // Or "".
+    const char *reason;
+} trv_host_node;
+
+// A part of a run that happens in one place.
+typedef struct trv_segment_report {
+    const char *device; // The session's, or "cpu".
+    size_t node_count;
+
+    // What a segment on a device takes from the host or the inputs, and gives to the host.
+    size_t bytes_in;
+    size_t bytes_out;
+
+    // Why the nodes of this segment are not on the session's device.
+    const trv_host_node *host_nodes;
+    size_t host_node_count;
+} trv_segment_report;
+
+// The report is borrowed.
+typedef void trv_segment_callback(void *user, const trv_segment_report *segment);
+
+// Reports, in order, the segments of a run with inputs of these types.
+TRV_API TRV_MUST_USE trv_status trv_executable_list_segments(
+    trv_executable *executable, const trv_type *input_types, size_t input_count,
+    const trv_run_options *options, trv_segment_callback *found, void *user);
 
 TRV_END_DECLARATIONS
 

@@ -8,7 +8,7 @@
 
 #include <trivet/device.h>
 
-#include "ir/module.h"
+#include "passes/passes.h"
 
 typedef struct trv_backend trv_backend;
 
@@ -34,6 +34,9 @@ typedef struct trv_backend_methods {
 
     // Copies a dense host tensor to the back end's `memory`, if it has one.
     trv_status (*upload)(trv_backend *backend, const trv_tensor *tensor, trv_tensor **out_tensor);
+
+    // NULL if each of its plans is one segment.
+    void (*list_segments)(const trv_backend_plan *plan, trv_segment_callback *found, void *user);
 } trv_backend_methods;
 
 // The start of each back end's own struct.
@@ -41,7 +44,8 @@ struct trv_backend {
     const trv_backend_methods *methods;
     trv_runtime *runtime;
     trv_device_info device;
-    const trv_device_memory *memory; // NULL if it computes in the host's.
+    const trv_device_memory *memory;      // NULL if it computes in the host's.
+    const trv_capabilities *capabilities; // NULL if it takes every node.
 };
 
 #endif

@@ -30,9 +30,13 @@ static trv_status write_format(trv_export *export, const char *format) {
 
 // Saves the text if there is a path, and otherwise gives it.
 static trv_status export_to(const trv_module *module, const char *format, const char *path,
-                            trv_tensor **out_text) {
+                            const trv_compile_options *options, trv_tensor **out_text) {
+    trv_compile_options chosen = {.size = sizeof chosen};
+    TRV_TRY(trv_options_copy(&chosen, options));
+
     const trv_allocator *allocator = &module->runtime->allocator;
     trv_export export = {module, path, .text = {allocator}};
+    TRV_TRY(trv_split_rules_parse(&chosen, &export.rules));
     trv_arena_init(&export.arena, allocator);
 
     trv_status status = write_format(&export, format);
@@ -45,17 +49,19 @@ static trv_status export_to(const trv_module *module, const char *format, const 
     return status;
 }
 
-trv_status trv_module_export(const trv_module *module, const char *format, trv_tensor **out_text) {
+trv_status trv_module_export(const trv_module *module, const char *format,
+                             const trv_compile_options *options, trv_tensor **out_text) {
     TRV_REQUIRE_ARGUMENT(out_text);
     *out_text = NULL;
     TRV_REQUIRE_ARGUMENT(module);
     TRV_REQUIRE_ARGUMENT(format);
-    return export_to(module, format, NULL, out_text);
+    return export_to(module, format, NULL, options, out_text);
 }
 
-trv_status trv_module_save(const trv_module *module, const char *format, const char *path) {
+trv_status trv_module_save(const trv_module *module, const char *format, const char *path,
+                           const trv_compile_options *options) {
     TRV_REQUIRE_ARGUMENT(module);
     TRV_REQUIRE_ARGUMENT(format);
     TRV_REQUIRE_ARGUMENT(path);
-    return export_to(module, format, path, NULL);
+    return export_to(module, format, path, options, NULL);
 }

@@ -4,13 +4,14 @@
 
 #include <trivet/export.h>
 
-#include "ir/module.h"
+#include "passes/partition.h"
 
 typedef struct trv_export {
     const trv_module *module;
     const char *path; // Where the text will be saved, or NULL if it stays in memory.
     trv_arena arena;  // Cleared when the export ends.
     trv_writer text;
+    trv_split_rules rules;
 } trv_export;
 
 typedef trv_status trv_exporter(trv_export *export);

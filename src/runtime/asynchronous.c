@@ -2,6 +2,7 @@
 // beforehand as promises. A run depends only on runs started before it, so waits form no cycle.
 #include "base/event.h"
 #include "ir/shape.h"
+#include "passes/partition.h"
 #include "runtime/executable.h"
 
 typedef struct run {
@@ -63,8 +64,11 @@ static trv_status set_up(run *self, trv_tensor *const *inputs, trv_worker **out_
     TRV_TRY(trv_session_worker(session, out_worker));
     TRV_TRY(trv_event_create(session->runtime, trv_worker_thread(*out_worker), &self->event));
     for (size_t i = 0; i < self->output_count; i++) {
-        TRV_TRY(trv_tensor_promise(session->runtime, &function->output_ports[i].type,
-                                   session->backend->memory, self->event, &self->promises[i]));
+        const trv_type *type = &function->output_ports[i].type;
+        const trv_device_memory *memory =
+            trv_type_can_cross(type) ? session->backend->memory : NULL;
+        TRV_TRY(
+            trv_tensor_promise(session->runtime, type, memory, self->event, &self->promises[i]));
     }
     return TRV_OK;
 }

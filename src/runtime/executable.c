@@ -2,6 +2,7 @@
 #include "runtime/executable.h"
 
 #include "backends/cpu/backend.h"
+#include "backends/split/backend.h"
 #include "ir/shape.h"
 
 void trv_compile_options_init(trv_compile_options *options) {
@@ -10,6 +11,20 @@ void trv_compile_options_init(trv_compile_options *options) {
 
 void trv_run_options_init(trv_run_options *options) {
     *options = (trv_run_options){.size = sizeof *options};
+}
+
+static trv_status prepare(trv_executable *executable, const trv_module *module) {
+    trv_plan_cache *plans = &executable->plans;
+    TRV_TRY(trv_split_backend_create(plans->backend, module, &plans->options, &executable->split));
+    plans->backend = executable->split ? executable->split : plans->backend;
+    plans->options.host_ops = NULL; // The caller only lent it.
+
+    trv_backend *backend = plans->backend;
+    uint64_t host_mode = trv_float_mode_enter();
+    trv_status status =
+        backend->methods->prepare(backend, module, &plans->options, &executable->module);
+    trv_float_mode_leave(host_mode);
+    return status;
 }
 
 trv_status trv_session_compile(trv_session *session, const trv_module *module,
@@ -26,15 +41,12 @@ trv_status trv_session_compile(trv_session *session, const trv_module *module,
     trv_compile_options_init(&chosen);
     TRV_TRY(trv_options_copy(&chosen, options));
 
-    trv_backend *backend = session->backend;
     trv_executable *executable = NULL;
     TRV_TRY(TRV_NEW(&session->runtime->allocator, executable, 1));
     executable->session = trv_session_retain(session);
-    executable->plans = (trv_plan_cache){backend, chosen, PTHREAD_MUTEX_INITIALIZER};
+    executable->plans = (trv_plan_cache){session->backend, chosen, PTHREAD_MUTEX_INITIALIZER};
 
-    uint64_t host_mode = trv_float_mode_enter();
-    trv_status status = backend->methods->prepare(backend, module, &chosen, &executable->module);
-    trv_float_mode_leave(host_mode);
+    trv_status status = prepare(executable, module);
     if (status) {
         trv_executable_release(executable);
         return status;
@@ -59,6 +71,9 @@ void trv_executable_release(trv_executable *executable) {
     trv_session *session = executable->session;
     trv_plan_cache_destroy(&executable->plans);
     trv_module_release(executable->module);
+    if (executable->split) {
+        executable->split->methods->destroy(executable->split);
+    }
     trv_free(&session->runtime->allocator, executable);
     trv_session_release(session);
 }
@@ -185,8 +200,13 @@ trv_status trv_function_specialize(const trv_function *function, const trv_type 
 }
 
 // Plans are looked up by tensors, so the types are dressed as tensors with no memory.
-static trv_status write_plan(trv_executable *executable, const trv_type *types, size_t count,
-                             const trv_run_options *options, trv_arena *arena, trv_writer *writer) {
+static trv_status find_plan_for_types(trv_executable *executable, const trv_type *types,
+                                      size_t count, const trv_run_options *options,
+                                      trv_arena *arena, trv_cached_plan **out_plan) {
+    trv_run_options chosen;
+    trv_run_options_init(&chosen);
+    TRV_TRY(trv_options_copy(&chosen, options));
+
     trv_tensor *tensors = NULL;
     trv_tensor **inputs = NULL;
     TRV_TRY(TRV_NEW(&arena->allocator, tensors, count));
@@ -196,16 +216,19 @@ static trv_status write_plan(trv_executable *executable, const trv_type *types, 
         tensors[i].type = types[i];
         inputs[i] = &tensors[i];
     }
+    return trv_executable_find_plan(executable, inputs, count, &chosen, out_plan);
+}
 
-    trv_cached_plan *cached = NULL;
-    TRV_TRY(trv_executable_find_plan(executable, inputs, count, options, &cached));
-    const trv_backend_plan *plan = NULL;
-    trv_status status = trv_cached_plan_make(cached, &plan);
-    if (!status) {
-        executable->session->backend->methods->write_plan(plan, writer);
-    }
-    trv_cached_plan_release(cached);
-    return status;
+// The caller releases `out_cached`, also after a failure.
+static trv_status make_plan_for_types(trv_executable *executable, const trv_type *types,
+                                      size_t count, const trv_run_options *options,
+                                      trv_cached_plan **out_cached,
+                                      const trv_backend_plan **out_plan) {
+    trv_arena arena;
+    trv_arena_init(&arena, &executable->session->runtime->allocator);
+    trv_status status = find_plan_for_types(executable, types, count, options, &arena, out_cached);
+    trv_arena_clear(&arena);
+    return status ? status : trv_cached_plan_make(*out_cached, out_plan);
 }
 
 trv_status trv_executable_print_plan(trv_executable *executable, const trv_type *input_types,
@@ -215,18 +238,50 @@ trv_status trv_executable_print_plan(trv_executable *executable, const trv_type 
     *out_text = NULL;
     TRV_REQUIRE_ARGUMENT(executable);
     TRV_REQUIRE_ARGUMENT(input_types || input_count == 0);
-    trv_run_options chosen;
-    trv_run_options_init(&chosen);
-    TRV_TRY(trv_options_copy(&chosen, options));
 
-    trv_runtime *runtime = executable->session->runtime;
-    trv_arena arena;
-    trv_arena_init(&arena, &runtime->allocator);
-    trv_writer writer = {&arena.allocator};
-    trv_status status = write_plan(executable, input_types, input_count, &chosen, &arena, &writer);
+    trv_cached_plan *cached = NULL;
+    const trv_backend_plan *plan = NULL;
+    trv_status status =
+        make_plan_for_types(executable, input_types, input_count, options, &cached, &plan);
     if (!status) {
+        trv_runtime *runtime = executable->session->runtime;
+        trv_writer writer = {&runtime->allocator};
+        executable->plans.backend->methods->write_plan(plan, &writer);
         status = trv_tensor_from_writer(runtime, &writer, out_text);
     }
-    trv_arena_clear(&arena);
+    trv_cached_plan_release(cached);
+    return status;
+}
+
+static trv_segment_report report_whole(const trv_backend *backend, const trv_function *function) {
+    trv_segment_report report = {backend->device.name};
+    for (size_t i = 0; i < function->node_count; i++) {
+        report.node_count += function->nodes[i]->op != TRV_OP_CONSTANT;
+    }
+    for (size_t i = 0; backend->memory && i < function->input_count; i++) {
+        report.bytes_in += trv_type_bytes(&function->input_ports[i].type);
+    }
+    return report;
+}
+
+trv_status trv_executable_list_segments(trv_executable *executable, const trv_type *input_types,
+                                        size_t input_count, const trv_run_options *options,
+                                        trv_segment_callback *found, void *user) {
+    TRV_REQUIRE_ARGUMENT(executable);
+    TRV_REQUIRE_ARGUMENT(input_types || input_count == 0);
+    TRV_REQUIRE_ARGUMENT(found);
+
+    trv_cached_plan *cached = NULL;
+    const trv_backend_plan *plan = NULL;
+    const trv_backend *backend = executable->plans.backend;
+    trv_status status =
+        make_plan_for_types(executable, input_types, input_count, options, &cached, &plan);
+    if (!status && backend->methods->list_segments) {
+        backend->methods->list_segments(plan, found, user);
+    } else if (!status) {
+        trv_segment_report report = report_whole(backend, cached->function);
+        found(user, &report);
+    }
+    trv_cached_plan_release(cached);
     return status;
 }

@@ -8,6 +8,7 @@
 struct trv_executable {
     trv_refcount references;
     trv_session *session;
+    trv_backend *split; // Stands in for the session's back end if that cannot do it all. Or NULL.
     trv_module *module;
     trv_plan_cache plans;
 };

@@ -24,7 +24,7 @@ static void run_on(trv_session *session, const trv_module *module, trv_tensor **
 
 static trv_module *through_text(test_graph *test, trv_module *module) {
     trv_tensor *text = NULL;
-    assert_ok(trv_module_export(module, "stablehlo", &text));
+    assert_ok(trv_module_export(module, "stablehlo", NULL, &text));
     trv_module_release(module);
     assert_ok(trv_module_parse(test->runtime, text->data, text->size, NULL, &module));
     trv_tensor_release(text);

@@ -119,20 +119,20 @@ static void constants_keep_every_bit_in_memory_and_in_files(void **state) {
     trv_module *module = module_of_every_dtype(test);
     trv_module *loaded = NULL;
     trv_tensor *json = NULL;
-    assert_ok(trv_module_export(module, "json", &json));
+    assert_ok(trv_module_export(module, "json", NULL, &json));
     assert_ok(
         trv_module_parse(test->runtime, test_adopt(test, json)->data, json->size, NULL, &loaded));
     assert_same_constants(loaded, module);
     trv_module_release(loaded);
 
-    assert_ok(trv_module_save(module, "json", temporary_path("all.json")));
+    assert_ok(trv_module_save(module, "json", temporary_path("all.json"), NULL));
     assert_ok(trv_module_load(test->runtime, temporary_path("all.json"), NULL, &loaded));
     assert_same_constants(loaded, module);
     trv_module_release(loaded);
     trv_module_release(module);
 
     module = module_of_every_dtype(test);
-    assert_ok(trv_module_save(module, "json", temporary_path("next.json")));
+    assert_ok(trv_module_save(module, "json", temporary_path("next.json"), NULL));
     assert_int_equal(
         rename(temporary_path("next.json.safetensors"), temporary_path("all.json.safetensors")), 0);
     assert_fails(trv_module_load(test->runtime, temporary_path("all.json"), NULL, &loaded),
@@ -154,7 +154,7 @@ static void a_sparse_constant_keeps_its_format_and_entries(void **state) {
     trv_module *module = NULL;
     trv_tensor *json = NULL;
     assert_ok(trv_module_of_builder(test->builder, &module));
-    assert_ok(trv_module_export(module, "json", &json));
+    assert_ok(trv_module_export(module, "json", NULL, &json));
     trv_module_release(module);
     assert_ok(
         trv_module_parse(test->runtime, test_adopt(test, json)->data, json->size, NULL, &module));
@@ -177,8 +177,8 @@ static void graphviz_draws_a_fused_block_as_a_group(void **state) {
     trv_module *module = NULL;
     trv_tensor *text = NULL;
     assert_ok(trv_module_of_builder(test->builder, &module));
-    assert_fails(trv_module_export(module, "svg", &text), TRV_INVALID_ARGUMENT, "json, dot");
-    assert_ok(trv_module_export(module, "dot", &text));
+    assert_fails(trv_module_export(module, "svg", NULL, &text), TRV_INVALID_ARGUMENT, "json, dot");
+    assert_ok(trv_module_export(module, "dot", NULL, &text));
     const char *dot = trv_string_copy(&test->arena.allocator,
                                       (trv_string){test_adopt(test, text)->data, text->size});
     assert_non_null(strstr(dot, "label=\"a \\\"b\\\"\\nf32[4]\""));
@@ -193,7 +193,7 @@ static trv_status read_and_write(trv_runtime *runtime, void *context) {
     trv_module *module = NULL;
     trv_tensor *json = NULL;
     TRV_TRY(trv_module_parse(runtime, version_1, strlen(version_1), NULL, &module));
-    trv_status status = trv_module_export(module, "json", &json);
+    trv_status status = trv_module_export(module, "json", NULL, &json);
     trv_tensor_release(json);
     trv_module_release(module);
     return status;

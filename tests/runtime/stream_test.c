@@ -82,7 +82,7 @@ static trv_tensor *run_through_json(test_graph *test, trv_module *module,
                                     const trv_load_options *options, trv_tensor *const *inputs,
                                     size_t count) {
     trv_tensor *json = NULL;
-    assert_ok(trv_module_export(module, "json", &json));
+    assert_ok(trv_module_export(module, "json", NULL, &json));
     trv_module_release(module);
     assert_ok(trv_module_parse(test->runtime, test_adopt(test, json)->data, json->size, options,
                                &module));

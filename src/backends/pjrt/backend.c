@@ -3,6 +3,7 @@
 
 #include "backends/pjrt/plan.h"
 #include "base/arithmetic.h"
+#include "export/stablehlo/writer.h"
 
 void trv_pjrt_release(trv_pjrt *self) {
     if (!self || !trv_refcount_release(&self->references)) {
@@ -37,6 +38,7 @@ static trv_status create(trv_runtime *runtime, trv_pjrt **out_pjrt) {
     *self = (trv_pjrt){.base = {&methods, trv_runtime_retain(runtime), .memory = &self->memory},
                        .memory = {trv_pjrt_tensor_read},
                        .lock = PTHREAD_MUTEX_INITIALIZER};
+    self->base.capabilities = &trv_stablehlo_capabilities;
     trv_arena_init(&self->arena, &runtime->allocator);
     *out_pjrt = self;
     return TRV_OK;
