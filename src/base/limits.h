@@ -15,7 +15,7 @@
 // some bytes of a text. The depth counts expressions and blocks, through the calls of macros.
 #define TRV_LIMIT_TEMPLATE_STEPS ((size_t)50000000)
 #define TRV_LIMIT_TEMPLATE_MEMORY ((size_t)512 << 20)
-#define TRV_LIMIT_TEMPLATE_DEPTH 256
+#define TRV_LIMIT_TEMPLATE_DEPTH 128
 #define TRV_LIMIT_TEMPLATE_RANGE 100000
 
 // The product of a tensor's non-zero dimensions. Byte sizes and strides therefore never overflow.

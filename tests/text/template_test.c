@@ -1,6 +1,8 @@
 // What a comparison with Jinja cannot show: limits, errors, and failed allocations.
 #include "support/test.h"
 
+#include <pthread.h>
+
 #include "base/arithmetic.h"
 #include "base/limits.h"
 #include "base/runtime.h"
@@ -75,24 +77,52 @@ static void integers_never_wrap_or_trap(void **state) {
                      "0a-8000000000000000"));
 }
 
-static void nesting_is_limited(void **state) {
+// Sanitizers and unoptimized builds make frames several times as large.
+#if defined(NDEBUG) && !defined(__SANITIZE_ADDRESS__)
+#define SMALL_STACK ((size_t)128 << 10)
+#else
+#define SMALL_STACK ((size_t)4 << 20)
+#endif
+
+static void *render_on_thread(void *source) {
+    return (void *)render(source, NULL);
+}
+
+static void assert_too_deep(const char *source) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    assert_int_equal(pthread_attr_setstacksize(&attributes, SMALL_STACK), 0);
+
+    pthread_t thread;
+    void *status = NULL;
+    assert_int_equal(pthread_create(&thread, &attributes, render_on_thread, (void *)source), 0);
+    pthread_join(thread, &status);
+    pthread_attr_destroy(&attributes);
+    assert_fails(status, TRV_OUT_OF_RANGE, "levels deep");
+}
+
+static void nesting_is_limited_to_what_a_small_stack_holds(void **state) {
     (void)state;
-    static const char *const repeated[] = {"{% if 1 %}", "(", "[", "not ", "-", "1 if 1 else "};
+    static const char *const repeated[] = {
+        "{% if 1 %}", "{% for a in b %}", "{% set a %}", "(", "[",           "{1: ", "f(", "a[",
+        "a|f(",       "a is f(",          "not ",        "-", "1 if 1 else "};
     for (size_t i = 0; i < TRV_COUNT_OF(repeated); i++) {
         trv_writer source = {&trv_system_allocator};
-        trv_write_text(&source, i == 0 ? "" : "{{ ");
+        trv_write_text(&source, strncmp(repeated[i], "{%", 2) == 0 ? "" : "{{ ");
         for (int level = 0; level < 10 * TRV_LIMIT_NESTING; level++) {
             trv_write_text(&source, repeated[i]);
         }
-        assert_fails(render(trv_writer_string(&source).data, NULL), TRV_OUT_OF_RANGE,
-                     "levels deep");
+        assert_too_deep(trv_writer_string(&source).data);
         trv_writer_free(&source);
     }
 
-    assert_fails(render("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", NULL), TRV_OUT_OF_RANGE,
-                 "levels deep");
-    assert_fails(render("{% set t = namespace() %}{% set t.t = t %}{{ t }}", NULL),
-                 TRV_OUT_OF_RANGE, "levels deep");
+    assert_too_deep("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}");
+    assert_too_deep("{% macro f(a=f()) %}{% endmacro %}{{ f() }}");
+    assert_too_deep("{% macro f() %}{{ [[[[[[[[[[[[[[f()]]]]]]]]]]]]]] }}{% endmacro %}{{ f() }}");
+    assert_too_deep("{% for a in [1] recursive %}{{ loop([1]) }}{% endfor %}");
+    assert_too_deep("{% set t = namespace() %}{% set t.t = t %}{{ t }}");
+    assert_too_deep("{% set t = namespace(a=1) %}{% for i in range(999) %}{% set t.a = [t.a] %}"
+                    "{% endfor %}{{ t.a | tojson }}");
 }
 
 static void time_and_memory_are_limited(void **state) {
@@ -160,7 +190,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(errors_give_the_line_and_the_cause),
         cmocka_unit_test(integers_never_wrap_or_trap),
-        cmocka_unit_test(nesting_is_limited),
+        cmocka_unit_test(nesting_is_limited_to_what_a_small_stack_holds),
         cmocka_unit_test(time_and_memory_are_limited),
         cmocka_unit_test(a_text_grows_in_linear_memory),
         cmocka_unit_test(the_input_sets_the_time_and_the_tokens),
