@@ -234,6 +234,34 @@ def test_the_pipeline_of_each_family(family, tmp_path):
     )
 
 
+def test_the_default_pre_tokenizer_of_gguf(tmp_path):
+    reference = train_byte_level(None, r"\p{N}{1,3}")
+    words = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)"
+    patterns = [r"[\p{P}\$\+<=>\^~\|]+", words, r"\p{N}+", "[0-9][0-9][0-9]"]
+    splits = [splitters.Split(Regex(pattern), "isolated") for pattern in patterns]
+    spelling = splitters.ByteLevel(add_prefix_space=False, use_regex=False)
+    reference.pre_tokenizer = splitters.Sequence([*splits, spelling])
+    compare(reference, [save_gguf(reference, tmp_path, "gpt2", "default")], strings(1000))
+
+
+@pytest.mark.parametrize("splitter", [splitters.Whitespace(), splitters.WhitespaceSplit(), None])
+def test_a_vocabulary_of_whole_words(splitter, tmp_path):
+    words = ["<unk>", *dict.fromkeys(word for word in WORDS.split() if "<" not in word)]
+    vocabulary = {word: index for index, word in enumerate(words)}
+    reference = Tokenizer(tokenizers.models.WordLevel(vocabulary, unk_token="<unk>"))
+    reference.pre_tokenizer = splitter
+    reference.add_special_tokens(["<unk>", "</s>"])
+    compare(reference, [save(reference, tmp_path)], strings(1000))
+
+
+@pytest.mark.parametrize("scheme", ["always", "first", "never"])
+def test_the_metaspace_decoder(scheme, tmp_path):
+    splitter = splitters.Metaspace(prepend_scheme=scheme, split=scheme != "never")
+    decoder = decoders.Metaspace(prepend_scheme=scheme)
+    reference = train(None, splitter, decoder, unk_token="<unk>")
+    compare(reference, [save(reference, tmp_path)], strings(1000))
+
+
 BEHAVIORS = ["removed", "isolated", "merged_with_previous", "merged_with_next", "contiguous"]
 PATTERNS = [
     r"[\p{L}&&[^\p{Han}aeiou]]+",
@@ -320,7 +348,8 @@ def test_the_config_adds_tokens_as_in_transformers(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model", "pre", "named"), [("gpt2", "novel", "'novel'"), ("rwkv", "default", "'rwkv'")]
+    ("model", "pre", "named"),
+    [("gpt2", "novel", "'novel'"), ("gpt2", "", "names no pre"), ("rwkv", "default", "'rwkv'")],
 )
 def test_an_unknown_gguf_tokenizer_is_refused_by_name(model, pre, named, tmp_path):
     path = save_gguf(train_byte_level(None, r"\p{N}"), tmp_path, model, pre)

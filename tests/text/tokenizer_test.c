@@ -148,7 +148,7 @@ static void what_is_unsupported_or_broken_is_named(void **state) {
         {"'pre_tokenizer': {'type': 'NFC'},", TRV_UNSUPPORTED, "pre_tokenizer: the type 'NFC'"},
         {"'decoder': {'type': 'CTC'},", TRV_UNSUPPORTED, "'CTC'"},
         {"'post_processor': {'type': 'Novel'},", TRV_UNSUPPORTED, "'Novel'"},
-        {"'model': {'type': 'WordLevel'},", TRV_UNSUPPORTED, "'WordLevel'"},
+        {"'model': {'type': 'Novel'},", TRV_UNSUPPORTED, "the model 'Novel'"},
         {"'model': {'vocab': {}, 'dropout': 0.1},", TRV_UNSUPPORTED, "dropout"},
         {"'model': {'vocab': {'a': 0, 'b': 0}},", TRV_INVALID_DATA, "share the id 0"},
         {"'model': {'vocab': {'a': -1}},", TRV_INVALID_DATA, "the id -1"},
@@ -197,6 +197,60 @@ static void any_allocation_may_fail(void **state) {
                          (void *)tiny_tokenizer_file("folder/tokenizer.json", rewriting));
 }
 
+static void write_gguf_text(trv_writer *file, const char *text) {
+    trv_write(file, &(uint64_t){strlen(text)}, sizeof(uint64_t));
+    trv_write_text(file, text);
+}
+
+// A string or, with `is_list`, an array of `count` strings.
+static void write_gguf_value(trv_writer *file, const char *key, bool is_list,
+                             const char *const *texts, uint64_t count) {
+    const uint32_t string_type = 8;
+    const uint32_t array_type = 9;
+    write_gguf_text(file, key);
+    trv_write(file, is_list ? &array_type : &string_type, sizeof string_type);
+    if (is_list) {
+        trv_write(file, &string_type, sizeof string_type);
+        trv_write(file, &count, sizeof count);
+    }
+    for (size_t i = 0; i < count; i++) {
+        write_gguf_text(file, texts[i]);
+    }
+}
+
+static trv_status open_and_merge(trv_runtime *runtime, void *path) {
+    trv_tokenizer *tokenizer = NULL;
+    TRV_TRY(trv_tokenizer_open(runtime, path, &tokenizer));
+
+    int32_t tokens[4];
+    size_t count = 0;
+    trv_status status = trv_tokenizer_encode(tokenizer, "aba", 3, 0, tokens, 4, &count);
+    if (!status) {
+        assert_true(count >= 2 && tokens[count - 2] == 6 && tokens[count - 1] == 4);
+    }
+    trv_tokenizer_release(tokenizer);
+    return status;
+}
+
+static void any_allocation_may_fail_with_gguf(void **state) {
+    (void)state;
+    static const char *const kinds[] = {"gpt2", "llama", "gemma4"};
+    static const char *const names[] = {"<unk>", "<s>", "</s>", "▁", "a", "b", "ab"};
+    for (size_t i = 0; i < TRV_COUNT_OF(kinds); i++) {
+        trv_writer file = {&trv_system_allocator};
+        trv_write(&file, "GGUF\3\0\0\0", 8);
+        trv_write(&file, (uint64_t[]){0, 4}, 2 * sizeof(uint64_t)); // Tensors, and values.
+        write_gguf_value(&file, "tokenizer.ggml.model", false, &kinds[i], 1);
+        write_gguf_value(&file, "tokenizer.ggml.pre", false, &(const char *){"qwen2"}, 1);
+        write_gguf_value(&file, "tokenizer.ggml.tokens", true, names, TRV_COUNT_OF(names));
+        write_gguf_value(&file, "tokenizer.ggml.merges", true, &(const char *){"a b"}, 1);
+
+        const char *path = temporary_file("tiny.gguf", file.bytes.items, file.bytes.count);
+        trv_writer_free(&file);
+        fail_each_allocation(open_and_merge, (void *)path);
+    }
+}
+
 static void the_cache_is_used_and_rebuilt_when_stale_or_cut(void **state) {
     (void)state;
     watched_allocator watched;
@@ -238,6 +292,7 @@ int main(void) {
         cmocka_unit_test(two_threads_each_encode_a_million_letters),
         cmocka_unit_test(what_is_unsupported_or_broken_is_named),
         cmocka_unit_test(any_allocation_may_fail),
+        cmocka_unit_test(any_allocation_may_fail_with_gguf),
         cmocka_unit_test(the_cache_is_used_and_rebuilt_when_stale_or_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

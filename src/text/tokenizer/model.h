@@ -25,5 +25,6 @@ typedef struct trv_token_model {
 } trv_token_model;
 
 extern const trv_token_model trv_bpe_model;
+extern const trv_token_model trv_word_level_model;
 
 #endif

@@ -3,8 +3,6 @@
 
 #include "base/arithmetic.h"
 
-#define GPT2_WORDS \
-    "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 #define PUNCTUATION "[\\p{P}!-/:-@\\[-`{-~]"
 #define WORD_MEMBERS "\\w\\u200C\\u200D"
 
@@ -143,7 +141,7 @@ static trv_status read_byte_level(stage *reader, const trv_json *options) {
 
     trv_step prefix = {TRV_STEP_PREFIX, .text = space, .only_if_absent = true};
     TRV_TRY(adds_space ? add_step(reader, prefix) : TRV_OK);
-    TRV_TRY(splits ? add_split(reader, GPT2_WORDS, TRV_SPLIT_ISOLATED) : TRV_OK);
+    TRV_TRY(splits ? add_split(reader, TRV_GPT2_WORDS, TRV_SPLIT_ISOLATED) : TRV_OK);
     return add_step(reader, (trv_step){TRV_STEP_BYTE_LEVEL});
 }
 
@@ -312,7 +310,7 @@ static trv_status read_stage(const trv_json *settings, stage reader) {
 }
 
 trv_status trv_token_model_find(const trv_json *options, const trv_token_model **out_model) {
-    static const trv_token_model *const models[] = {&trv_bpe_model};
+    static const trv_token_model *const models[] = {&trv_bpe_model, &trv_word_level_model};
 
     // Early files give no type, and are known by their members.
     trv_string type =

@@ -6,6 +6,10 @@
 #include "text/tokenizer/model.h"
 #include "text/tokenizer/step.h"
 
+// How GPT-2, and ByteLevel after it, cuts a text into words.
+#define TRV_GPT2_WORDS \
+    "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
+
 // A decoder is applied to each token ahead of time. Only the start of a text is left for later.
 typedef struct trv_decoding {
     trv_step_array steps; // Applied to a token's name, before one of the next two.

@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "formats/gguf.h"
 #include "formats/json.h"
+#include "text/tokenizer/pipeline.h"
 #include "text/tokenizer/sources.h"
 
 #define CONTRACTIONS "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -58,6 +59,9 @@ static const preset presets[] = {
      {"\\p{N}{1,3}", "[\\u4E00-\\u9FA5\\u3040-\\u30FF]+",
       "[!-/:-@\\[-`{-~][A-Za-z]+|[^\\r\\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+"
       "| ?[\\p{P}\\p{S}]+[\\r\\n]*|" SPACES}},
+
+    // No tokenizer.json stands behind this name: it means these splits.
+    {" default ", 0, {"[\\p{P}$+<=>^~|]+", TRV_GPT2_WORDS, "\\p{N}+", "[0-9]{3}"}},
 };
 
 // The values of tokenizer.ggml.token_type.
@@ -82,23 +86,28 @@ typedef struct metadata {
 } metadata;
 
 // Early files do not name their pre-tokenizer. Some architectures have only ever had one.
-static trv_status infer_preset_name(const trv_gguf *gguf, trv_string *out_name) {
+static trv_status read_preset_name(const trv_gguf *gguf, trv_string *out_name) {
     trv_string architecture = {"", 0};
+    *out_name = trv_string_of("");
     TRV_TRY(trv_gguf_get_string(gguf, "general.architecture", &architecture));
+    TRV_TRY(trv_gguf_get_string(gguf, "tokenizer.ggml.pre", out_name));
+    if (out_name->size > 0 && !trv_string_is(*out_name, "default")) {
+        return TRV_OK;
+    }
 
-    bool is_qwen = trv_string_is(architecture, "qwen2") || trv_string_is(architecture, "qwen3");
-    TRV_REQUIRE(is_qwen || trv_string_is(architecture, "gpt2"), TRV_UNSUPPORTED,
+    if (trv_string_is(architecture, "qwen2") || trv_string_is(architecture, "qwen3")) {
+        *out_name = trv_string_of("qwen2");
+    } else if (trv_string_is(architecture, "gpt2")) {
+        *out_name = trv_string_of("gpt-2");
+    }
+    TRV_REQUIRE(out_name->size > 0, TRV_UNSUPPORTED,
                 "tokenizer.ggml.pre names no pre-tokenizer: convert the model again");
-    *out_name = trv_string_of(is_qwen ? "qwen2" : "gpt-2");
     return TRV_OK;
 }
 
 static trv_status find_preset(metadata *source) {
-    trv_string name = trv_string_of("default");
-    TRV_TRY(trv_gguf_get_string(source->gguf, "tokenizer.ggml.pre", &name));
-    if (trv_string_is(name, "default")) {
-        TRV_TRY(infer_preset_name(source->gguf, &name));
-    }
+    trv_string name;
+    TRV_TRY(read_preset_name(source->gguf, &name));
 
     char word[64];
     trv_format(word, sizeof word, " %.*s ", TRV_SHOW(name));
