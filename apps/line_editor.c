@@ -9,8 +9,17 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <wchar.h>
 
+#include "input.h"
 #include "report.h"
+
+// Once asked to, a terminal puts pasted text between two marks, so that its line ends can be told
+// from the Enter key.
+#define MARK_PASTES "\033[?2004h"
+#define STOP_MARKING_PASTES "\033[?2004l"
+#define PASTE_START "\033[200~"
+#define PASTE_END L"\033[201~"
 
 enum {
     HISTORY_SIZE = 500
@@ -19,6 +28,7 @@ enum {
 struct line_editor {
     EditLine *terminal; // NULL when the input is not a terminal.
     History *history;
+    FILE *marking_screen; // NULL unless it was asked to mark pastes.
     bool continuing;
 
     char *line;
@@ -44,6 +54,52 @@ static void use_utf8(void) {
     }
 }
 
+// Makes CR, LF and a pair of them each one LF. The terminal's driver may have swapped the two.
+static void unify_line_ends(wchar_t *text) {
+    wchar_t *kept = text;
+    for (; *text; text++) {
+        bool is_line_end = *text == L'\r' || *text == L'\n';
+        bool is_pair = is_line_end && text[1] == (*text == L'\r' ? L'\n' : L'\r');
+        *kept++ = is_line_end ? L'\n' : *text;
+        text += is_pair;
+    }
+    *kept = L'\0';
+}
+
+// Inserts everything up to the closing mark, with no key taking effect.
+static unsigned char insert_paste(EditLine *terminal, int key) {
+    (void)key;
+    const size_t mark_size = wcslen(PASTE_END);
+    wchar_t *text = allocate(1, sizeof *text);
+    size_t size = 0;
+    while (el_wgetc(terminal, &text[size]) == 1) {
+        size += text[size] != L'\0';
+        text = reallocate(text, size + 1, sizeof *text);
+        if (size >= mark_size && wmemcmp(text + size - mark_size, PASTE_END, mark_size) == 0) {
+            size -= mark_size;
+            break;
+        }
+    }
+
+    text[size] = L'\0';
+    unify_line_ends(text);
+    el_winsertstr(terminal, text);
+    free(text);
+    return CC_REFRESH;
+}
+
+static void accept_pastes(line_editor *editor, FILE *screen) {
+    el_set(editor->terminal, EL_ADDFN, "insert-paste", "Insert pasted text", insert_paste);
+    el_set(editor->terminal, EL_BIND, PASTE_START, "insert-paste", NULL);
+
+    const char *kind = environment("TERM");
+    if (isatty(fileno(screen)) && kind && strcmp(kind, "dumb") != 0) {
+        editor->marking_screen = screen;
+        fputs(MARK_PASTES, screen);
+        fflush(screen);
+    }
+}
+
 line_editor *line_editor_open(void) {
     line_editor *editor = allocate(1, sizeof *editor);
     if (!isatty(STDIN_FILENO)) {
@@ -52,7 +108,8 @@ line_editor *line_editor_open(void) {
 
     use_utf8();
     sigaction(SIGINT, &(struct sigaction){.sa_handler = ignore_signal}, NULL);
-    editor->terminal = el_init("trivet", stdin, isatty(STDOUT_FILENO) ? stdout : stderr, stderr);
+    FILE *screen = isatty(STDOUT_FILENO) ? stdout : stderr;
+    editor->terminal = el_init("trivet", stdin, screen, stderr);
     editor->history = history_init();
     if (!editor->terminal || !editor->history) {
         return editor;
@@ -66,10 +123,14 @@ line_editor *line_editor_open(void) {
     el_set(editor->terminal, EL_HIST, history, editor->history);
     el_set(editor->terminal, EL_BIND, "^W", "ed-delete-prev-word", NULL);
     el_source(editor->terminal, NULL);
+    accept_pastes(editor, screen);
     return editor;
 }
 
 void line_editor_close(line_editor *editor) {
+    if (editor->marking_screen) {
+        fputs(STOP_MARKING_PASTES, editor->marking_screen);
+    }
     if (editor->terminal) {
         el_end(editor->terminal);
     }

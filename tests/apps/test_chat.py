@@ -102,6 +102,16 @@ def test_lines_can_be_edited_recalled_continued_and_dropped(model, tmp_path):
         assert terminal.leave() == 0
 
 
+def test_pasted_lines_make_one_message(model, tmp_path):
+    with chat(*model, "-n", 1) as terminal:
+        terminal.wait_until_reading()
+        terminal.enter("See \x1b[200~öne\r\ttwo\r\n\r\nthree\n\x1b[201~and four")
+        assert terminal.messages(tmp_path / "a")[::2] == ["See öne\n\ttwo\n\nthree\nand four"]
+
+        terminal.type(CTRL_D)
+        terminal.expect("\x1b[?2004l")
+
+
 def test_ctrl_c_stops_the_answer_and_keeps_the_conversation(model, tmp_path):
     with chat(*model, "--ignore-eos") as terminal:
         terminal.type("What is the capital of France?\r")
