@@ -76,6 +76,10 @@ typedef struct trv_model_definition {
     const int32_t *stop_tokens;
     size_t stop_token_count;
     const trv_sampling *sampling;
+
+    // Never sampled, whatever a context's settings are.
+    const int32_t *suppressed_tokens;
+    size_t suppressed_token_count;
 } trv_model_definition;
 
 TRV_API void trv_model_definition_init(trv_model_definition *definition);
@@ -109,6 +113,8 @@ typedef struct trv_model_info {
     const char *chat_template; // May be NULL.
     const int32_t *stop_tokens;
     size_t stop_token_count;
+    const int32_t *suppressed_tokens;
+    size_t suppressed_token_count;
     const trv_sampling *sampling; // What a new context starts with.
 
     trv_executable *executable;

@@ -100,6 +100,11 @@ static trv_status copy_description(trv_model *model, const trv_model_definition 
     TRV_TRY(TRV_NEW_COPY(&model->arena.allocator, info->stop_tokens, definition->stop_tokens,
                          info->stop_token_count));
 
+    TRV_REQUIRE_ARGUMENT(definition->suppressed_tokens || definition->suppressed_token_count == 0);
+    info->suppressed_token_count = definition->suppressed_token_count;
+    TRV_TRY(TRV_NEW_COPY(&model->arena.allocator, info->suppressed_tokens,
+                         definition->suppressed_tokens, info->suppressed_token_count));
+
     trv_sampling *sampling = NULL;
     TRV_TRY(TRV_NEW(&model->arena.allocator, sampling, 1));
     info->sampling = sampling;

@@ -331,6 +331,12 @@ static int32_t choose(trv_sampler *sampler, const trv_sampling *sampling, trv_hi
 trv_status trv_sampler_choose(trv_sampler *sampler, const trv_sampling *sampling,
                               const float *logits, trv_history history, int32_t *out_token) {
     memcpy(sampler->logits, logits, sampler->vocabulary_size * sizeof *logits);
+    for (size_t i = 0; i < sampler->suppressed_count; i++) {
+        if ((size_t)sampler->suppressed[i] < sampler->vocabulary_size) {
+            sampler->logits[sampler->suppressed[i]] = -INFINITY;
+        }
+    }
+
     if (sampling->mask) {
         trv_mask_request request = {history.tokens,      history.count,   history.answer_start,
                                     sampling->candidate, sampler->logits, sampler->vocabulary_size};

@@ -18,6 +18,10 @@ typedef struct trv_sampler {
     float *masses;  // Of each block's weights, for the tokens that are still in the draw.
     trv_map_kernel *exp;
     trv_reduce_kernel *max;
+
+    // Tokens that are never chosen. There are none until the owner sets them.
+    const int32_t *suppressed;
+    size_t suppressed_count;
 } trv_sampler;
 
 TRV_MUST_USE trv_status trv_sampler_init(trv_sampler *sampler, const trv_runtime *runtime,

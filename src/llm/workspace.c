@@ -22,7 +22,11 @@ static trv_status fill_workspace(trv_workspace *workspace) {
         TRV_TRY(create_view(runtime, &workspace->tensors[role]));
     }
     trv_kv_pool_show(model->pool, TRV_ALL_PAGES, workspace->states);
-    return trv_sampler_init(&workspace->sampler, runtime, model->info.vocabulary_size);
+
+    TRV_TRY(trv_sampler_init(&workspace->sampler, runtime, model->info.vocabulary_size));
+    workspace->sampler.suppressed = model->info.suppressed_tokens;
+    workspace->sampler.suppressed_count = model->info.suppressed_token_count;
+    return TRV_OK;
 }
 
 static trv_status create_workspace(trv_model *model, trv_workspace **out_workspace) {

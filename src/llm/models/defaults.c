@@ -8,6 +8,7 @@ typedef struct reader {
     const trv_allocator *allocator;
     trv_model_definition *definition;
     trv_token_array stop_tokens;
+    trv_token_array suppressed_tokens;
 } reader;
 
 // The root is NULL if the folder has no such file.
@@ -73,25 +74,34 @@ static trv_status find_template(const reader *self, trv_string *out_source) {
 }
 
 // An id outside the vocabulary can never be generated, and configs use -1 for none.
-static trv_status add_stop_token(reader *self, int64_t token) {
-    bool is_new = token >= 0 && token < self->checkpoint->config.vocabulary_size;
-    for (size_t i = 0; is_new && i < self->stop_tokens.count; i++) {
-        is_new = self->stop_tokens.items[i] != token;
-    }
-    return is_new ? TRV_ARRAY_PUSH(self->allocator, &self->stop_tokens, (int32_t)token) : TRV_OK;
+static trv_status add_token(const reader *self, trv_token_array *list, int64_t token) {
+    bool is_known = token >= 0 && token < self->checkpoint->config.vocabulary_size;
+    return is_known ? TRV_ARRAY_PUSH(self->allocator, list, (int32_t)token) : TRV_OK;
 }
 
-// `tokens` is an id, a list of them, or null.
-static trv_status add_stop_tokens(reader *self, const trv_json *tokens) {
+// The setting is an id, a list of them, or null.
+static trv_status add_tokens(const reader *self, trv_token_array *list, const trv_json *config,
+                             const char *key) {
+    const trv_json *tokens = trv_json_find(config, key);
     bool is_list = trv_json_kind_of(tokens) == TRV_JSON_ARRAY;
     size_t count = is_list ? tokens->count : trv_json_kind_of(tokens) != TRV_JSON_NULL;
     for (size_t i = 0; i < count; i++) {
         int64_t token = 0;
-        TRV_TRY(trv_annotate(trv_json_to_i64(is_list ? &tokens->items[i] : tokens, &token),
-                             "eos_token_id"));
-        TRV_TRY(add_stop_token(self, token));
+        TRV_TRY(
+            trv_annotate(trv_json_to_i64(is_list ? &tokens->items[i] : tokens, &token), "%s", key));
+        TRV_TRY(add_token(self, list, token));
     }
     return TRV_OK;
+}
+
+// For a token that may have been listed under another name.
+static trv_status add_stop_token(reader *self, int64_t token) {
+    for (size_t i = 0; i < self->stop_tokens.count; i++) {
+        if (self->stop_tokens.items[i] == token) {
+            return TRV_OK;
+        }
+    }
+    return add_token(self, &self->stop_tokens, token);
 }
 
 // A GGUF file keeps one of a model's several end tokens, so the others are known by name.
@@ -147,21 +157,33 @@ static trv_status read_gguf_generation(reader *self) {
     TRV_TRY(
         trv_settings_of_gguf(self->checkpoint->arena, self->checkpoint->gguf, scope, &settings));
     TRV_TRY(read_sampling(self, settings, scope));
+
+    const trv_gguf_value *suppressed = NULL;
+    TRV_TRY(trv_gguf_get_array(self->checkpoint->gguf, "tokenizer.ggml.suppress_tokens",
+                               TRV_GGUF_INTEGER, &suppressed));
+    for (size_t i = 0; suppressed && i < suppressed->count; i++) {
+        TRV_TRY(add_token(self, &self->suppressed_tokens, trv_gguf_i64_at(suppressed, i)));
+    }
     return add_gguf_stop_tokens(self);
+}
+
+// `generation` may be NULL.
+static trv_status read_generation_config(reader *self, const trv_json *generation) {
+    TRV_TRY(read_sampling(self, generation, NULL));
+    TRV_TRY(add_tokens(self, &self->suppressed_tokens, generation, "suppress_tokens"));
+    return add_tokens(self, &self->stop_tokens, generation, "eos_token_id");
 }
 
 static trv_status read_folder_generation(reader *self) {
     const char *path = NULL;
     const trv_json *generation = NULL;
     TRV_TRY(read_json(self, "generation_config.json", &path, &generation));
-    TRV_TRY(trv_annotate(read_sampling(self, generation, NULL), "%s", path ? path : "sampling"));
-    TRV_TRY(trv_annotate(add_stop_tokens(self, trv_json_find(generation, "eos_token_id")), "%s",
-                         path ? path : "stop tokens"));
+    TRV_TRY(trv_annotate(read_generation_config(self, generation), "%s", path ? path : "sampling"));
 
     const trv_json *config = self->checkpoint->settings;
     const trv_json *fallbacks[] = {config, trv_json_find(config, "text_config")};
     for (size_t i = 0; i < TRV_COUNT_OF(fallbacks) && self->stop_tokens.count == 0; i++) {
-        TRV_TRY(trv_annotate(add_stop_tokens(self, trv_json_find(fallbacks[i], "eos_token_id")),
+        TRV_TRY(trv_annotate(add_tokens(self, &self->stop_tokens, fallbacks[i], "eos_token_id"),
                              "%s: config.json", self->checkpoint->path));
     }
 
@@ -191,5 +213,7 @@ trv_status trv_checkpoint_read_defaults(const trv_checkpoint *checkpoint, trv_ru
                              : read_folder_generation(&self));
     definition->stop_tokens = self.stop_tokens.items;
     definition->stop_token_count = self.stop_tokens.count;
+    definition->suppressed_tokens = self.suppressed_tokens.items;
+    definition->suppressed_token_count = self.suppressed_tokens.count;
     return TRV_OK;
 }
