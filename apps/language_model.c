@@ -1,6 +1,8 @@
 // Loads a language model and its draft model, and makes the context.
 #include "language_model.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "device.h"
@@ -48,7 +50,22 @@ static trv_status load(trv_session *session, const char *path, model_use use,
     options.context_length = context_length;
     options.shapes = static_shapes ? TRV_SHAPES_STATIC : TRV_SHAPES_AUTOMATIC;
     options.skip_tokenizer = use == WITH_TOKENS_ONLY;
-    return trv_model_load(session, path, &options, out_model);
+    trv_status status = trv_model_load(session, path, &options, out_model);
+    if (use != WITH_TEXT_IF_POSSIBLE || trv_status_code(status) != TRV_UNSUPPORTED) {
+        return status;
+    }
+
+    options.skip_tokenizer = true;
+    trv_status retried = trv_model_load(session, path, &options, out_model);
+    if (!retried) {
+        note("trivet: going on without a tokenizer: %s", trv_status_message(status));
+    }
+    trv_status_release(status);
+    return retried;
+}
+
+static trv_status find(const char *name, model_use use, const char **out_path) {
+    return find_model(name, use == WITH_TOKENS_ONLY ? NEED_WEIGHTS : NEED_EVERYTHING, out_path);
 }
 
 static trv_status create_context(language_model *loaded) {
@@ -61,10 +78,12 @@ static trv_status create_context(language_model *loaded) {
     if (draft && strcmp(draft, "ngram") == 0) {
         settings.drafter = TRV_DRAFTER_NGRAM;
     } else if (draft) {
+        // Its tokenizer serves only to check that the two vocabularies agree.
+        model_use use = loaded->info->tokenizer ? WITH_TEXT_IF_POSSIBLE : WITH_TOKENS_ONLY;
         const char *path = NULL;
         settings.drafter = TRV_DRAFTER_MODEL;
-        TRY(find_model(draft, NEED_WEIGHTS, &path));
-        TRY(load(loaded->session, path, WITH_TOKENS_ONLY, &settings.draft_model));
+        TRY(find(draft, use, &path));
+        TRY(load(loaded->session, path, use, &settings.draft_model));
     }
 
     trv_status status = trv_context_create(loaded->model, &settings, &loaded->context);
@@ -74,7 +93,7 @@ static trv_status create_context(language_model *loaded) {
 
 static trv_status open_model(const char *name, model_use use, language_model *loaded) {
     TRY(open_session(&loaded->session));
-    TRY(find_model(name, use == WITH_TEXT ? NEED_EVERYTHING : NEED_WEIGHTS, &loaded->path));
+    TRY(find(name, use, &loaded->path));
     TRY(load(loaded->session, loaded->path, use, &loaded->model));
 
     loaded->info = trv_model_describe(loaded->model);
@@ -95,10 +114,18 @@ trv_status with_language_model(const char *name, model_use use,
     return status;
 }
 
+void print_ids(token_list tokens) {
+    for (size_t i = 0; i < tokens.count; i++) {
+        printf("%s%" PRId32, i > 0 ? " " : "", tokens.items[i]);
+    }
+    putchar('\n');
+}
+
 trv_status encode_text(const trv_tokenizer *tokenizer, input_text text, uint32_t flags,
                        token_list *out_tokens) {
     if (!tokenizer) {
-        return fail("the model has no tokenizer, so it cannot read text");
+        return fail("the model has no tokenizer (a tokenizer.json, or one in its GGUF file), so it "
+                    "cannot read text; `trivet generate --tokens` takes ids");
     }
 
     // A token for each byte is nearly always enough, and pages that stay unused cost nothing.

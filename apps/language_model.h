@@ -20,6 +20,7 @@ extern const option draft_options[];
 
 typedef enum model_use {
     WITH_TEXT,
+    WITH_TEXT_IF_POSSIBLE, // A tokenizer of an unsupported kind is left out, with a note.
     WITH_TOKENS_ONLY,
 } model_use;
 
@@ -32,6 +33,9 @@ typedef struct token_list {
     const int32_t *items;
     size_t count;
 } token_list;
+
+// One line, with spaces between the ids.
+void print_ids(token_list tokens);
 
 // The tokens last as long as the command.
 TRV_MUST_USE trv_status encode_text(const trv_tokenizer *tokenizer, input_text text, uint32_t flags,

@@ -151,7 +151,7 @@ static void print_json(const language_model *loaded, const job *work) {
     put_close('}');
 }
 
-// A single answer has been streamed already.
+// A single answer's text has been streamed already. With no tokenizer, the ids stand for it.
 static void print_text(const language_model *loaded, const job *work) {
     for (size_t i = 0; i < candidate_count; i++) {
         const answer *one = &work->answers[i];
@@ -159,7 +159,9 @@ static void print_text(const language_model *loaded, const job *work) {
             printf("%s--- %zu ---\n", i > 0 ? "\n" : "", i + 1);
             fwrite(one->text, 1, one->text_size, stdout);
         }
-        if (one->text_size == 0 || one->text[one->text_size - 1] != '\n') {
+        if (!loaded->info->tokenizer) {
+            print_ids((token_list){one->tokens, one->token_count});
+        } else if (one->text_size == 0 || one->text[one->text_size - 1] != '\n') {
             putchar('\n');
         }
     }
@@ -223,7 +225,8 @@ static trv_status run(text_list operands) {
         TRY(read_prompt(raw ? KEEP_LINE_ENDS : UNIFY_LINE_ENDS, &work.text));
     }
 
-    trv_status status = with_language_model(operands.items[0], WITH_TEXT, generate, &work);
+    model_use use = work.text.data || messages_file ? WITH_TEXT : WITH_TEXT_IF_POSSIBLE;
+    trv_status status = with_language_model(operands.items[0], use, generate, &work);
     trv_chat_release(work.chat);
     for (size_t i = 0; i < candidate_count; i++) {
         free_answer(&work.answers[i]);

@@ -127,7 +127,8 @@ static trv_status run(text_list operands) {
     if (is_graph_file(operands.items[0])) {
         return inspect_graph(operands.items[0], show_graph, show_plan);
     }
-    return with_language_model(operands.items[0], WITH_TEXT, inspect_language_model, NULL);
+    return with_language_model(operands.items[0], WITH_TEXT_IF_POSSIBLE, inspect_language_model,
+                               NULL);
 }
 
 const command inspect_command = {

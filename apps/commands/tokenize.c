@@ -61,10 +61,7 @@ static trv_status tokenize(const trv_tokenizer *tokenizer, input_text text) {
         return print_pieces(tokenizer, tokens);
     }
 
-    for (size_t i = 0; i < tokens.count; i++) {
-        printf("%s%" PRId32, i > 0 ? " " : "", tokens.items[i]);
-    }
-    putchar('\n');
+    print_ids(tokens);
     return TRV_OK;
 }
 

@@ -1,5 +1,6 @@
 """What a checkpoint's files say besides its weights, and what is said of files that are wrong."""
 
+import json
 import shutil
 
 import pytest
@@ -161,6 +162,42 @@ def test_stop_tokens_come_from_the_generation_config_then_the_config_or_gguf(mod
     assert_stops_at(third, folder)
     path = save_gguf(model, folder / "model.gguf", extra=lambda w: w.add_eot_token_id(second))
     assert_stops_at(second, path)
+
+
+def test_suppressed_tokens_are_never_sampled(model, folder):
+    greedy = trivet_json("generate", folder, "--raw", "-p", "The quick brown fox", "-n", 12)
+    suppressed = greedy["tokens"][::3]
+    prompt = torch.tensor([greedy["prompt_tokens"]])
+    expected = model.generate(prompt, max_new_tokens=12, suppress_tokens=suppressed)[0, -12:]
+
+    edit_json(folder / "generation_config.json", suppress_tokens=[*suppressed, 10**6])
+    assert answer(folder, "--kv", "f32") == expected.tolist()
+    key = "tokenizer.ggml.suppress_tokens"
+    path = save_gguf(model, folder / "model.gguf", extra=lambda w: w.add_array(key, suppressed))
+    assert answer(path, "--kv", "f32") == expected.tolist()
+
+
+def test_ids_need_no_tokenizer_that_is_supported(folder):
+    arguments = ["generate", folder, "--tokens", "1,2,3", "-n", 4]
+    ids = " ".join(map(str, trivet_json(*arguments)["tokens"])) + "\n"
+
+    edit_json(folder / "tokenizer.json", normalizer={"type": "Novel"})
+    assert_refused(folder, "'Novel'")
+    result = trivet(*arguments)
+    assert result.stdout == ids and "'Novel'" in result.stderr
+    assert trivet_json("inspect", folder)["tokenizer"] is False
+
+    (folder / "tokenizer.json").unlink()
+    assert trivet(*arguments).stdout == ids
+    assert "tokenizer.json" in trivet("generate", folder, "-p", "Hi", status=1).stderr
+
+
+def test_a_draft_model_with_another_vocabulary_is_refused(original, folder):
+    bpe = json.loads((folder / "tokenizer.json").read_text())["model"]
+    bpe["vocab"] = {name: 255 - i if i < 256 else i for name, i in bpe["vocab"].items()}
+    edit_json(folder / "tokenizer.json", model=bpe)
+    result = trivet("generate", original, "-p", "Hi", "--draft", folder, status=1)
+    assert "another vocabulary" in result.stderr
 
 
 def test_sampling_defaults_come_from_the_generation_config_or_gguf(model, folder):
