@@ -91,7 +91,7 @@ static trv_status put_facts(const graph_model *graph) {
     return put_segments(graph);
 }
 
-static void show_listing(const char *key, const trv_tensor *listing) {
+void show_listing(const char *key, const trv_tensor *listing) {
     if (listing && wants_json()) {
         put_bytes(key, trv_tensor_data(listing), trv_tensor_size(listing));
     } else if (listing) {

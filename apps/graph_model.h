@@ -66,4 +66,7 @@ const char *describe_ports(const trv_port *ports, size_t count);
 TRV_MUST_USE trv_status bench_graph(const char *path, size_t repetitions);
 TRV_MUST_USE trv_status inspect_graph(const char *path, bool shows_graph, bool shows_plan);
 
+// Shows a printed graph or plan, unless it is NULL. `key` is its name in JSON.
+void show_listing(const char *key, const trv_tensor *listing);
+
 #endif

@@ -51,7 +51,8 @@ static trv_status load(trv_session *session, const char *path, model_use use,
     options.shapes = static_shapes ? TRV_SHAPES_STATIC : TRV_SHAPES_AUTOMATIC;
     options.skip_tokenizer = use == WITH_TOKENS_ONLY;
     trv_status status = trv_model_load(session, path, &options, out_model);
-    if (use != WITH_TEXT_IF_POSSIBLE || trv_status_code(status) != TRV_UNSUPPORTED) {
+    bool may_retry = use == WITH_TEXT_IF_POSSIBLE || use == TO_DESCRIBE;
+    if (!may_retry || trv_status_code(status) != TRV_UNSUPPORTED) {
         return status;
     }
 
@@ -97,7 +98,7 @@ static trv_status open_model(const char *name, model_use use, language_model *lo
     TRY(load(loaded->session, loaded->path, use, &loaded->model));
 
     loaded->info = trv_model_describe(loaded->model);
-    return create_context(loaded);
+    return use == TO_DESCRIBE ? TRV_OK : create_context(loaded);
 }
 
 trv_status with_language_model(const char *name, model_use use,

@@ -21,6 +21,7 @@ extern const option draft_options[];
 typedef enum model_use {
     WITH_TEXT,
     WITH_TEXT_IF_POSSIBLE, // A tokenizer of an unsupported kind is left out, with a note.
+    TO_DESCRIBE,           // The same, and there is no context, so it may be a drafter head.
     WITH_TOKENS_ONLY,
 } model_use;
 

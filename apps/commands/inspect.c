@@ -89,35 +89,57 @@ static void show_facts(const language_model *loaded) {
     show_defaults(info);
 }
 
-static trv_status inspect_language_model(language_model *loaded, void *user) {
-    (void)user;
-    trv_tensor *listing = NULL;
-    if (show_graph) {
-        TRY(trv_module_print(trv_executable_module(loaded->info->executable), &listing));
-    }
+// One step of decoding, with every size that the graph leaves open taken as 1.
+static trv_status plan_one_token(trv_executable *executable, trv_tensor **out_listing) {
+    const trv_module *module = trv_executable_module(executable);
+    trv_run_options options;
+    trv_run_options_init(&options);
+    options.function = trv_module_find(module, "draft") ? "draft" : "prefill";
 
+    size_t count = 0;
+    const trv_port *ports = trv_function_inputs(trv_module_find(module, options.function), &count);
+    trv_type *types = keep(allocate(count, sizeof *types));
+    for (size_t i = 0; i < count; i++) {
+        types[i] = ports[i].type;
+        for (int64_t *dim = types[i].dims; dim < types[i].dims + types[i].rank; dim++) {
+            *dim = trv_dim_is_symbol(*dim) ? 1 : *dim;
+        }
+    }
+    return trv_executable_print_plan(executable, types, count, &options, out_listing);
+}
+
+static void show(const language_model *loaded, const trv_tensor *listing, const trv_tensor *plan) {
     if (wants_json()) {
         put_open(NULL, '{');
-        show_facts(loaded);
-        if (listing) {
-            put_bytes("graph", trv_tensor_data(listing), trv_tensor_size(listing));
-        }
         put_open("segments", '[');
         put_open(NULL, '{');
         put_text("device", device_name());
         put_close('}');
         put_close(']');
-        put_close('}');
-    } else {
-        show_facts(loaded);
-        if (listing) {
-            putchar('\n');
-            fwrite(trv_tensor_data(listing), 1, trv_tensor_size(listing), stdout);
-        }
     }
 
+    show_facts(loaded);
+    show_listing("graph", listing);
+    show_listing("plan", plan);
+    if (wants_json()) {
+        put_close('}');
+    }
+}
+
+static trv_status inspect_language_model(language_model *loaded, void *user) {
+    (void)user;
+    trv_executable *executable = loaded->info->executable;
+    trv_tensor *listing = NULL;
+    trv_tensor *plan = NULL;
+    TRY(show_graph ? trv_module_print(trv_executable_module(executable), &listing) : TRV_OK);
+
+    trv_status status = show_plan ? plan_one_token(executable, &plan) : TRV_OK;
+    if (!status) {
+        show(loaded, listing, plan);
+    }
     trv_tensor_release(listing);
-    return TRV_OK;
+    trv_tensor_release(plan);
+    return status;
 }
 
 static trv_status run(text_list operands) {
@@ -127,8 +149,7 @@ static trv_status run(text_list operands) {
     if (is_graph_file(operands.items[0])) {
         return inspect_graph(operands.items[0], show_graph, show_plan);
     }
-    return with_language_model(operands.items[0], WITH_TEXT_IF_POSSIBLE, inspect_language_model,
-                               NULL);
+    return with_language_model(operands.items[0], TO_DESCRIBE, inspect_language_model, NULL);
 }
 
 const command inspect_command = {

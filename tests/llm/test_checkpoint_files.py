@@ -4,7 +4,15 @@ import json
 import shutil
 
 import pytest
-from checkpoints import edit_json, random_model, save_folder, save_gguf, torch
+from checkpoints import (
+    VOCABULARY,
+    edit_json,
+    random_assistant,
+    random_model,
+    save_folder,
+    save_gguf,
+    torch,
+)
 from harness import oracle, trivet, trivet_json
 
 safetensors = oracle("safetensors.torch")
@@ -190,6 +198,13 @@ def test_ids_need_no_tokenizer_that_is_supported(folder):
     (folder / "tokenizer.json").unlink()
     assert trivet(*arguments).stdout == ids
     assert "tokenizer.json" in trivet("generate", folder, "-p", "Hi", status=1).stderr
+
+
+def test_inspect_plans_a_step_of_a_model_or_a_drafter_head(original, tmp_path):
+    for path in (original, save_folder(random_assistant(clustered=True), tmp_path)):
+        result = trivet_json("inspect", path, "--plan")
+        assert result["vocabulary_size"] == len(VOCABULARY)
+        assert result["plan"].count("paged_attention") == 3
 
 
 def test_a_draft_model_with_another_vocabulary_is_refused(original, folder):
