@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bandwidth.h"
 #include "base/clock.h"
 #include "base/runtime.h"
 #include "kernels/matmul.h"
@@ -16,7 +17,6 @@
 enum {
     ROWS = 1024,
     MEMORY_SIZE = 256 << 20,
-    READ_TASK_SIZE = 1 << 20,
     PEAK_STEPS = 1 << 20,
     PEAK_CHAINS = 12,
     ROUNDS = 5,
@@ -46,18 +46,6 @@ static double best_seconds(bench *run, size_t task_count, trv_task_function *tas
     return best;
 }
 
-// Four streams a thread, a word from each cache line.
-static void read_memory(void *context, size_t task, size_t worker) {
-    (void)worker;
-    const bench *run = context;
-    const volatile uint8_t *memory = run->memory + task * READ_TASK_SIZE;
-    for (size_t at = 0; at < READ_TASK_SIZE / 4; at += 64) {
-        for (size_t stream = 0; stream < 4; stream++) {
-            (void)memory[stream * (READ_TASK_SIZE / 4) + at];
-        }
-    }
-}
-
 #if defined(__x86_64__)
 #define CHAINS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11)
 #define FLOAT_STEP(chain) "vfmadd231ps %%ymm14, %%ymm15, %%ymm" #chain "\n"
@@ -80,9 +68,8 @@ PEAK_TASK(integer_peak, INTEGER_STEP)
 
 static void print_limits(bench *run) {
     size_t threads = trv_runtime_thread_count(run->runtime);
-    double seconds = best_seconds(run, MEMORY_SIZE / READ_TASK_SIZE, read_memory);
     printf("%s, %zu threads: read %.1f GB/s", trv_runtime_isa(run->runtime), threads,
-           MEMORY_SIZE / seconds / 1e9);
+           read_bandwidth(run->runtime, run->memory, MEMORY_SIZE) / 1e9);
 
 #if defined(__x86_64__)
     if (run->runtime->isa == TRV_ISA_AVX2) {

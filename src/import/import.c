@@ -83,6 +83,12 @@ static trv_status check_options(const trv_load_options *options) {
     return TRV_OK;
 }
 
+static bool is_json(trv_string bytes) {
+    trv_cursor text = trv_cursor_of_text(bytes);
+    trv_cursor_take_while(&text, trv_is_space);
+    return trv_cursor_peek(&text, 0) == '{';
+}
+
 // A serialized jax.export holds MLIR bytecode somewhere inside a flatbuffer.
 static trv_status read_any_format(trv_import *import, trv_module *module) {
     trv_string bytecode = trv_string_of("ML\xEFR");
@@ -96,11 +102,7 @@ static trv_status read_any_format(trv_import *import, trv_module *module) {
     }
     TRV_REQUIRE(!is_binary, TRV_INVALID_DATA,
                 "expected StableHLO text or module JSON, found a binary file");
-
-    trv_cursor text = trv_cursor_of_text(import->bytes);
-    trv_cursor_take_while(&text, trv_is_space);
-    return (trv_cursor_peek(&text, 0) == '{' ? trv_import_json : trv_import_stablehlo)(import,
-                                                                                       module);
+    return (is_json(import->bytes) ? trv_import_json : trv_import_stablehlo)(import, module);
 }
 
 static trv_status import_module(trv_runtime *runtime, trv_string bytes, const char *path,
@@ -117,7 +119,10 @@ static trv_status import_module(trv_runtime *runtime, trv_string bytes, const ch
     trv_status status = read_any_format(&import, module);
     trv_arena_clear(&import.arena);
 
-    if (!status) {
+    // Recognizing composites changes roundings, and Trivet's own format comes back exactly.
+    if (!status && is_json(bytes)) {
+        *out_module = trv_module_retain(module);
+    } else if (!status) {
         status = trv_module_transform(module, trv_recognize, NULL, out_module);
     }
     trv_module_release(module);

@@ -168,6 +168,25 @@ static void a_sparse_constant_keeps_its_format_and_entries(void **state) {
     test_graph_end(test);
 }
 
+static void a_spelled_out_composite_comes_back_as_it_was(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    trv_value *x = trv_input(test->builder, "x", TRV_TYPE(TRV_F32, 4));
+    trv_output(test->builder, "y", trv_mul(test->builder, x, trv_sigmoid(test->builder, x)));
+
+    trv_module *module = NULL;
+    trv_tensor *first = NULL;
+    trv_tensor *second = NULL;
+    assert_ok(trv_module_of_builder(test->builder, &module));
+    assert_ok(trv_module_export(module, "json", NULL, &first));
+    trv_module_release(module);
+    assert_ok(trv_module_parse(test->runtime, first->data, first->size, NULL, &module));
+    assert_ok(trv_module_export(module, "json", NULL, &second));
+    assert_same_bits(test_adopt(test, second), test_adopt(test, first));
+    trv_module_release(module);
+    test_graph_end(test);
+}
+
 static void graphviz_draws_a_fused_block_as_a_group(void **state) {
     (void)state;
     test_graph *test = test_graph_start(1);
@@ -210,6 +229,7 @@ int main(void) {
         cmocka_unit_test(malformed_cyclic_and_inconsistent_files_are_refused),
         cmocka_unit_test(constants_keep_every_bit_in_memory_and_in_files),
         cmocka_unit_test(a_sparse_constant_keeps_its_format_and_entries),
+        cmocka_unit_test(a_spelled_out_composite_comes_back_as_it_was),
         cmocka_unit_test(graphviz_draws_a_fused_block_as_a_group),
         cmocka_unit_test(any_failed_allocation_is_a_status_and_leaks_nothing),
     };

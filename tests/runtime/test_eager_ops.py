@@ -225,7 +225,8 @@ class ConvolutionOptions(c.Structure):
     _fields_ = [
         ("size", c.c_size_t),
         ("axes", Ints * 3),
-        *[(name, Ints) for name in "strides low high input_dilation dilation reversal".split()],
+        *[(name, Ints) for name in ["strides", "low", "high", "input_dilation", "dilation"]],
+        ("reversal", Ints),
         ("groups", c.c_int64),
         ("batch_groups", c.c_int64),
         ("dtype", c.c_int),

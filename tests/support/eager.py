@@ -5,10 +5,9 @@ import ctypes as c
 import numpy as np
 from harness import BUILD
 
-DTYPES = {
-    np.dtype(name): number
-    for number, name in enumerate("? ? i1 i2 i4 i8 u1 u2 u4 u8 f2 V2 f4 f8".split())
-}
+# In the order of trv_dtype. NumPy has no bf16.
+NAMES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "V2", "f4", "f8"]
+DTYPES = {np.dtype(name): number for number, name in enumerate(NAMES, 1)}
 
 
 class Ints(c.Structure):
