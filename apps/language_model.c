@@ -14,6 +14,9 @@ static trv_dtype weight_dtype;
 static trv_dtype kv_dtype = TRV_F16;
 static size_t chunk_size;
 static bool static_shapes;
+static trv_dtype activation_dtype = TRV_F32;
+static bool asynchronous_prefill;
+static size_t device_steps = 1;
 
 static const char *draft;
 static size_t draft_length;
@@ -30,6 +33,12 @@ const option model_options[] = {
      .least = 1},
     {0, "static", NULL, "Use fixed shapes: padded prefills and a fixed KV cache",
      .flag = &static_shapes},
+    {0, "activations", "TYPE", "On a device: f32 (default) or f16", .dtype = &activation_dtype,
+     .choices = "f32|f16"},
+    {0, "async-prefill", NULL, "On a device: do not wait for the end of a prefill",
+     .flag = &asynchronous_prefill},
+    {0, "device-steps", "N", "On a device: decode and sample N tokens in a row there",
+     .count = &device_steps, .least = 1},
     {0},
 };
 
@@ -49,6 +58,9 @@ static trv_status load(trv_session *session, const char *path, model_use use,
     options.kv_dtype = kv_dtype;
     options.context_length = context_length;
     options.shapes = static_shapes ? TRV_SHAPES_STATIC : TRV_SHAPES_AUTOMATIC;
+    options.activation_dtype = activation_dtype;
+    options.asynchronous_prefill = asynchronous_prefill;
+    options.device_steps = device_steps;
     options.skip_tokenizer = use == WITH_TOKENS_ONLY;
     trv_status status = trv_model_load(session, path, &options, out_model);
     bool may_retry = use == WITH_TEXT_IF_POSSIBLE || use == TO_DESCRIBE;

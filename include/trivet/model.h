@@ -43,6 +43,19 @@ typedef struct trv_model_options {
 
     // For callers that work with token ids alone.
     bool skip_tokenizer;
+
+    // The rest is for devices, and the CPU back end ignores it.
+
+    // With TRV_F16, linear layers take and give f16, and so do the logits until they reach the host.
+    // The default is TRV_F32.
+    trv_dtype activation_dtype;
+
+    // A prefill returns while its last run is under way, and a failure of that reaches the next call.
+    bool asynchronous_prefill;
+
+    // The decode steps that the device runs in a row, sampling for itself, before the host looks at
+    // them. It changes the speed and no token. The default is 1, and the most 32.
+    size_t device_steps;
 } trv_model_options;
 
 TRV_API void trv_model_options_init(trv_model_options *options);
@@ -84,8 +97,8 @@ typedef struct trv_model_definition {
 
 TRV_API void trv_model_definition_init(trv_model_definition *definition);
 
-// A model from a graph of one's own. Of the options, `kv_limit`, `shapes` and `prefill_lengths`
-// apply, and `context_length` may lower the definition's.
+// A model from a graph of one's own. Of the options, `kv_limit`, `shapes`, `prefill_lengths` and
+// those for devices apply, and `context_length` may lower the definition's.
 TRV_API TRV_MUST_USE trv_status trv_model_create(trv_session *session,
                                                  const trv_model_definition *definition,
                                                  const trv_model_options *options,

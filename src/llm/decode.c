@@ -1,6 +1,7 @@
 // The calls that move a context forward: prefill, decode, and decode to logits.
 #include "base/clock.h"
 #include "llm/context.h"
+#include "llm/run_ahead.h"
 
 static const float *held_logits(const trv_context *context, size_t position) {
     size_t row = trv_context_find_row(context, position);
@@ -26,6 +27,11 @@ static size_t most_drafts(const trv_context *context, const trv_request *request
 
 trv_status trv_context_enqueue(trv_context *context, trv_workspace *workspace,
                                const trv_request *request) {
+    size_t steps = trv_steps_ahead(context, request);
+    if (steps > 1) {
+        return trv_run_ahead(context, workspace, steps);
+    }
+
     trv_sequence *sequence = &context->sequence;
     size_t backlog = trv_context_backlog(context);
     trv_feed feed = {.context = context,

@@ -67,7 +67,7 @@ static trv_status fill_inputs(trv_workspace *workspace, const trv_sequence *sequ
 
     const trv_tensor *table = workspace->tensors[TRV_ROLE_PAGE_TABLE];
     memset(table->data, 0, table->size);
-    trv_sequence_show(sequence, table->data, workspace->states);
+    workspace->states = trv_sequence_show(sequence, table->data, workspace->views);
     *(int32_t *)trv_workspace_data(workspace, TRV_ROLE_POSITIONS) = (int32_t)sequence->step - 1;
     *(int32_t *)trv_workspace_data(workspace, TRV_ROLE_SEQUENCE) = 0;
     return TRV_OK;

@@ -133,8 +133,7 @@ static void fill_integers(trv_workspace *workspace, const run *plan) {
         }
 
         if (feed->taken > 0) {
-            trv_sequence_show(sequence, table + table_row++ * plan->extents.of[TRV_EXTENT_TABLE],
-                              workspace->states);
+            workspace->states = trv_sequence_show(sequence, table + table_row++ * plan->extents.of[TRV_EXTENT_TABLE], workspace->views);
         }
     }
 }
@@ -197,6 +196,21 @@ static void hand_out(const trv_workspace *workspace, const run *plan) {
     }
 }
 
+// A run whose only result is the state need not be waited for. The one before it is, so that a
+// cancel takes effect within two runs.
+static trv_status run_or_start(trv_workspace *workspace, const run *plan) {
+    const trv_model *model = workspace->model;
+    if (!model->prefills_asynchronously || plan->row_count > 0) {
+        return trv_workspace_run(workspace, model, plan->entry.signature);
+    }
+    TRV_TRY(model->interface.states.count > 0 ? trv_tensor_wait(workspace->states[0]) : TRV_OK);
+
+    trv_tensor *roles[TRV_ROLE_COUNT] = {NULL};
+    trv_status status = trv_workspace_start(workspace, plan->entry.signature, roles);
+    trv_release_roles(roles);
+    return status;
+}
+
 static trv_status execute(trv_workspace *workspace, const run *plan) {
     for (const trv_feed *feed = plan->feeds; feed < plan->feeds + plan->feed_count; feed++) {
         if (feed->taken > 0) {
@@ -211,7 +225,7 @@ static trv_status execute(trv_workspace *workspace, const run *plan) {
         TRV_TRY(fill_embeddings(workspace, plan));
     }
 
-    trv_status status = trv_workspace_run(workspace, workspace->model, plan->entry.signature);
+    trv_status status = run_or_start(workspace, plan);
     if (!status) {
         hand_out(workspace, plan);
         return TRV_OK;
@@ -247,7 +261,11 @@ trv_status trv_feeds_run(trv_workspace *workspace, size_t chunk_size) {
             plan_dynamic(model, count - first, chunk_size, &plan);
         }
         settle_extents(model, &plan);
-        TRV_TRY(execute(workspace, &plan));
+        trv_status status = execute(workspace, &plan);
+        if (status && model->device) {
+            trv_sequence_lose_pages(&plan.feeds->context->sequence);
+        }
+        TRV_TRY(status);
     }
     return TRV_OK;
 }

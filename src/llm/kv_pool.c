@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/limits.h"
 #include "base/reservation.h"
+#include "llm/kv_device.h"
 #include "tensor/tensor.h"
 
 #define NO_PAGE (-1)
@@ -16,6 +17,7 @@
 typedef struct page_count {
     uint32_t references;
     int32_t next_free;
+    trv_tensor **on_device;
 } page_count;
 
 // The part of the reservation that holds one item for each page.
@@ -26,6 +28,7 @@ typedef struct region {
 
 struct trv_kv_pool {
     const trv_allocator *allocator;
+    trv_kv_pool_options options;
     const trv_port *states;
     size_t state_count;
     region *regions; // Those of the states, and then that of the counts.
@@ -46,7 +49,7 @@ static trv_status measure_pages(trv_kv_pool *pool) {
     for (size_t i = 0; i < pool->state_count; i++) {
         trv_type page = pool->states[i].type;
         page.dims[0] = 1;
-        pool->regions[i].item_size = trv_type_bytes(&page);
+        pool->regions[i].item_size = pool->options.device ? 0 : trv_type_bytes(&page);
         TRV_REQUIRE(TRV_CHECKED_ADD(pool->page_bytes, trv_type_bytes(&page), &pool->page_bytes),
                     TRV_OUT_OF_RANGE, "a page of the KV cache is larger than the address space");
     }
@@ -126,7 +129,8 @@ trv_status trv_kv_pool_create(const trv_allocator *allocator, const trv_kv_pool_
     trv_kv_pool *pool = NULL;
     TRV_TRY(TRV_NEW(allocator, pool, 1));
     *pool = (trv_kv_pool){.allocator = allocator,
-                          .states = options->states,
+                          .options = *options,
+.states = options->states,
                           .state_count = options->state_count,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .first_free = NO_PAGE};
@@ -178,11 +182,21 @@ static trv_status take_locked(trv_kv_pool *pool, int32_t *out_page) {
     return TRV_OK;
 }
 
+// Gives a page that was just taken its tensors, or gives it back.
+static trv_status place_on_device(trv_kv_pool *pool, int32_t page, trv_tensor *const *source) {
+    trv_status status =
+        trv_device_page_create(&pool->options, source, &pool->counts[page].on_device);
+    if (status) {
+        trv_kv_pages_release(pool, &page, 1);
+    }
+    return status;
+}
+
 trv_status trv_kv_page_take(trv_kv_pool *pool, int32_t *out_page) {
     pthread_mutex_lock(&pool->lock);
     trv_status status = take_locked(pool, out_page);
     pthread_mutex_unlock(&pool->lock);
-    return status;
+    return !status && pool->options.device ? place_on_device(pool, *out_page, NULL) : status;
 }
 
 void trv_kv_pages_retain(trv_kv_pool *pool, const int32_t *pages, size_t count) {
@@ -204,7 +218,11 @@ static char *bytes_of(const trv_kv_pool *pool, size_t state, int32_t page) {
 // A free page is cleared, so that it takes no memory and its next holder learns nothing of this
 // one.
 static void free_locked(trv_kv_pool *pool, int32_t page) {
-    for (size_t i = 0; i < pool->state_count; i++) {
+    if (pool->options.device) {
+        trv_device_page_destroy(&pool->options, pool->counts[page].on_device);
+        pool->counts[page].on_device = NULL;
+    }
+    for (size_t i = 0; !pool->options.device && i < pool->state_count; i++) {
         trv_reservation_clear(&pool->reservation, offset_of(pool, i, page),
                               pool->regions[i].item_size);
     }
@@ -245,6 +263,9 @@ trv_status trv_kv_page_unshare(trv_kv_pool *pool, int32_t *page) {
     }
 
     // While this reference stands, no other holder can think the page its own and write to it.
+    if (pool->options.device) {
+        TRV_TRY(place_on_device(pool, copy, pool->counts[*page].on_device));
+    }
     for (size_t i = 0; i < pool->state_count; i++) {
         copy_sparsely(bytes_of(pool, i, copy), bytes_of(pool, i, *page),
                       pool->regions[i].item_size);
@@ -256,6 +277,10 @@ trv_status trv_kv_page_unshare(trv_kv_pool *pool, int32_t *page) {
 
 trv_status trv_kv_page_export(const trv_kv_pool *pool, int32_t page, trv_kv_part_writer *write,
                               void *context) {
+    if (pool->options.device) {
+        return trv_device_page_export(&pool->options, pool->counts[page].on_device, write, context);
+    }
+
     for (size_t i = 0; i < pool->state_count; i++) {
         TRV_TRY(write(context, bytes_of(pool, i, page), pool->regions[i].item_size));
     }
@@ -264,6 +289,10 @@ trv_status trv_kv_page_export(const trv_kv_pool *pool, int32_t page, trv_kv_part
 
 trv_status trv_kv_page_import(const trv_kv_pool *pool, int32_t page, trv_kv_part_reader *read,
                               void *context) {
+    if (pool->options.device) {
+        return trv_device_page_import(&pool->options, pool->counts[page].on_device, read, context);
+    }
+
     for (size_t i = 0; i < pool->state_count; i++) {
         const char *part = NULL;
         TRV_TRY(read(context, pool->regions[i].item_size, &part));
@@ -272,7 +301,11 @@ trv_status trv_kv_page_import(const trv_kv_pool *pool, int32_t page, trv_kv_part
     return TRV_OK;
 }
 
-void trv_kv_pool_show(const trv_kv_pool *pool, int32_t page, trv_tensor *const *views) {
+trv_tensor **trv_kv_pool_show(const trv_kv_pool *pool, int32_t page, trv_tensor **views) {
+    if (pool->options.device) {
+        return page == TRV_ALL_PAGES ? NULL : pool->counts[page].on_device;
+    }
+
     size_t count = page == TRV_ALL_PAGES ? pool->capacity : 1;
     for (size_t i = 0; i < pool->state_count; i++) {
         views[i]->type = pool->states[i].type;
@@ -280,4 +313,5 @@ void trv_kv_pool_show(const trv_kv_pool *pool, int32_t page, trv_tensor *const *
         views[i]->data = bytes_of(pool, i, page == TRV_ALL_PAGES ? 0 : page);
         views[i]->size = count * pool->regions[i].item_size;
     }
+    return views;
 }

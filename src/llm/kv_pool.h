@@ -5,11 +5,12 @@
 //
 //     | keys: page 0, 1, ... (reserved) | values: page 0, 1, ... (reserved) | ... | counts |
 //
+// On a device a page is tensors of its own instead, and the reservation holds only the counts.
 // Nothing outside this file knows where a page's bytes are.
 #ifndef TRV_LLM_KV_POOL_H
 #define TRV_LLM_KV_POOL_H
 
-#include <trivet/graph.h>
+#include <trivet/device.h>
 
 #include "base/allocator.h"
 
@@ -25,6 +26,8 @@ typedef struct trv_kv_pool_options {
     // If not 0, exactly this many pages, all of which a graph may touch from the start.
     size_t fixed_page_count;
     uint64_t byte_limit; // Otherwise, as many as fit in this. 0 means the machine's memory.
+
+    trv_session *device; // Borrowed for the pool's life. NULL keeps the pages on the host.
 } trv_kv_pool_options;
 
 TRV_MUST_USE trv_status trv_kv_pool_create(const trv_allocator *allocator,
@@ -54,7 +57,8 @@ TRV_MUST_USE trv_status trv_kv_page_export(const trv_kv_pool *pool, int32_t page
 TRV_MUST_USE trv_status trv_kv_page_import(const trv_kv_pool *pool, int32_t page,
                                            trv_kv_part_reader *read, void *context);
 
-// Points one tensor for each state at a single page, or at all of them.
-void trv_kv_pool_show(const trv_kv_pool *pool, int32_t page, trv_tensor *const *views);
+// Gives a tensor for each state: the views, pointed at a single page or at all of them. On a device
+// it gives the page's own list instead, in which its holder may replace tensors.
+trv_tensor **trv_kv_pool_show(const trv_kv_pool *pool, int32_t page, trv_tensor **views);
 
 #endif

@@ -4,7 +4,9 @@
 #include "base/hash.h"
 #include "base/limits.h"
 #include "ir/function.h"
+#include "llm/half_precision.h"
 #include "llm/sampler.h"
+#include "llm/sampler_graph.h"
 #include "llm/workspace.h"
 
 // Positions in a page with dynamic shapes. Every page size is a multiple of it.
@@ -17,14 +19,32 @@
 
 void trv_model_options_init(trv_model_options *options) {
     *options = (trv_model_options){
-        .size = sizeof *options, .kv_dtype = TRV_F16, .prefill_lengths = TRV_INTS(32, 128, 512)};
+        .size = sizeof *options, .kv_dtype = TRV_F16, .prefill_lengths = TRV_INTS(32, 128, 512), .activation_dtype = TRV_F32, .device_steps = 1};
 }
 
 void trv_model_definition_init(trv_model_definition *definition) {
     *definition = (trv_model_definition){.size = sizeof *definition};
 }
 
-static trv_status copy_options(const trv_model_options *given, trv_model_options *out_options) {
+// A device compiles once for each shape, so its shapes are static.
+static trv_status settle_for_device(const trv_session *session, trv_model_options *options) {
+    TRV_REQUIRE(options->activation_dtype == TRV_F32 || options->activation_dtype == TRV_F16,
+                TRV_INVALID_ARGUMENT, "expected activations of f32 or f16, found %s",
+                trv_dtype_name(options->activation_dtype));
+    TRV_REQUIRE(options->device_steps >= 1 && options->device_steps <= TRV_LIMIT_DRAFT_LENGTH,
+                TRV_OUT_OF_RANGE, "expected 1 to %d steps on the device, found %zu",
+                TRV_LIMIT_DRAFT_LENGTH, options->device_steps);
+
+    const trv_device_info *device = trv_session_device(session);
+    if (!device->is_host) {
+        TRV_REQUIRE(options->shapes != TRV_SHAPES_DYNAMIC, TRV_UNSUPPORTED,
+                    "device %s needs static shapes", device->name);
+        options->shapes = TRV_SHAPES_STATIC;
+    }
+    return TRV_OK;
+}
+
+static trv_status copy_options(const trv_session *session, const trv_model_options *given, trv_model_options *out_options) {
     trv_model_options options;
     trv_model_options_init(&options);
     TRV_TRY(trv_options_copy(&options, given));
@@ -51,7 +71,7 @@ static trv_status copy_options(const trv_model_options *given, trv_model_options
                     TRV_LIMIT_CONTEXT_LENGTH, (long long)lengths->values[i]);
     }
     *out_options = options;
-    return TRV_OK;
+    return settle_for_device(session, out_options);
 }
 
 static trv_status settle_length(size_t most, size_t preferred, size_t *length) {
@@ -68,7 +88,7 @@ trv_status trv_model_options_resolve(const trv_session *session, const trv_model
                                      size_t trained_length, trv_model_options *out_options,
                                      size_t *out_page_size) {
     TRV_REQUIRE_ARGUMENT(session);
-    TRV_TRY(copy_options(given, out_options));
+    TRV_TRY(copy_options(session, given, out_options));
     if (out_options->shapes == TRV_SHAPES_AUTOMATIC) {
         out_options->shapes = TRV_SHAPES_DYNAMIC;
     }
@@ -119,11 +139,43 @@ static trv_status open_pool(trv_model *model, uint64_t byte_limit) {
         .state_count = model->interface.states.count,
         .fixed_page_count = model->binds_one_page ? 0 : trv_size_or(pages, 0),
         .byte_limit = byte_limit,
+        .device = model->device,
     };
     TRV_TRY(trv_kv_pool_create(&model->runtime->allocator, &options, &model->pool));
 
     model->info.page_bytes = trv_kv_pool_page_bytes(model->pool);
     return TRV_OK;
+}
+
+static trv_status compile(trv_model *model, trv_session *session,
+                          const trv_model_definition *definition, const trv_model_options *options) {
+    trv_module *halved = NULL;
+    if (model->device && options->activation_dtype == TRV_F16) {
+        TRV_TRY(trv_module_transform(definition->module, trv_use_half_precision, NULL, &halved));
+    }
+
+    trv_compile_options compile_options;
+    trv_compile_options_init(&compile_options);
+    compile_options.cache_key = halved ? 0 : definition->cache_key;
+    trv_status status = trv_session_compile(session, halved ? halved : definition->module,
+                                            &compile_options, &model->info.executable);
+    trv_module_release(halved);
+    return status;
+}
+
+static trv_status set_up_device(trv_model *model, const trv_model_options *options) {
+    TRV_REQUIRE(model->binds_one_page, TRV_UNSUPPORTED,
+                "on a device, the state must be one page that holds the whole context");
+    model->prefills_asynchronously = options->asynchronous_prefill;
+    model->device_steps = options->device_steps;
+
+    const trv_entry_point *decode = &model->decode;
+    if (model->device_steps == 1 || decode->token_count != 1 || decode->row_count != 1) {
+        return TRV_OK;
+    }
+    trv_type logits = TRV_TYPE(decode->signature->has_half_logits ? TRV_F16 : TRV_F32, 1,
+                               (int64_t)model->info.vocabulary_size);
+    return trv_sampler_graph_compile(model->device, logits, &model->device_sampler);
 }
 
 static trv_status build(trv_model *model, trv_session *session,
@@ -135,16 +187,17 @@ static trv_status build(trv_model *model, trv_session *session,
     model->info.page_size = definition->page_size;
     TRV_TRY(copy_description(model, definition));
 
-    trv_compile_options compile_options;
-    trv_compile_options_init(&compile_options);
-    compile_options.cache_key = definition->cache_key;
-    TRV_TRY(trv_session_compile(session, definition->module, &compile_options,
-                                &model->info.executable));
-
+    model->device = trv_session_device(session)->is_host ? NULL : session;
+    TRV_TRY(compile(model, session, definition, options));
     TRV_TRY(trv_interface_read(trv_executable_module(model->info.executable), &model->arena,
                                &model->interface));
     TRV_TRY(trv_model_find_entry_points(model, options));
-    return trv_model_is_head(model) ? TRV_OK : open_pool(model, options->kv_limit);
+    if (trv_model_is_head(model)) {
+        return TRV_OK;
+    }
+
+    TRV_TRY(model->device ? set_up_device(model, options) : TRV_OK);
+    return open_pool(model, options->kv_limit);
 }
 
 trv_status trv_model_create(trv_session *session, const trv_model_definition *definition,
@@ -158,7 +211,7 @@ trv_status trv_model_create(trv_session *session, const trv_model_definition *de
     trv_model_definition own_definition;
     trv_model_definition_init(&own_definition);
     TRV_TRY(trv_options_copy(&own_definition, definition));
-    TRV_TRY(copy_options(options, &own_options));
+    TRV_TRY(copy_options(session, options, &own_options));
 
     trv_runtime *runtime = trv_session_runtime(session);
     trv_model *model = NULL;
@@ -190,6 +243,7 @@ void trv_model_release(trv_model *model) {
 
     trv_workspaces_destroy(model->idle_workspaces);
     trv_kv_pool_destroy(model->pool);
+    trv_executable_release(model->device_sampler);
     trv_executable_release(model->info.executable);
     trv_tokenizer_release(model->info.tokenizer);
     trv_arena_clear(&model->arena);

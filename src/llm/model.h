@@ -34,6 +34,11 @@ struct trv_model {
     trv_kv_pool *pool;
     bool binds_one_page;
 
+    trv_session *device; // NULL on the host. The executable keeps it alive.
+    bool prefills_asynchronously;
+    trv_executable *device_sampler; // NULL if the device does not feed itself.
+    size_t device_steps;
+
     // Nothing above changes once the model is made.
     pthread_mutex_t lock; // Guards the next.
     struct trv_workspace *idle_workspaces;

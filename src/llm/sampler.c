@@ -283,6 +283,19 @@ static double next_uniform(uint64_t *stream) {
     return (double)(trv_hash_integer(*stream) >> 11) * 0x1p-53;
 }
 
+static uint64_t open_stream(const trv_sampling *sampling, size_t position) {
+    const uint64_t key[] = {sampling->candidate, position};
+    return trv_hash(sampling->seed, key, sizeof key);
+}
+
+void trv_sampling_uniforms(const trv_sampling *sampling, size_t position, float *out_uniforms,
+                           size_t count) {
+    uint64_t stream = open_stream(sampling, position);
+    for (size_t i = 0; i < count; i++) {
+        out_uniforms[i] = (float)next_uniform(&stream);
+    }
+}
+
 static int32_t draw(trv_sampler *sampler, const trv_sampling *sampling, float peak,
                     size_t position) {
     float floor = floor_below(peak, NEGLIGIBLE * sampling->temperature);
@@ -298,8 +311,7 @@ static int32_t draw(trv_sampler *sampler, const trv_sampling *sampling, float pe
         mass = weigh_from(sampler, floor);
     }
 
-    const uint64_t key[] = {sampling->candidate, position};
-    uint64_t stream = trv_hash(sampling->seed, key, sizeof key);
+    uint64_t stream = open_stream(sampling, position);
     while (true) {
         int32_t token = find_by_weight(sampler, floor, next_uniform(&stream) * mass);
         if (sampling->top_p == 1 || sampler->logits[token] == peak) {

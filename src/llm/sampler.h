@@ -31,6 +31,10 @@ void trv_sampler_free(trv_sampler *sampler);
 // Checks a caller's settings, and completes those of an older version.
 TRV_MUST_USE trv_status trv_sampling_resolve(const trv_sampling *given, trv_sampling *out_sampling);
 
+// The random numbers, from 0 up to 1, that the draws for the token at `position` take in turn.
+void trv_sampling_uniforms(const trv_sampling *sampling, size_t position, float *out_uniforms,
+                           size_t count);
+
 // The tokens before the one to choose. A negative id stands for an embedding.
 typedef struct trv_history {
     const int32_t *tokens;

@@ -111,11 +111,17 @@ trv_status trv_sequence_prepare_write(trv_sequence *sequence, size_t start, size
     return TRV_OK;
 }
 
-void trv_sequence_show(const trv_sequence *sequence, int32_t *out_row, trv_tensor *const *views) {
+trv_tensor **trv_sequence_show(const trv_sequence *sequence, int32_t *out_row, trv_tensor **views) {
     if (sequence->model->binds_one_page) {
-        trv_kv_pool_show(sequence->model->pool, sequence->pages[0], views);
         out_row[0] = 0;
-    } else {
-        memcpy(out_row, sequence->pages, sequence->page_count * sizeof *out_row);
+        return trv_kv_pool_show(sequence->model->pool, sequence->pages[0], views);
     }
+
+    memcpy(out_row, sequence->pages, sequence->page_count * sizeof *out_row);
+    return views;
+}
+
+void trv_sequence_lose_pages(trv_sequence *sequence) {
+    sequence->cached = 0;
+    trv_sequence_trim(sequence, sequence->count);
 }

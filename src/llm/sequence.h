@@ -62,7 +62,11 @@ TRV_MUST_USE trv_status trv_sequence_assign(trv_sequence *sequence, const trv_se
 TRV_MUST_USE trv_status trv_sequence_prepare_write(trv_sequence *sequence, size_t start,
                                                    size_t end);
 
-// Writes its row of a page table, and points the views at what the table refers to.
-void trv_sequence_show(const trv_sequence *sequence, int32_t *out_row, trv_tensor *const *views);
+// Writes its row of a page table, and gives the state that it refers to, as trv_kv_pool_show does.
+trv_tensor **trv_sequence_show(const trv_sequence *sequence, int32_t *out_row, trv_tensor **views);
+
+// After a failure on a device, which may have taken the donated pages with it. The tokens stay, and
+// the next call computes them again.
+void trv_sequence_lose_pages(trv_sequence *sequence);
 
 #endif

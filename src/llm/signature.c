@@ -133,12 +133,14 @@ static trv_status read_state(reader *reading, const trv_port *port, trv_slot *ou
 static trv_status read_role(reader *reading, trv_role role, const trv_type *type) {
     const role_row *row = &roles[role];
     TRV_REQUIRE(!reading->signature.has[role], TRV_INVALID_ARGUMENT, "it is there twice");
-    TRV_REQUIRE(type->dtype == row->dtype && type->storage == TRV_DENSE &&
+    bool is_half = role == TRV_ROLE_LOGITS && type->dtype == TRV_F16;
+    TRV_REQUIRE((type->dtype == row->dtype || is_half) && type->storage == TRV_DENSE &&
                     type->rank == (int)strlen(row->axes),
                 TRV_INVALID_ARGUMENT, "expected %s[%c%s%s], found %s", trv_dtype_name(row->dtype),
                 row->axes[0], row->axes[1] ? "," : "", row->axes + 1, TRV_SHOW_TYPE(type));
 
     reading->signature.has[role] = true;
+    reading->signature.has_half_logits |= is_half;
     for (int axis = 0; axis < type->rank; axis++) {
         TRV_TRY(read_extent(reading, extent_of(row->axes[axis]), type->dims[axis]));
     }

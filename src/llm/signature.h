@@ -59,6 +59,7 @@ typedef struct trv_signature {
     size_t output_count;
     trv_use *uses;
     bool has[TRV_ROLE_COUNT];
+    bool has_half_logits;
     trv_extents extents;
 } trv_signature;
 

@@ -1,6 +1,8 @@
 // Lending workspaces, and binding their tensors to a function's ports.
 #include "llm/workspace.h"
 
+#include "tensor/half.h"
+
 static size_t most_ports(const trv_model *model) {
     return TRV_ROLE_COUNT + 2 * model->interface.states.count;
 }
@@ -13,15 +15,15 @@ static trv_status fill_workspace(trv_workspace *workspace) {
     const trv_model *model = workspace->model;
     trv_runtime *runtime = model->runtime;
     TRV_TRY(TRV_NEW(&runtime->allocator, workspace->ports, most_ports(model)));
-    TRV_TRY(TRV_NEW(&runtime->allocator, workspace->states, model->interface.states.count));
+    TRV_TRY(TRV_NEW(&runtime->allocator, workspace->views, model->interface.states.count));
 
     for (size_t i = 0; i < model->interface.states.count; i++) {
-        TRV_TRY(create_view(runtime, &workspace->states[i]));
+        TRV_TRY(create_view(runtime, &workspace->views[i]));
     }
     for (trv_role role = 0; role < TRV_ROLE_COUNT; role++) {
         TRV_TRY(create_view(runtime, &workspace->tensors[role]));
     }
-    trv_kv_pool_show(model->pool, TRV_ALL_PAGES, workspace->states);
+    workspace->states = trv_kv_pool_show(model->pool, TRV_ALL_PAGES, workspace->views);
 
     TRV_TRY(trv_sampler_init(&workspace->sampler, runtime, model->info.vocabulary_size));
     workspace->sampler.suppressed = model->info.suppressed_tokens;
@@ -74,8 +76,8 @@ void trv_workspaces_destroy(trv_workspace *first_idle) {
         const trv_allocator *allocator = &model->runtime->allocator;
         first_idle = workspace->next_idle;
 
-        for (size_t i = 0; workspace->states && i < model->interface.states.count; i++) {
-            trv_tensor_release(workspace->states[i]);
+        for (size_t i = 0; workspace->views && i < model->interface.states.count; i++) {
+            trv_tensor_release(workspace->views[i]);
         }
         for (trv_role role = 0; role < TRV_ROLE_COUNT; role++) {
             trv_tensor_release(workspace->tensors[role]);
@@ -83,7 +85,7 @@ void trv_workspaces_destroy(trv_workspace *first_idle) {
         }
         trv_sampler_free(&workspace->sampler);
         trv_free(allocator, workspace->feeds.items);
-        trv_free(allocator, workspace->states);
+        trv_free(allocator, workspace->views);
         trv_free(allocator, workspace->ports);
         trv_free(allocator, workspace);
     }
@@ -134,6 +136,30 @@ static void bind(const trv_workspace *workspace, const trv_model *owner, const t
     }
 }
 
+static trv_run_options options_for(const trv_signature *signature) {
+    trv_run_options options;
+    trv_run_options_init(&options);
+    options.function = signature->name;
+    options.uses = signature->uses;
+    return options;
+}
+
+// Halves are read into the upper half of the floats, and widened from the front.
+trv_status trv_read_floats(const trv_tensor *tensor, float *out_floats) {
+    if (tensor->type.dtype == TRV_F32) {
+        return trv_tensor_read(tensor, out_floats, tensor->size);
+    }
+
+    char *halves = (char *)out_floats + tensor->size;
+    TRV_TRY(trv_tensor_read(tensor, halves, tensor->size));
+    for (size_t i = 0; i < tensor->size / sizeof(uint16_t); i++) {
+        uint16_t half = 0;
+        memcpy(&half, halves + i * sizeof half, sizeof half);
+        out_floats[i] = trv_f16_to_f32(half);
+    }
+    return TRV_OK;
+}
+
 trv_status trv_workspace_run(trv_workspace *workspace, const trv_model *owner,
                              const trv_signature *signature) {
     trv_tensor **inputs = workspace->ports;
@@ -141,12 +167,60 @@ trv_status trv_workspace_run(trv_workspace *workspace, const trv_model *owner,
     bind(workspace, owner, signature->inputs, signature->input_count, inputs);
     bind(workspace, owner, signature->outputs, signature->output_count, outputs);
 
-    trv_run_options options;
-    trv_run_options_init(&options);
-    options.function = signature->name;
-    options.uses = signature->uses;
-    return trv_executable_run(owner->info.executable, inputs, signature->input_count, outputs,
-                              signature->output_count, &options);
+    trv_tensor **half_logits = NULL;
+    for (size_t i = 0; signature->has_half_logits && i < signature->output_count; i++) {
+        if (signature->outputs[i].role == TRV_ROLE_LOGITS) {
+            half_logits = &outputs[i];
+            *half_logits = NULL;
+        }
+    }
+
+    trv_run_options options = options_for(signature);
+    TRV_TRY(trv_executable_run(owner->info.executable, inputs, signature->input_count, outputs,
+                               signature->output_count, &options));
+    if (!half_logits) {
+        return TRV_OK;
+    }
+
+    trv_status status =
+        trv_read_floats(*half_logits, trv_workspace_data(workspace, TRV_ROLE_LOGITS));
+    trv_tensor_release(*half_logits);
+    return status;
+}
+
+static trv_tensor **place_of(const trv_workspace *workspace, trv_tensor **roles, trv_slot slot) {
+    return slot.role == TRV_ROLE_STATE ? &workspace->states[slot.state] : &roles[slot.role];
+}
+
+trv_status trv_workspace_start(trv_workspace *workspace, const trv_signature *signature,
+                               trv_tensor *roles[TRV_ROLE_COUNT]) {
+    const trv_model *model = workspace->model;
+    trv_tensor **inputs = workspace->ports;
+    trv_tensor **outputs = inputs + signature->input_count;
+    for (size_t i = 0; i < signature->input_count; i++) {
+        trv_tensor **place = place_of(workspace, roles, signature->inputs[i]);
+        if (!*place) {
+            const trv_tensor *own = workspace->tensors[signature->inputs[i].role];
+            TRV_TRY(trv_tensor_create(model->runtime, own->type, own->data, own->size, place));
+        }
+        inputs[i] = *place;
+    }
+
+    trv_run_options options = options_for(signature);
+    TRV_TRY(trv_executable_start(model->info.executable, inputs, signature->input_count, outputs,
+                                 signature->output_count, &options, NULL));
+    for (size_t i = 0; i < signature->output_count; i++) {
+        trv_tensor **place = place_of(workspace, roles, signature->outputs[i]);
+        trv_tensor_release(*place);
+        *place = outputs[i];
+    }
+    return TRV_OK;
+}
+
+void trv_release_roles(trv_tensor *roles[TRV_ROLE_COUNT]) {
+    for (trv_role role = 0; role < TRV_ROLE_COUNT; role++) {
+        trv_tensor_release(roles[role]);
+    }
 }
 
 trv_status trv_workspace_embed(trv_workspace *workspace, const int32_t *tokens, size_t count) {

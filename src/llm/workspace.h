@@ -17,7 +17,8 @@ typedef struct trv_workspace {
     void *buffers[TRV_ROLE_COUNT];
     size_t capacities[TRV_ROLE_COUNT];
 
-    trv_tensor **states;
+    trv_tensor **views;  // One for each state.
+    trv_tensor **states; // Those of the next run: the views, or a page on a device.
     trv_tensor **ports; // Room for the inputs and the outputs of any function.
 
     TRV_ARRAY(struct trv_feed) feeds; // Empty when borrowed.
@@ -44,6 +45,16 @@ static inline void *trv_workspace_data(const trv_workspace *workspace, trv_role 
 // that has been checked against it.
 TRV_MUST_USE trv_status trv_workspace_run(trv_workspace *workspace, const trv_model *owner,
                                           const trv_signature *signature);
+
+// Starts one of the model's own functions on its device. An input whose role has no tensor in `roles`
+// is a copy of the workspace's. The outputs go to `roles`, and the new state to its page.
+TRV_MUST_USE trv_status trv_workspace_start(trv_workspace *workspace, const trv_signature *signature,
+                                            trv_tensor *roles[TRV_ROLE_COUNT]);
+
+void trv_release_roles(trv_tensor *roles[TRV_ROLE_COUNT]);
+
+// Waits for a tensor of f32 or f16, wherever it lies, and gives its elements as f32.
+TRV_MUST_USE trv_status trv_read_floats(const trv_tensor *tensor, float *out_floats);
 
 // Fills the tokens, and from them the embeddings. `tokens` may be that role's own elements.
 TRV_MUST_USE trv_status trv_workspace_embed(trv_workspace *workspace, const int32_t *tokens,
