@@ -46,11 +46,12 @@ typedef struct trv_model_options {
 
     // The rest is for devices, and the CPU back end ignores it.
 
-    // With TRV_F16, linear layers take and give f16, and so do the logits until they reach the host.
-    // The default is TRV_F32.
+    // With TRV_F16, linear layers take and give f16, and so do the logits until they reach the
+    // host. The default is TRV_F32.
     trv_dtype activation_dtype;
 
-    // A prefill returns while its last run is under way, and a failure of that reaches the next call.
+    // A prefill returns while its last run is under way, and a failure of that reaches the next
+    // call.
     bool asynchronous_prefill;
 
     // The decode steps that the device runs in a row, sampling for itself, before the host looks at

@@ -133,7 +133,9 @@ static void fill_integers(trv_workspace *workspace, const run *plan) {
         }
 
         if (feed->taken > 0) {
-            workspace->states = trv_sequence_show(sequence, table + table_row++ * plan->extents.of[TRV_EXTENT_TABLE], workspace->views);
+            workspace->states = trv_sequence_show(
+                sequence, table + table_row++ * plan->extents.of[TRV_EXTENT_TABLE],
+                workspace->views);
         }
     }
 }

@@ -130,7 +130,7 @@ trv_status trv_kv_pool_create(const trv_allocator *allocator, const trv_kv_pool_
     TRV_TRY(TRV_NEW(allocator, pool, 1));
     *pool = (trv_kv_pool){.allocator = allocator,
                           .options = *options,
-.states = options->states,
+                          .states = options->states,
                           .state_count = options->state_count,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .first_free = NO_PAGE};

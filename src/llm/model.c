@@ -18,8 +18,11 @@
 #define EMBED_CHUNK 512
 
 void trv_model_options_init(trv_model_options *options) {
-    *options = (trv_model_options){
-        .size = sizeof *options, .kv_dtype = TRV_F16, .prefill_lengths = TRV_INTS(32, 128, 512), .activation_dtype = TRV_F32, .device_steps = 1};
+    *options = (trv_model_options){.size = sizeof *options,
+                                   .kv_dtype = TRV_F16,
+                                   .prefill_lengths = TRV_INTS(32, 128, 512),
+                                   .activation_dtype = TRV_F32,
+                                   .device_steps = 1};
 }
 
 void trv_model_definition_init(trv_model_definition *definition) {
@@ -44,7 +47,8 @@ static trv_status settle_for_device(const trv_session *session, trv_model_option
     return TRV_OK;
 }
 
-static trv_status copy_options(const trv_session *session, const trv_model_options *given, trv_model_options *out_options) {
+static trv_status copy_options(const trv_session *session, const trv_model_options *given,
+                               trv_model_options *out_options) {
     trv_model_options options;
     trv_model_options_init(&options);
     TRV_TRY(trv_options_copy(&options, given));
@@ -148,7 +152,8 @@ static trv_status open_pool(trv_model *model, uint64_t byte_limit) {
 }
 
 static trv_status compile(trv_model *model, trv_session *session,
-                          const trv_model_definition *definition, const trv_model_options *options) {
+                          const trv_model_definition *definition,
+                          const trv_model_options *options) {
     trv_module *halved = NULL;
     if (model->device && options->activation_dtype == TRV_F16) {
         TRV_TRY(trv_module_transform(definition->module, trv_use_half_precision, NULL, &halved));

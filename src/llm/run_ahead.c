@@ -76,8 +76,8 @@ static trv_status collect_steps(trv_context *context, step_tensors *steps, size_
             TRV_TRY(trv_read_floats(steps[i][TRV_ROLE_HIDDEN],
                                     context->rows.hidden + i * info->embedding_size));
         }
-        TRV_TRY(trv_tensor_read(steps[i][TRV_ROLE_TOKENS], &sequence->tokens[sequence->step - 1 + i],
-                                sizeof(int32_t)));
+        TRV_TRY(trv_tensor_read(steps[i][TRV_ROLE_TOKENS],
+                                &sequence->tokens[sequence->step - 1 + i], sizeof(int32_t)));
     }
 
     sequence->draft_count = count - 1;

@@ -19,7 +19,7 @@ typedef struct trv_workspace {
 
     trv_tensor **views;  // One for each state.
     trv_tensor **states; // Those of the next run: the views, or a page on a device.
-    trv_tensor **ports; // Room for the inputs and the outputs of any function.
+    trv_tensor **ports;  // Room for the inputs and the outputs of any function.
 
     TRV_ARRAY(struct trv_feed) feeds; // Empty when borrowed.
     trv_sampler sampler;
@@ -46,9 +46,10 @@ static inline void *trv_workspace_data(const trv_workspace *workspace, trv_role 
 TRV_MUST_USE trv_status trv_workspace_run(trv_workspace *workspace, const trv_model *owner,
                                           const trv_signature *signature);
 
-// Starts one of the model's own functions on its device. An input whose role has no tensor in `roles`
-// is a copy of the workspace's. The outputs go to `roles`, and the new state to its page.
-TRV_MUST_USE trv_status trv_workspace_start(trv_workspace *workspace, const trv_signature *signature,
+// Starts one of the model's own functions on its device. An input whose role has no tensor in
+// `roles` is a copy of the workspace's. The outputs go to `roles`, and the new state to its page.
+TRV_MUST_USE trv_status trv_workspace_start(trv_workspace *workspace,
+                                            const trv_signature *signature,
                                             trv_tensor *roles[TRV_ROLE_COUNT]);
 
 void trv_release_roles(trv_tensor *roles[TRV_ROLE_COUNT]);

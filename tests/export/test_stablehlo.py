@@ -19,7 +19,13 @@ def on_xla(folder, text, arguments):
     return run_text(folder, text, arguments, "--device", f"pjrt:{pjrt_plugin()}")
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+# XLA takes seconds to compile each of these.
+SLOW = {"transformer_gradient", "factorizations", "random_numbers", "special_functions"}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.full] * (name in SLOW)) for name in PROGRAMS]
+)
 def test_a_jax_program_that_went_through_trivet_matches_jax(name, tmp_path):
     function, arguments = PROGRAMS[name]()
     lowered = jax.jit(function, keep_unused=True).lower(*arguments)

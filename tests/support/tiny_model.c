@@ -220,16 +220,22 @@ static const char *tokenizer_path(void) {
     return path;
 }
 
-trv_status model_from_definition(trv_runtime *runtime, const trv_model_definition *definition,
-                                 const trv_model_options *options, trv_model **out_model) {
+static trv_status create_on(trv_runtime *runtime, const char *device,
+                            const trv_model_definition *definition,
+                            const trv_model_options *options, trv_model **out_model) {
     trv_session *session = NULL;
-    trv_status status = trv_session_open(runtime, NULL, &session);
+    trv_status status = trv_session_open(runtime, device, &session);
     if (!status) {
         status = trv_model_create(session, definition, options, out_model);
     }
     trv_session_release(session);
     trv_module_release(definition->module);
     return status;
+}
+
+trv_status model_from_definition(trv_runtime *runtime, const trv_model_definition *definition,
+                                 const trv_model_options *options, trv_model **out_model) {
+    return create_on(runtime, "cpu", definition, options, out_model);
 }
 
 trv_status tiny_model_create(trv_runtime *runtime, tiny_options options, trv_model **out_model) {
@@ -262,7 +268,10 @@ trv_status tiny_model_create(trv_runtime *runtime, tiny_options options, trv_mod
         return status;
     }
 
-    status = model_from_definition(runtime, &definition, &model_options, out_model);
+    model_options.activation_dtype = options.activation_dtype ? options.activation_dtype : TRV_F32;
+    model_options.asynchronous_prefill = options.asynchronous_prefill;
+    model_options.device_steps = options.device_steps ? options.device_steps : 1;
+    status = create_on(runtime, options.device, &definition, &model_options, out_model);
     trv_tokenizer_release(definition.tokenizer);
     return status;
 }

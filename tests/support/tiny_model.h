@@ -30,6 +30,12 @@ typedef struct tiny_options {
 
     // A drafter head for the model of the same options.
     bool is_head;
+
+    // The CPU unless it is given. The others are as in trv_model_options, with 0 for the default.
+    const char *device;
+    trv_dtype activation_dtype;
+    bool asynchronous_prefill;
+    size_t device_steps;
 } tiny_options;
 
 // A transformer with random weights and per-layer embeddings. Its first layer has a sliding window.
