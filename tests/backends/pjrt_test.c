@@ -202,7 +202,7 @@ static void all_that_cannot_be_written_is_listed_at_once(void **state) {
     trv_tensor *text = NULL;
     assert_ok(trv_module_create(test->runtime, &module));
     assert_ok(trv_module_add(module, "main", test_finish(test)));
-    assert_fails(trv_module_export(module, "stablehlo", &text), TRV_UNSUPPORTED,
+    assert_fails(trv_module_export(module, "stablehlo", NULL, &text), TRV_UNSUPPORTED,
                  "cannot express: custom op beep, custom op flash, convert of quantized");
     trv_module_release(module);
     test_graph_end(test);

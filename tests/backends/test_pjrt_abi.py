@@ -20,7 +20,8 @@ def assertions():
             yield f"sizeof((({ours} *)0)->{field}) == sizeof((({theirs} *)0)->{field})"
 
     for name in re.findall(r"X\((\w+), \d+\)", OURS):
-        yield f"offsetof(trv_pjrt_Api, functions[TRV_PJRT_{name}]) == offsetof(PJRT_Api, PJRT_{name})"
+        slot = f"offsetof(trv_pjrt_Api, functions[TRV_PJRT_{name}])"
+        yield f"{slot} == offsetof(PJRT_Api, PJRT_{name})"
     for name in re.findall(r"TRV_(PJRT_\w+) = \d+", OURS):
         yield f"(int)TRV_{name} == (int){name}"
     yield "TRV_PJRT_MAJOR_VERSION == PJRT_API_MAJOR"
