@@ -102,7 +102,11 @@ static trv_status prepare_side(trv_split_plan *plan, trv_backend *side,
         trv_float_mode_leave(host_mode);
     }
     trv_module_release(module);
-    return status ? status : trv_arena_adopt(&plan->arena, release_module, *out_module);
+    if (status) {
+        trv_module_release(*out_module);
+        return status;
+    }
+    return trv_arena_adopt(&plan->arena, release_module, *out_module);
 }
 
 static trv_status plan_side(trv_split_plan *plan, trv_backend *side,

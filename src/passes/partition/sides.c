@@ -3,9 +3,9 @@
 #include "ir/builder.h"
 #include "passes/partition/steps.h"
 
-// The longest chain of views of a constant that is repeated instead of passed between segments.
 enum {
-    MOST_REPEATED_NODES = 8
+    MOST_REPEATED_NODES = 8, // In a chain of views of a constant.
+    MOST_KEY_NODES = 48,     // Visited in the search through what makes one key of a sort.
 };
 
 trv_dtype trv_port_dtype(const trv_capabilities *capabilities, trv_dtype dtype) {
@@ -236,6 +236,52 @@ static bool can_all_cross(const trv_partition *partition, const trv_node *node) 
     return true;
 }
 
+typedef struct key_search {
+    const trv_node *sort;
+    const trv_node *nodes[MOST_KEY_NODES];
+    size_t count;
+} key_search;
+
+static bool is_carried_along(const trv_node *sort, const trv_value *value) {
+    for (size_t i = 1; i < sort->input_count; i++) {
+        if (sort->inputs[i] == value) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// Whether a value is made, element by element, of constants and the sort's other operands alone.
+static bool search_key(const trv_partition *partition, key_search *search, const trv_value *value) {
+    const trv_node *node = value->node;
+    if (is_carried_along(search->sort, value) || trv_is_repeated(partition, value)) {
+        return true;
+    }
+    if (!node || search->count == MOST_KEY_NODES ||
+        !(trv_op_is_elementwise(node->op) || node->op == TRV_OP_BITCAST)) {
+        return false;
+    }
+
+    search->nodes[search->count++] = node;
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (!search_key(partition, search, node->inputs[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+// An imported sort has its comparator's work in front of it, as a key made from what it sorts. That
+// belongs with the sort: on the device it would only double what crosses.
+static void keep_key_with_sort(trv_partition *partition, const trv_node *sort) {
+    key_search search = {sort};
+    bool is_found = search_key(partition, &search, sort->inputs[0]);
+    for (size_t i = 0; is_found && i < search.count; i++) {
+        const char **reason = &partition->reasons[search.nodes[i]->index];
+        *reason = *reason ? *reason : "it makes the key of a sort on the host";
+    }
+}
+
 trv_status trv_choose_sides(const trv_split_target *target, trv_arena *scratch,
                             trv_partition *partition) {
     const trv_function *graph = partition->graph;
@@ -260,6 +306,10 @@ trv_status trv_choose_sides(const trv_split_target *target, trv_arena *scratch,
         } else if (reason || !can_all_cross(partition, node)) {
             partition->reasons[i] =
                 reason ? reason : "it has a quantized value that is no constant";
+        }
+
+        if (reason && node->op == TRV_OP_SORT) {
+            keep_key_with_sort(partition, node);
         }
     }
     return TRV_OK;
