@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -177,7 +178,18 @@ trv_status trv_file_output_open(const trv_allocator *allocator, const char *path
     return TRV_OK;
 }
 
+// A write past `ulimit -f` raises SIGXFSZ, which would end the host.
+static bool passes_size_limit(const trv_file_output *output, size_t size) {
+    struct rlimit limit;
+    return output->temporary_path && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+           limit.rlim_cur != RLIM_INFINITY && output->size + size > limit.rlim_cur;
+}
+
 trv_status trv_file_output_write(trv_file_output *output, const void *data, size_t size) {
+    if (passes_size_limit(output, size)) {
+        return trv_fail_system(EFBIG, "cannot write %s", output->path);
+    }
+
     for (size_t done = 0; done < size;) {
         ssize_t written = write(output->descriptor, (const char *)data + done, size - done);
         if (written >= 0) {

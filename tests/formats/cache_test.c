@@ -3,7 +3,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -157,7 +156,6 @@ static void a_disk_that_refuses_gives_a_miss_and_leaves_nothing(void **state) {
     trv_runtime *runtime = caching_runtime(temporary_path("full"), UINT64_MAX);
     struct rlimit usual;
     getrlimit(RLIMIT_FSIZE, &usual);
-    signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){ENTRY_SIZE / 2, usual.rlim_max});
     bool stored = store(runtime, 1);
     setrlimit(RLIMIT_FSIZE, &usual);
