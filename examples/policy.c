@@ -14,7 +14,7 @@ int main(int argc, char **argv) {
 
     trv_status error = trv_runtime_create(NULL, &runtime);
     error = error ? error : trv_session_open(runtime, "cpu", &session);
-    error = error ? error : trv_module_load(runtime, argv[argc - 1], NULL, &module);
+    error = error ? error : trv_module_load(runtime, argc > 1 ? argv[1] : NULL, NULL, &module);
     error = error ? error : trv_session_compile(session, module, NULL, &policy);
     trv_type type = TRV_TYPE(TRV_F32, 2);
     error = error ? error : trv_tensor_borrow(runtime, type, state, sizeof state, NULL, NULL, &in);

@@ -19,7 +19,13 @@ from jax_programs import (
 export = oracle("jax.export")
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+SLOW_TO_COMPILE = {"bit_generators", "factorizations", "running_totals", "special_functions"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.full] * (name in SLOW_TO_COMPILE)) for name in PROGRAMS],
+)
 def test_matches_jax_with_the_same_bits_on_any_thread_count(name, tmp_path):
     function, arguments = PROGRAMS[name]()
     lowered = jax.jit(function, keep_unused=True).lower(*arguments)
@@ -95,6 +101,7 @@ def test_symbolic_shapes_reach_every_kind_of_op(count, tmp_path):
     assert_matches(run_text(tmp_path, text, arguments), jax.jit(shapes_everywhere)(*arguments))
 
 
+@pytest.mark.full
 def test_one_exported_transformer_takes_any_batch_and_length(tmp_path):
     function, (parameters, _) = PROGRAMS["transformer"]()
     parameters = jax.tree.map(jnp.asarray, parameters)

@@ -8,7 +8,7 @@ static bool is_word_byte(int byte) {
 }
 
 static bool is_within_line(int byte) {
-    return byte != '\n';
+    return byte != '\n' && byte != '\r';
 }
 
 static bool is_visible(int byte) {
