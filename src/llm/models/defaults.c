@@ -79,22 +79,10 @@ static trv_status add_token(const reader *self, trv_token_array *list, int64_t t
     return is_known ? TRV_ARRAY_PUSH(self->allocator, list, (int32_t)token) : TRV_OK;
 }
 
-// The setting is an id, a list of them, or null.
-static trv_status add_tokens(const reader *self, trv_token_array *list, const trv_json *config,
-                             const char *key) {
-    const trv_json *tokens = trv_json_find(config, key);
-    bool is_list = trv_json_kind_of(tokens) == TRV_JSON_ARRAY;
-    size_t count = is_list ? tokens->count : trv_json_kind_of(tokens) != TRV_JSON_NULL;
-    for (size_t i = 0; i < count; i++) {
-        int64_t token = 0;
-        TRV_TRY(
-            trv_annotate(trv_json_to_i64(is_list ? &tokens->items[i] : tokens, &token), "%s", key));
-        TRV_TRY(add_token(self, list, token));
-    }
-    return TRV_OK;
+static trv_status add_suppressed_token(reader *self, int64_t token) {
+    return add_token(self, &self->suppressed_tokens, token);
 }
 
-// For a token that may have been listed under another name.
 static trv_status add_stop_token(reader *self, int64_t token) {
     for (size_t i = 0; i < self->stop_tokens.count; i++) {
         if (self->stop_tokens.items[i] == token) {
@@ -102,6 +90,21 @@ static trv_status add_stop_token(reader *self, int64_t token) {
         }
     }
     return add_token(self, &self->stop_tokens, token);
+}
+
+// The setting is an id, a list of them, or null.
+static trv_status add_tokens(reader *self, trv_status (*add)(reader *, int64_t token),
+                             const trv_json *config, const char *key) {
+    const trv_json *tokens = trv_json_find(config, key);
+    bool is_list = trv_json_kind_of(tokens) == TRV_JSON_ARRAY;
+    size_t count = is_list ? tokens->count : trv_json_kind_of(tokens) != TRV_JSON_NULL;
+    for (size_t i = 0; i < count; i++) {
+        int64_t token = 0;
+        TRV_TRY(
+            trv_annotate(trv_json_to_i64(is_list ? &tokens->items[i] : tokens, &token), "%s", key));
+        TRV_TRY(add(self, token));
+    }
+    return TRV_OK;
 }
 
 // A GGUF file keeps one of a model's several end tokens, so the others are known by name.
@@ -162,7 +165,7 @@ static trv_status read_gguf_generation(reader *self) {
     TRV_TRY(trv_gguf_get_array(self->checkpoint->gguf, "tokenizer.ggml.suppress_tokens",
                                TRV_GGUF_INTEGER, &suppressed));
     for (size_t i = 0; suppressed && i < suppressed->count; i++) {
-        TRV_TRY(add_token(self, &self->suppressed_tokens, trv_gguf_i64_at(suppressed, i)));
+        TRV_TRY(add_suppressed_token(self, trv_gguf_i64_at(suppressed, i)));
     }
     return add_gguf_stop_tokens(self);
 }
@@ -170,8 +173,8 @@ static trv_status read_gguf_generation(reader *self) {
 // `generation` may be NULL.
 static trv_status read_generation_config(reader *self, const trv_json *generation) {
     TRV_TRY(read_sampling(self, generation, NULL));
-    TRV_TRY(add_tokens(self, &self->suppressed_tokens, generation, "suppress_tokens"));
-    return add_tokens(self, &self->stop_tokens, generation, "eos_token_id");
+    TRV_TRY(add_tokens(self, add_suppressed_token, generation, "suppress_tokens"));
+    return add_tokens(self, add_stop_token, generation, "eos_token_id");
 }
 
 static trv_status read_folder_generation(reader *self) {
@@ -183,7 +186,7 @@ static trv_status read_folder_generation(reader *self) {
     const trv_json *config = self->checkpoint->settings;
     const trv_json *fallbacks[] = {config, trv_json_find(config, "text_config")};
     for (size_t i = 0; i < TRV_COUNT_OF(fallbacks) && self->stop_tokens.count == 0; i++) {
-        TRV_TRY(trv_annotate(add_tokens(self, &self->stop_tokens, fallbacks[i], "eos_token_id"),
+        TRV_TRY(trv_annotate(add_tokens(self, add_stop_token, fallbacks[i], "eos_token_id"),
                              "%s: config.json", self->checkpoint->path));
     }
 
