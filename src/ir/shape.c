@@ -37,6 +37,8 @@ bool trv_types_agree(const trv_type *a, const trv_type *b) {
 }
 
 trv_status trv_expect_axes(const trv_ints *axes, int rank, const char *what) {
+    TRV_EXPECT(axes->count >= 0 && axes->count <= TRV_MAX_RANK,
+               "%s have %d entries, and the limit is %d", what, axes->count, TRV_MAX_RANK);
     for (int i = 0; i < axes->count; i++) {
         int64_t axis = axes->values[i];
         TRV_EXPECT(axis >= 0 && axis < rank && trv_ints_find(axes, axis) == i,

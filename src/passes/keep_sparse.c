@@ -118,28 +118,17 @@ static term operand(const trv_rewriter *rewriter, const trv_node *node, size_t i
 }
 
 static bool rewrite_dot(trv_rewriter *rewriter, const trv_node *node, trv_dot_attributes axes) {
-    term terms[] = {operand(rewriter, node, 0, 'a'), operand(rewriter, node, 1, 'i')};
-    char result[TRV_MAX_RANK + 1] = {0};
-    size_t length = 0;
-    for (int i = 0; i < axes.a_batch.count; i++) {
-        result[length++] = terms[0].letters[axes.a_batch.values[i]];
-        terms[1].letters[axes.b_batch.values[i]] = result[i];
-    }
-    for (int i = 0; i < axes.a_contracted.count; i++) {
-        terms[1].letters[axes.b_contracted.values[i]] =
-            terms[0].letters[axes.a_contracted.values[i]];
-    }
+    trv_dot_letters letters =
+        trv_dot_letters_of(&axes, trv_input_type(node, 0)->rank, trv_input_type(node, 1)->rank);
+    term terms[2];
     for (int side = 0; side < 2; side++) {
-        for (const char *letter = terms[side].letters; *letter; letter++) {
-            if (!strchr(terms[!side].letters, *letter)) {
-                result[length++] = *letter;
-            }
-        }
+        terms[side].value = trv_rewriter_get(rewriter, node->inputs[side]);
+        memcpy(terms[side].letters, letters.operands[side], sizeof terms->letters);
     }
 
     bool has_sparse = find_sparse(&terms[0]);
     has_sparse |= find_sparse(&terms[1]);
-    return has_sparse && set_result(rewriter, node, contract(rewriter->builder, terms, 2, result));
+    return has_sparse && set_result(rewriter, node, contract(rewriter->builder, terms, 2, letters.result));
 }
 
 static bool rewrite_linear(trv_rewriter *rewriter, const trv_node *node) {

@@ -1,6 +1,10 @@
 // StableHLO's dot_general, and NumPy's matmul in terms of it.
+#include <trivet/elementwise.h>
+
+#include "base/number.h"
 #include "ir/builder.h"
 #include "ir/ops/attributes.h"
+#include "ir/ops/sparse.h"
 #include "ir/shape.h"
 
 TRV_SCHEMA(dot, TRV_FIELD(dot, a_batch, INTS), TRV_FIELD(dot, b_batch, INTS),
@@ -21,10 +25,8 @@ static trv_status check_pairs(const trv_type *a, const trv_ints *a_axes, const t
     return TRV_OK;
 }
 
-trv_status trv_infer_dot(trv_node *node) {
-    const trv_dot_attributes *axes = node->attributes;
-    const trv_type *a = trv_input_type(node, 0);
-    const trv_type *b = trv_input_type(node, 1);
+static trv_status find_type(const trv_dot_attributes *axes, const trv_type *a, const trv_type *b,
+                            trv_type *out_type) {
     TRV_TRY(check_pairs(a, &axes->a_batch, b, &axes->b_batch, "the batch axes"));
     TRV_TRY(check_pairs(a, &axes->a_contracted, b, &axes->b_contracted, "the contracted axes"));
 
@@ -47,8 +49,64 @@ trv_status trv_infer_dot(trv_node *node) {
     for (int i = 0; i < b_free.count; i++) {
         trv_ints_push(&dims, b->dims[b_free.values[i]]);
     }
-    node->outputs[0].type = trv_type_of(axes->dtype, dims);
-    return trv_expect_kind(&node->outputs[0].type, TRV_KIND_PLAIN, "the result");
+    *out_type = trv_type_of(axes->dtype, dims);
+    return trv_expect_kind(out_type, TRV_KIND_PLAIN, "the result");
+}
+
+trv_status trv_infer_dot(trv_node *node) {
+    return find_type(node->attributes, trv_input_type(node, 0), trv_input_type(node, 1),
+                     &node->outputs[0].type);
+}
+
+trv_dot_letters trv_dot_letters_of(const trv_dot_attributes *axes, int a_rank, int b_rank) {
+    trv_dot_letters letters = {0};
+    memcpy(letters.operands[0], "abcdefgh", a_rank);
+    memcpy(letters.operands[1], "ijklmnop", b_rank);
+
+    size_t length = 0;
+    for (int i = 0; i < axes->a_batch.count; i++) {
+        letters.result[length++] = letters.operands[0][axes->a_batch.values[i]];
+        letters.operands[1][axes->b_batch.values[i]] = letters.result[i];
+    }
+    for (int i = 0; i < axes->a_contracted.count; i++) {
+        letters.operands[1][axes->b_contracted.values[i]] =
+            letters.operands[0][axes->a_contracted.values[i]];
+    }
+
+    for (int side = 0; side < 2; side++) {
+        for (const char *letter = letters.operands[side]; *letter; letter++) {
+            if (!strchr(letters.operands[!side], *letter)) {
+                letters.result[length++] = *letter;
+            }
+        }
+    }
+    return letters;
+}
+
+static trv_value *sparse_dot(trv_builder *builder, trv_value *a, trv_value *b,
+                             const trv_dot_attributes *axes) {
+    trv_type type;
+    trv_status status = find_type(axes, &a->type, &b->type, &type);
+    if (trv_builder_check(builder, trv_annotate(status, "dot(%s, %s)", TRV_SHOW_TYPE(&a->type),
+                                                TRV_SHOW_TYPE(&b->type)))) {
+        return NULL;
+    }
+
+    trv_dot_letters letters = trv_dot_letters_of(axes, a->type.rank, b->type.rank);
+    char spec[3 * TRV_MAX_RANK + 4];
+    trv_format(spec, sizeof spec, "%s,%s->%s", letters.operands[0], letters.operands[1],
+               letters.result);
+
+    size_t scope = trv_scope_begin(builder);
+    trv_value *product = trv_contract(builder, spec,
+                                      axes->dtype == TRV_BOOL ? TRV_OR_AND : TRV_PLUS_TIMES,
+                                      (trv_value *[]){a, b}, 2, NULL);
+    if (product && product->type.dtype != axes->dtype) {
+        product = product->type.storage == TRV_SPARSE
+                      ? trv_reformat(builder, product, NULL, axes->dtype)
+                      : trv_convert(builder, product, axes->dtype);
+    }
+    return trv_scope_end(builder, scope, product);
 }
 
 trv_value *trv_dot(trv_builder *builder, trv_value *a, trv_value *b, trv_dot_axes axes,
@@ -62,7 +120,9 @@ trv_value *trv_dot(trv_builder *builder, trv_value *a, trv_value *b, trv_dot_axe
         trv_axes_of(axes.b_contracted, b_rank),
         dtype == TRV_DTYPE_NONE ? trv_value_type(a)->dtype : dtype,
     };
-    return TRV_EMIT(builder, TRV_OP_DOT, &attributes, a, b);
+    bool has_sparse = a && b && (a->type.storage == TRV_SPARSE || b->type.storage == TRV_SPARSE);
+    return has_sparse ? sparse_dot(builder, a, b, &attributes)
+                      : TRV_EMIT(builder, TRV_OP_DOT, &attributes, a, b);
 }
 
 static trv_value *broadcast_batch(trv_builder *builder, trv_value *x, trv_ints dims) {
@@ -78,6 +138,14 @@ trv_value *trv_matmul(trv_builder *builder, trv_value *a, trv_value *b) {
                          .b_contracted = TRV_INTS(b_batch.count > 1 ? -2 : -1)};
 
     size_t scope = trv_scope_begin(builder);
+    if (batch.count == 2 && b_batch.count > 2 && a->type.storage == TRV_SPARSE) {
+        // The matrix is not repeated for the batch. Its rows come first, and are moved behind it.
+        trv_ints order = trv_ints_range(1, b_batch.count - 1);
+        trv_ints_push(&order, 0);
+        trv_ints_push(&order, b_batch.count - 1);
+        trv_value *product = trv_dot(builder, a, b, axes, TRV_DTYPE_NONE);
+        return trv_scope_end(builder, scope, trv_transpose(builder, product, order));
+    }
     if (batch.count > 1 && b_batch.count > 2) {
         batch.count -= 2;
         b_batch.count -= 2;

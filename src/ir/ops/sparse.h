@@ -4,6 +4,8 @@
 
 #include <trivet/sparse_ops.h>
 
+#include "ir/ops/attributes.h"
+
 #include "ir/op.h"
 
 // The mask is the last operand.
@@ -30,5 +32,13 @@ typedef struct trv_reformat_attributes {
 
 // Such a stand-in for a sparse value. Any other is given back.
 trv_value *trv_dense_stand_in(trv_builder *builder, trv_value *x);
+
+// A dot as an einsum. Its axes must have been checked.
+typedef struct trv_dot_letters {
+    char operands[2][TRV_MAX_RANK + 1];
+    char result[TRV_MAX_RANK + 1];
+} trv_dot_letters;
+
+trv_dot_letters trv_dot_letters_of(const trv_dot_attributes *axes, int a_rank, int b_rank);
 
 #endif

@@ -36,7 +36,11 @@ void trv_decompose_linear(trv_builder *builder, const trv_operation *operation,
 
 trv_value *trv_linear(trv_builder *builder, trv_value *x, trv_value *weight, trv_value *bias) {
     size_t scope = trv_scope_begin(builder);
-    trv_value *product = TRV_EMIT(builder, TRV_OP_LINEAR, NULL, x, weight);
+    trv_dot_axes axes = {.a_contracted = TRV_INTS(-1), .b_contracted = TRV_INTS(1)};
+    bool has_sparse =
+        trv_value_type(x)->storage == TRV_SPARSE || trv_value_type(weight)->storage == TRV_SPARSE;
+    trv_value *product = has_sparse ? trv_dot(builder, x, weight, axes, TRV_F32)
+                                    : TRV_EMIT(builder, TRV_OP_LINEAR, NULL, x, weight);
     trv_value *sum =
         bias ? trv_add(builder, product, trv_convert(builder, bias, TRV_F32)) : product;
     return trv_scope_end(builder, scope, sum);
