@@ -242,6 +242,8 @@ static trv_status capture(trv_builder *builder, trv_value *value, trv_value **ou
 
 trv_status trv_builder_localize(trv_builder *builder, trv_value *value, trv_value **out_local) {
     TRV_REQUIRE(value, TRV_INVALID_ARGUMENT, "a value is NULL");
+    TRV_REQUIRE(value->function, TRV_INVALID_ARGUMENT, "the value %s has been dropped",
+                TRV_SHOW_TYPE(&value->type));
     if (value->function == builder->function) {
         *out_local = value;
         return TRV_OK;

@@ -96,7 +96,9 @@ static trv_status connect_inputs(trv_builder *builder, const trv_operation *oper
     for (size_t i = 0; i < node->region_count; i++) {
         node->regions[i].captures = next;
         for (size_t k = 0; k < node->regions[i].capture_count; k++) {
-            *next++ = operation->regions[i]->captured.items[k];
+            trv_value *captured = operation->regions[i]->captured.items[k];
+            TRV_EXPECT(captured->function, "region %zu uses a value that has been dropped", i);
+            *next++ = captured;
         }
     }
     return witness_count > 0 ? find_witnesses(builder, node, next, &witness_count) : TRV_OK;

@@ -69,9 +69,16 @@ static void add_input(trv_rewriter *rewriter, size_t index, const trv_type *new_
     set_input(rewriter, index, trv_input(rewriter->builder, port->name, type));
 }
 
+// A stream frees its label whenever its queue runs, which any node may cause.
+static const char *keep_label(trv_builder *builder) {
+    size_t size = strlen(builder->label) + 1;
+    char *copy = size > 1 ? trv_builder_allocate(builder, size, 1) : NULL;
+    return copy ? memcpy(copy, builder->label, size) : "";
+}
+
 void trv_rewriter_replay_nodes(trv_rewriter *rewriter) {
     trv_builder *builder = rewriter->builder;
-    const char *outer_label = builder->label;
+    const char *outer_label = keep_label(builder);
 
     for (size_t i = 0; i < rewriter->source->node_count && !trv_builder_failed(builder); i++) {
         const trv_node *node = rewriter->source->nodes[i];
@@ -80,7 +87,9 @@ void trv_rewriter_replay_nodes(trv_rewriter *rewriter) {
             trv_rewriter_copy(rewriter, node);
         }
     }
-    builder->label = outer_label;
+
+    builder->label = "";
+    trv_builder_label(builder, outer_label);
 }
 
 static void replay(trv_rewriter *rewriter) {

@@ -128,7 +128,8 @@ static bool rewrite_dot(trv_rewriter *rewriter, const trv_node *node, trv_dot_at
 
     bool has_sparse = find_sparse(&terms[0]);
     has_sparse |= find_sparse(&terms[1]);
-    return has_sparse && set_result(rewriter, node, contract(rewriter->builder, terms, 2, letters.result));
+    return has_sparse &&
+           set_result(rewriter, node, contract(rewriter->builder, terms, 2, letters.result));
 }
 
 static bool rewrite_linear(trv_rewriter *rewriter, const trv_node *node) {

@@ -3,7 +3,13 @@
 import pytest
 from harness import BUILD, pjrt_plugin, run, trivet, trivet_json
 
-SUITE = ["backends_conformance", "backends_conformance_ops", "backends_pjrt", "llm_conformance", "runtime_stream_conformance"]
+SUITE = [
+    "backends_conformance",
+    "backends_conformance_ops",
+    "backends_pjrt",
+    "llm_conformance",
+    "runtime_stream_conformance",
+]
 NOWHERE = dict.fromkeys(["PATH", "HOME", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX"], "")
 EMPTY = "func.func @main() -> () { return }"
 

@@ -262,6 +262,99 @@ static void a_failure_reaches_what_depends_on_it_and_nothing_else(void **state) 
     end(&self);
 }
 
+static void a_failure_that_no_value_holds_reaches_the_flush(void **state) {
+    (void)state;
+    eager self;
+    start(&self, 100);
+    trv_builder *g = self.g;
+    trv_custom_op *guard = make_guard(self.test->runtime);
+
+    for (int ends_in_effect = 0; ends_in_effect < 2; ends_in_effect++) {
+        size_t scope = trv_scope_begin(g);
+        trv_value *x = vector(&self, ELEMENTS(-1));
+        trv_custom(g, guard, NULL, 0, &x, 1, &x, 1);
+        x = trv_exp(g, x);
+        if (ends_in_effect) {
+            trv_custom(g, guard, NULL, 0, &x, 1, NULL, 0);
+        }
+        trv_scope_end(g, scope, NULL);
+        assert_fails(trv_stream_flush(self.stream), TRV_CHECK_FAILED, "guard: negative");
+        assert_ok(trv_stream_flush(self.stream));
+    }
+    trv_custom_op_release(guard);
+    end(&self);
+}
+
+static void a_label_outlasts_a_call_during_which_the_queue_runs(void **state) {
+    (void)state;
+    eager self;
+    start(&self, 1);
+    trv_builder *inner = self.test->builder;
+    trv_value *y = trv_input(inner, "x", TRV_TYPE(TRV_F32, 1));
+    for (int i = 0; i < 4; i++) {
+        trv_builder_label(inner, i % 2 ? "a label of the function" : NULL);
+        y = trv_add(inner, y, y);
+    }
+    trv_output(inner, "y", y);
+
+    trv_value *x = vector(&self, ELEMENTS(3));
+    trv_builder_label(self.g, "outer");
+    trv_call(self.g, test_finish(self.test), &x, 1, &y, 1);
+    assert_elements(value_of(&self, y), TRV_TYPE(TRV_F32, 1), ELEMENTS(48));
+    assert_string_equal(self.g->label, "outer");
+    end(&self);
+}
+
+static void regions_do_not_pile_up_in_a_loop_that_never_reads(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    trv_stream *stream = NULL;
+    trv_stream_options options = {sizeof options, 8};
+    assert_ok(trv_stream_create(test->session, &options, &stream));
+    trv_builder *g = trv_stream_builder(stream);
+
+    trv_value *x = trv_value_retain(trv_iota(g, TRV_TYPE(TRV_I32, 3), 0));
+    size_t early = 0;
+    for (size_t step = 0; step < 600; step++) {
+        size_t scope = trv_scope_begin(g);
+        trv_value *next = NULL;
+        trv_sort(g, &x, 1, 1, 0, true, &next);
+        trv_value_retain(next);
+        trv_scope_end(g, scope, NULL);
+        trv_value_release(x);
+        x = next;
+        early = step < 100 ? TRV_MAX(early, test->watched.live) : early;
+        assert_true(test->watched.live <= early);
+    }
+
+    trv_tensor *result = NULL;
+    assert_ok(trv_stream_read(stream, x, &result));
+    assert_elements(test_adopt(test, result), TRV_TYPE(TRV_I32, 3), ELEMENTS(2, 1, 0));
+    trv_value_release(x);
+    trv_stream_release(stream);
+    test_graph_end(test);
+}
+
+static void a_dropped_value_is_refused_as_an_operand_and_in_a_region(void **state) {
+    (void)state;
+    eager self;
+    start(&self, 100);
+    trv_builder *g = self.g;
+    trv_value *index = trv_integer(g, TRV_I32, 0);
+    size_t scope = trv_scope_begin(g);
+    trv_value *x = vector(&self, ELEMENTS(1));
+    trv_builder *branch = trv_region(g);
+    trv_output(branch, NULL, trv_neg(branch, x));
+    trv_scope_end(g, scope, NULL);
+
+    trv_value *y = NULL;
+    trv_case(g, index, &branch, 1, &y, 1);
+    assert_fails(trv_builder_status(g), TRV_INVALID_ARGUMENT, "has been dropped");
+    assert_null(trv_neg(g, x));
+    assert_fails(trv_builder_status(g), TRV_INVALID_ARGUMENT, "has been dropped");
+    end(&self);
+}
+
 static void a_capture_holds_constants_loops_and_custom_ops(void **state) {
     (void)state;
     eager self;
@@ -440,6 +533,10 @@ int main(void) {
         cmocka_unit_test(a_loop_compiles_once_whatever_its_scalars_and_sizes),
         cmocka_unit_test(the_queue_has_a_bound_and_memory_stays_flat),
         cmocka_unit_test(a_failure_reaches_what_depends_on_it_and_nothing_else),
+        cmocka_unit_test(a_failure_that_no_value_holds_reaches_the_flush),
+        cmocka_unit_test(a_label_outlasts_a_call_during_which_the_queue_runs),
+        cmocka_unit_test(regions_do_not_pile_up_in_a_loop_that_never_reads),
+        cmocka_unit_test(a_dropped_value_is_refused_as_an_operand_and_in_a_region),
         cmocka_unit_test(a_capture_holds_constants_loops_and_custom_ops),
         cmocka_unit_test(mistakes_are_reported_at_the_call),
         cmocka_unit_test(random_programs_agree_op_by_op_fused_and_captured),

@@ -99,7 +99,7 @@ static trv_status gather_arguments(trv_stream *stream) {
     for (size_t i = 0; i < input_count; i++) {
         trv_handle *input = block->inputs.items[i];
         bool is_donated = !is_needed_later(input) && input->value.type.rank > 0 &&
-                          trv_tensor_is_exclusive(input->tensor);
+                          trv_tensor_data(input->tensor) && trv_tensor_is_exclusive(input->tensor);
         stream->tensors.items[i] = input->tensor;
         stream->uses.items[i] = is_donated ? TRV_READ_WRITE : TRV_READ_ONLY;
         largest_donated = TRV_MAX(largest_donated, is_donated ? input->tensor->size : 0);
@@ -161,10 +161,16 @@ static trv_status try_block(trv_stream *stream, trv_queued_op *first) {
     return status;
 }
 
+static void keep_for_flush(trv_stream *stream, trv_status cause) {
+    if (!stream->unreported) {
+        stream->unreported = trv_status_retain(cause);
+    }
+}
+
 static void run_block(trv_stream *stream, trv_queued_op *first) {
     trv_status status = try_block(stream, first);
-    if (status && stream->block.outputs.count == 0 && !stream->unreported) {
-        stream->unreported = trv_status_retain(status);
+    if (stream->block.outputs.count == 0) {
+        keep_for_flush(stream, status);
     }
 
     for (const trv_queued_op *op = first; op; op = op->next_in_block) {
@@ -180,13 +186,28 @@ static trv_queued_op *find_leader(trv_queued_op *op) {
     return op;
 }
 
+// A failure that ends here, with no value left to tell of it or of a lost effect, goes to the
+// flush.
+static void skip(const trv_queued_op *op, const trv_handle *failed) {
+    bool is_passed_on = false;
+    for (size_t i = 0; i < op->node->output_count; i++) {
+        is_passed_on |= op->results[i]->holders > 0 || op->results[i]->queued_uses > 0;
+    }
+    if (!is_passed_on && (op->node->has_effect || failed->holders == 0)) {
+        keep_for_flush(failed->stream, failed->error);
+    }
+
+    trv_status cause = trv_status_retain(failed->error);
+    trv_stream_retire(op, cause);
+    trv_status_release(cause);
+}
+
 // Puts the op in one block with its operands' producers or, if an operand has failed, skips it.
 static void join_producers(trv_queued_op *op) {
     for (size_t i = 0; i < op->node->dependency_count; i++) {
-        trv_status cause = trv_status_retain(trv_handle_of(op->node->inputs[i])->error);
-        if (cause) {
-            trv_stream_retire(op, cause);
-            trv_status_release(cause);
+        const trv_handle *input = trv_handle_of(op->node->inputs[i]);
+        if (input->error) {
+            skip(op, input);
             return;
         }
     }
@@ -228,6 +249,7 @@ static void run_stretch(trv_stream *stream, trv_queued_op *first, const trv_queu
 }
 
 void trv_stream_run_queue(trv_stream *stream, bool is_idle) {
+    stream->has_stale_scratch = false;
     stream->flush_count += stream->first != NULL;
     while (stream->first) {
         trv_queued_op *end = stream->first->next;
@@ -242,4 +264,5 @@ void trv_stream_run_queue(trv_stream *stream, bool is_idle) {
     stream->queued_count = 0;
     release_old_spares(stream);
     trv_builder_forget_nodes(&stream->builder, is_idle);
+    stream->has_stale_scratch = !is_idle && stream->builder.scratch.size > 0;
 }

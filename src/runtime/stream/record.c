@@ -145,10 +145,15 @@ trv_value *trv_value_retain(trv_value *value) {
     return value;
 }
 
+// No op function releases a value, so this is where a loop that never reads can free what its
+// regions and calls have left in the builder's scratch.
 void trv_value_release(trv_value *value) {
     if (value && value->is_handle) {
         trv_stream *stream = trv_handle_of(value)->stream;
         let_go(trv_handle_of(value));
+        if (stream->has_stale_scratch && stream->references > 1) {
+            trv_stream_run_queue(stream, true);
+        }
         trv_stream_release(stream);
     }
 }

@@ -66,6 +66,7 @@ struct trv_stream {
     uint64_t handle_count;
     uint64_t block_count;
     bool is_capturing;
+    bool has_stale_scratch; // The queue last ran inside an op function, so the scratch was kept.
     trv_status unreported;
 
     trv_queued_op *first;
