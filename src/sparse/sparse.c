@@ -5,6 +5,7 @@
 
 trv_status trv_sparse_check(const trv_tensor *tensor) {
     TRV_REQUIRE(tensor, TRV_INVALID_ARGUMENT, "expected a tensor, found NULL");
+    TRV_TRY(trv_tensor_require_host(tensor));
     TRV_REQUIRE(trv_sparse_of(tensor), TRV_INVALID_ARGUMENT, "expected a sparse tensor, found %s",
                 TRV_SHOW_TYPE(&tensor->type));
     TRV_REQUIRE(trv_sparse_of(tensor)->is_frozen, TRV_INVALID_ARGUMENT,
@@ -18,7 +19,7 @@ trv_status trv_sparse_check_operand(const trv_tensor *tensor) {
     }
     TRV_REQUIRE(trv_dtype_is(tensor->type.dtype, TRV_KIND_PLAIN), TRV_UNSUPPORTED,
                 "expected elements that are not quantized, found %s", TRV_SHOW_TYPE(&tensor->type));
-    return TRV_OK;
+    return trv_tensor_require_host(tensor);
 }
 
 trv_status trv_sparse_check_type(const trv_type *type) {

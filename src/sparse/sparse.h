@@ -23,8 +23,12 @@ typedef struct trv_sparse {
     void *owner;
 } trv_sparse;
 
-// NULL for a tensor that is not sparse.
+// NULL for a tensor that is not sparse, or whose asynchronous run, which this waits for, has
+// failed.
 static inline trv_sparse *trv_sparse_of(const trv_tensor *tensor) {
+    if (tensor->event) {
+        trv_status_release(trv_event_wait(tensor->event));
+    }
     return tensor->type.storage == TRV_SPARSE ? tensor->data : NULL;
 }
 

@@ -188,6 +188,9 @@ static void a_tensor_outlives_its_session_and_serves_no_other(void **state) {
     if (!trv_session_device(test->session)->is_host) {
         assert_fails(trv_executable_run(sum, (trv_tensor *[]){host, foreign}, 2, &host, 1, NULL),
                      TRV_INVALID_ARGUMENT, "input 1 lies on the device of another session");
+        trv_tensor *sparse = NULL;
+        assert_fails(trv_sparse_convert(foreign, NULL, &sparse), TRV_INVALID_ARGUMENT,
+                     "on a device");
         trv_constant(test->builder, foreign);
         assert_fails(trv_builder_status(test->builder), TRV_INVALID_ARGUMENT, "on a device");
     }
