@@ -7,7 +7,7 @@
 
 #define TRV_LIMIT_THREADS 1024
 
-// Levels of nesting in anything parsed or built: JSON, templates, schemas, regions. Code that
+// Levels of nesting in anything parsed or built: JSON, schemas, regions. Code that
 // recurses over input stops here, well within a small thread's stack.
 #define TRV_LIMIT_NESTING 128
 
@@ -16,6 +16,7 @@
 #define TRV_LIMIT_TEMPLATE_STEPS ((size_t)50000000)
 #define TRV_LIMIT_TEMPLATE_MEMORY ((size_t)512 << 20)
 #define TRV_LIMIT_TEMPLATE_DEPTH 128
+#define TRV_LIMIT_TEMPLATE_NESTING 64 // In the source, where a level takes twice the stack.
 #define TRV_LIMIT_TEMPLATE_RANGE 100000
 
 // The product of a tensor's non-zero dimensions. Byte sizes and strides therefore never overflow.

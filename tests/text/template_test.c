@@ -78,7 +78,12 @@ static void integers_never_wrap_or_trap(void **state) {
 }
 
 // Sanitizers and unoptimized builds make frames several times as large.
-#if defined(NDEBUG) && !defined(__SANITIZE_ADDRESS__)
+#ifdef __has_feature
+#define IS_SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define IS_SANITIZED (__SANITIZE_ADDRESS__ || __SANITIZE_THREAD__)
+#endif
+#if defined(__OPTIMIZE__) && !IS_SANITIZED
 #define SMALL_STACK ((size_t)128 << 10)
 #else
 #define SMALL_STACK ((size_t)4 << 20)
@@ -109,7 +114,7 @@ static void nesting_is_limited_to_what_a_small_stack_holds(void **state) {
     for (size_t i = 0; i < TRV_COUNT_OF(repeated); i++) {
         trv_writer source = {&trv_system_allocator};
         trv_write_text(&source, strncmp(repeated[i], "{%", 2) == 0 ? "" : "{{ ");
-        for (int level = 0; level < 10 * TRV_LIMIT_NESTING; level++) {
+        for (int level = 0; level < 10 * TRV_LIMIT_TEMPLATE_NESTING; level++) {
             trv_write_text(&source, repeated[i]);
         }
         assert_too_deep(trv_writer_string(&source).data);

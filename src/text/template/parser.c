@@ -55,9 +55,9 @@ jinja_node *trv_jinja_node(jinja_parser *parser, jinja_node_kind kind, jinja_nod
 }
 
 jinja_node *trv_jinja_nested(jinja_parser *parser, jinja_node *(*parse)(jinja_parser *)) {
-    if (parser->depth == TRV_LIMIT_NESTING) {
+    if (parser->depth == TRV_LIMIT_TEMPLATE_NESTING) {
         trv_jinja_error(parser->state, TRV_OUT_OF_RANGE, "nests more than %d levels deep",
-                        TRV_LIMIT_NESTING);
+                        TRV_LIMIT_TEMPLATE_NESTING);
     }
     if (parser->state->status) {
         return &parser->spare;
