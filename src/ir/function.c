@@ -54,7 +54,7 @@ bool trv_function_has_symbols(const trv_function *function) {
 
     for (size_t i = 0; i < function->node_count; i++) {
         const trv_node *node = function->nodes[i];
-        bool found = node->op == TRV_OP_VALUE_TO_DIM || node->op == TRV_OP_DIM_TO_VALUE;
+        bool found = node->op == TRV_OP_DIM_TO_VALUE;
         for (size_t k = 0; k < node->output_count; k++) {
             found = found || !trv_type_is_static(&node->outputs[k].type);
         }
