@@ -4,6 +4,7 @@
 //   "dot"        One function for Graphviz, with its fused blocks drawn as groups. If a PJRT
 //                device would split it, its nodes are coloured by side.
 //   "stablehlo"  One function without symbols, for XLA: see trv_function_specialize.
+//   "coreml"     The same as a folder of Core ML packages and host modules. It can only be saved.
 #ifndef TRIVET_EXPORT_H
 #define TRIVET_EXPORT_H
 

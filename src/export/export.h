@@ -12,6 +12,8 @@ typedef struct trv_export {
     trv_arena arena;  // Cleared when the export ends.
     trv_writer text;
     trv_split_rules rules;
+    bool is_saved; // By the exporter itself, so that the text is not.
+    const trv_evaluator *evaluator;
 } trv_export;
 
 typedef trv_status trv_exporter(trv_export *export);
@@ -19,5 +21,6 @@ typedef trv_status trv_exporter(trv_export *export);
 trv_exporter trv_export_json;
 trv_exporter trv_export_dot;
 trv_exporter trv_export_stablehlo;
+trv_exporter trv_export_coreml;
 
 #endif

@@ -23,25 +23,8 @@ typedef struct json_export {
     uint64_t weights_hash;
 } json_export;
 
-static void open_member(trv_writer *text, const char *key, char bracket) {
-    trv_json_write_key(text, trv_string_of(key));
-    trv_json_write_bracket(text, bracket);
-}
-
 static void write_text(trv_writer *text, const char *value) {
     trv_json_write_string(text, trv_string_of(value));
-}
-
-static void write_text_member(trv_writer *text, const char *key, const char *value) {
-    if (value && value[0]) {
-        trv_json_write_key(text, trv_string_of(key));
-        write_text(text, value);
-    }
-}
-
-static void write_integer_member(trv_writer *text, const char *key, int64_t value) {
-    trv_json_write_key(text, trv_string_of(key));
-    trv_json_write_i64(text, value);
 }
 
 static void write_number_text(trv_writer *text, const char *number) {
@@ -92,8 +75,8 @@ static void write_dims(trv_writer *text, const int64_t *dims, int count) {
 }
 
 static void write_type_members(trv_writer *text, const trv_type *type) {
-    write_text_member(text, "dtype", trv_dtype_name(type->dtype));
-    write_text_member(text, "storage", type->storage == TRV_SPARSE ? "sparse" : NULL);
+    trv_json_write_text_member(text, "dtype", trv_dtype_name(type->dtype));
+    trv_json_write_text_member(text, "storage", type->storage == TRV_SPARSE ? "sparse" : NULL);
     trv_json_write_key(text, trv_string_of("dims"));
     write_dims(text, type->dims, type->rank);
 }
@@ -134,7 +117,7 @@ static trv_status refer_to_weight(json_export *self, const trv_tensor *tensor) {
             (trv_safetensors_tensor){name.bytes.items, stored_type(tensor), tensor->data}));
         self->weights_hash = trv_hash(self->weights_hash, tensor->data, tensor->size);
     }
-    write_text_member(self->text, "weight", self->weights.items[place].name);
+    trv_json_write_text_member(self->text, "weight", self->weights.items[place].name);
     return TRV_OK;
 }
 
@@ -147,15 +130,15 @@ static trv_status write_tensor(json_export *self, const trv_tensor *tensor) {
     write_type_members(text, &tensor->type);
 
     if (tensor->type.storage == TRV_SPARSE) {
-        write_text_member(text, "format", trv_sparse_format(tensor).text);
-        open_member(text, "entries", '[');
+        trv_json_write_text_member(text, "format", trv_sparse_format(tensor).text);
+        trv_json_open_member(text, "entries", '[');
         TRV_TRY(trv_sparse_visit(tensor, write_entry, &(entry_writer){text, &tensor->type}));
         trv_json_write_bracket(text, ']');
     } else if (self->export->path && tensor->size > LARGEST_INLINE_BYTES) {
         TRV_TRY(refer_to_weight(self, tensor));
     } else {
         trv_type stored = stored_type(tensor);
-        open_member(text, "elements", '[');
+        trv_json_open_member(text, "elements", '[');
         for (size_t i = 0; i < trv_type_elements(&stored); i++) {
             write_element(text, stored.dtype, tensor->data, i);
         }
@@ -177,8 +160,8 @@ static void write_list(trv_writer *text, const trv_attribute_list *list) {
     trv_json_write_bracket(text, '[');
     for (const trv_attribute *item = list->items; item < list->items + list->count; item++) {
         trv_json_write_bracket(text, '{');
-        write_text_member(text, "name", item->name);
-        write_integer_member(text, "integer", item->integer);
+        trv_json_write_text_member(text, "name", item->name);
+        trv_json_write_integer_member(text, "integer", item->integer);
         trv_json_write_key(text, trv_string_of("real"));
         write_element(text, TRV_F64, &item->real, 0);
         trv_json_write_key(text, trv_string_of("text"));
@@ -231,7 +214,7 @@ static trv_status write_field(json_export *self, trv_field_kind kind, const void
 }
 
 static void write_ids(trv_writer *text, const char *key, trv_value *const *values, size_t count) {
-    open_member(text, key, '[');
+    trv_json_open_member(text, key, '[');
     for (size_t i = 0; i < count; i++) {
         trv_json_write_i64(text, (int64_t)values[i]->id);
     }
@@ -241,8 +224,8 @@ static void write_ids(trv_writer *text, const char *key, trv_value *const *value
 static void write_value(trv_writer *text, const trv_value *value, const char *name,
                         bool with_type) {
     trv_json_write_bracket(text, '{');
-    write_integer_member(text, "id", (int64_t)value->id);
-    write_text_member(text, "name", name);
+    trv_json_write_integer_member(text, "id", (int64_t)value->id);
+    trv_json_write_text_member(text, "name", name);
     if (with_type) {
         write_type_members(text, &value->type);
     }
@@ -252,7 +235,7 @@ static void write_value(trv_writer *text, const trv_value *value, const char *na
 static trv_status write_function_members(json_export *self, const trv_function *function);
 
 static trv_status write_regions(json_export *self, const trv_node *node) {
-    open_member(self->text, "regions", '[');
+    trv_json_open_member(self->text, "regions", '[');
     for (size_t i = 0; i < node->region_count; i++) {
         trv_json_write_bracket(self->text, '{');
         write_ids(self->text, "captures", node->regions[i].captures,
@@ -267,12 +250,12 @@ static trv_status write_regions(json_export *self, const trv_node *node) {
 static trv_status write_node(json_export *self, const trv_node *node) {
     trv_writer *text = self->text;
     trv_json_write_bracket(text, '{');
-    write_text_member(text, "op", trv_ops[node->op].name);
-    write_text_member(text, "label", node->label);
+    trv_json_write_text_member(text, "op", trv_ops[node->op].name);
+    trv_json_write_text_member(text, "label", node->label);
     write_ids(text, "inputs", node->inputs, node->input_count);
 
     const trv_schema *schema = trv_ops[node->op].schema;
-    open_member(text, "attributes", '{');
+    trv_json_open_member(text, "attributes", '{');
     for (size_t i = 0; i < schema->field_count; i++) {
         const trv_field *field = &schema->fields[i];
         trv_json_write_key(text, trv_string_of(field->name));
@@ -281,7 +264,7 @@ static trv_status write_node(json_export *self, const trv_node *node) {
     trv_json_write_bracket(text, '}');
     TRV_TRY(node->region_count > 0 ? write_regions(self, node) : TRV_OK);
 
-    open_member(text, "outputs", '[');
+    trv_json_open_member(text, "outputs", '[');
     for (size_t i = 0; i < node->output_count; i++) {
         write_value(text, &node->outputs[i], NULL, true);
     }
@@ -292,19 +275,19 @@ static trv_status write_node(json_export *self, const trv_node *node) {
 
 static trv_status write_function_members(json_export *self, const trv_function *function) {
     trv_writer *text = self->text;
-    open_member(text, "inputs", '[');
+    trv_json_open_member(text, "inputs", '[');
     for (size_t i = 0; i < function->input_count; i++) {
         write_value(text, function->inputs[i], function->input_ports[i].name, true);
     }
     trv_json_write_bracket(text, ']');
 
-    open_member(text, "nodes", '[');
+    trv_json_open_member(text, "nodes", '[');
     for (size_t i = 0; i < function->node_count; i++) {
         TRV_TRY(write_node(self, function->nodes[i]));
     }
     trv_json_write_bracket(text, ']');
 
-    open_member(text, "outputs", '[');
+    trv_json_open_member(text, "outputs", '[');
     for (size_t i = 0; i < function->output_count; i++) {
         write_value(text, function->outputs[i], function->output_ports[i].name, false);
     }
@@ -322,8 +305,8 @@ static trv_status save_weights(json_export *self) {
     trv_number_text hash;
     trv_format(hash.text, sizeof hash.text, "%016llx", (unsigned long long)self->weights_hash);
     const char *folder_end = strrchr(path.bytes.items, '/');
-    write_text_member(self->text, "weights", folder_end ? folder_end + 1 : path.bytes.items);
-    write_text_member(self->text, TRV_MODULE_JSON_PAIRING, hash.text);
+    trv_json_write_text_member(self->text, "weights", folder_end ? folder_end + 1 : path.bytes.items);
+    trv_json_write_text_member(self->text, TRV_MODULE_JSON_PAIRING, hash.text);
     return trv_safetensors_write(path.allocator, path.bytes.items, self->weights.items,
                                  self->weights.count,
                                  (const char *[]){TRV_MODULE_JSON_PAIRING, hash.text, NULL});
@@ -333,16 +316,16 @@ trv_status trv_export_json(trv_export *export) {
     json_export self = {export, &export->text, .weight_places = {&export->arena.allocator}};
     const trv_module_entry *entries = export->module->entries.items;
     trv_json_write_bracket(self.text, '{');
-    write_text_member(self.text, "format", TRV_MODULE_JSON_FORMAT);
-    write_integer_member(self.text, "version", TRV_MODULE_JSON_VERSION);
+    trv_json_write_text_member(self.text, "format", TRV_MODULE_JSON_FORMAT);
+    trv_json_write_integer_member(self.text, "version", TRV_MODULE_JSON_VERSION);
 
-    open_member(self.text, "functions", '[');
+    trv_json_open_member(self.text, "functions", '[');
     for (size_t i = 0; i < export->module->entries.count; i++) {
         size_t first = trv_module_first_entry(export->module, i);
         trv_json_write_bracket(self.text, '{');
-        write_text_member(self.text, "name", entries[i].name);
+        trv_json_write_text_member(self.text, "name", entries[i].name);
         if (first < i) {
-            write_text_member(self.text, "same_as", entries[first].name);
+            trv_json_write_text_member(self.text, "same_as", entries[first].name);
         } else {
             TRV_TRY(write_function_members(&self, entries[i].function));
         }

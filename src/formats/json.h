@@ -102,4 +102,9 @@ void trv_json_write_string(trv_writer *writer, trv_string string);
 void trv_json_write_i64(trv_writer *writer, int64_t value);
 void trv_json_write(trv_writer *writer, const trv_json *value);
 
+// A key with its value, or with the bracket that opens it. A NULL or empty text writes nothing.
+void trv_json_open_member(trv_writer *writer, const char *key, char bracket);
+void trv_json_write_text_member(trv_writer *writer, const char *key, const char *text);
+void trv_json_write_integer_member(trv_writer *writer, const char *key, int64_t value);
+
 #endif

@@ -59,6 +59,23 @@ void trv_json_write_i64(trv_writer *writer, int64_t value) {
     trv_write_format(writer, "%lld", (long long)value);
 }
 
+void trv_json_open_member(trv_writer *writer, const char *key, char bracket) {
+    trv_json_write_key(writer, trv_string_of(key));
+    trv_json_write_bracket(writer, bracket);
+}
+
+void trv_json_write_text_member(trv_writer *writer, const char *key, const char *text) {
+    if (text && text[0]) {
+        trv_json_write_key(writer, trv_string_of(key));
+        trv_json_write_string(writer, trv_string_of(text));
+    }
+}
+
+void trv_json_write_integer_member(trv_writer *writer, const char *key, int64_t value) {
+    trv_json_write_key(writer, trv_string_of(key));
+    trv_json_write_i64(writer, value);
+}
+
 void trv_json_write(trv_writer *writer, const trv_json *value) {
     separate(writer);
     switch (trv_json_kind_of(value)) {

@@ -1,5 +1,7 @@
+// The table of export formats. It is here because exporters fold constants with the CPU back end.
 #include "export/export.h"
 
+#include "backends/cpu/backend.h"
 #include "base/arithmetic.h"
 #include "ir/shape.h"
 
@@ -10,6 +12,7 @@ static const struct {
     {"json", trv_export_json},
     {"dot", trv_export_dot},
     {"stablehlo", trv_export_stablehlo},
+    {"coreml", trv_export_coreml},
 };
 
 static trv_status write_format(trv_export *export, const char *format) {
@@ -38,9 +41,10 @@ static trv_status export_to(const trv_module *module, const char *format, const 
     trv_export export = {module, path, .text = {allocator}};
     TRV_TRY(trv_split_rules_parse(&chosen, &export.rules));
     trv_arena_init(&export.arena, allocator);
+    export.evaluator = &trv_cpu_evaluator;
 
     trv_status status = write_format(&export, format);
-    if (!status) {
+    if (!status && !export.is_saved) {
         status = path ? trv_file_write(allocator, path, trv_writer_string(&export.text))
                       : trv_tensor_from_writer(module->runtime, &export.text, out_text);
     }
