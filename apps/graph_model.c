@@ -302,6 +302,41 @@ static const trv_type *input_types(const graph_model *graph) {
     return types;
 }
 
+static trv_status keep_only(graph_model *graph, trv_function *function) {
+    trv_module *module = NULL;
+    TRY(trv_module_create(trv_session_runtime(graph->session), &module));
+    trv_status status = trv_module_add(module, "main", function);
+    if (!status) {
+        graph->input_ports = trv_function_inputs(function, &graph->port_count);
+        graph->output_ports = trv_function_outputs(function, &graph->output_count);
+    }
+    trv_module_release(graph->module);
+    graph->module = module;
+    return status;
+}
+
+trv_status narrow_graph(graph_model *graph) {
+    if (input_files.count == 0 && constant_inputs.count == 0) {
+        return function_name ? keep_only(graph, trv_module_find(graph->module, function_name))
+                             : TRV_OK;
+    }
+    TRY(read_inputs(graph));
+
+    trv_module *bound = NULL;
+    trv_function *fixed = NULL;
+    trv_status status = prepare_module(graph, &bound);
+    if (!status) {
+        status = trv_function_specialize(trv_module_find(bound, NULL), input_types(graph),
+                                         graph->input_count, &fixed);
+    }
+    if (!status) {
+        status = keep_only(graph, fixed);
+    }
+    trv_function_release(fixed);
+    trv_module_release(bound);
+    return annotate(status, graph->path);
+}
+
 trv_status plan_graph(graph_model *graph, trv_tensor **out_listing) {
     double start = seconds_now();
     trv_status status = trv_executable_print_plan(graph->executable, input_types(graph),

@@ -98,6 +98,9 @@ static trv_status run(text_list operands) {
     graph_model graph;
     trv_status status = load_graph(operands.items[0], &graph);
     if (!status) {
+        status = narrow_graph(&graph);
+    }
+    if (!status) {
         bool is_fixed = shapes.count > 0 || strcmp(format, "stablehlo") == 0;
         status = is_fixed ? write_specialized(&graph) : write_module(graph.module);
     }
@@ -112,6 +115,6 @@ const command compile_command = {
     .example = "policy.mlir --to json -o policy.json",
     .least_operands = 1,
     .most_operands = 1,
-    .options = {compile_options, split_options, runtime_options},
+    .options = {compile_options, graph_options, split_options, runtime_options},
     .run = run,
 };

@@ -41,7 +41,7 @@ int main(int count, char **arguments) {
     trv_module *module = NULL;
     assert_ok(trv_module_create(test->runtime, &module));
     assert_ok(trv_module_add(module, "main", test_finish(test)));
-    assert_ok(trv_module_save(module, "json", arguments[1]));
+    assert_ok(trv_module_save(module, "json", arguments[1], NULL));
     trv_module_release(module);
     test_graph_end(test);
     return 0;

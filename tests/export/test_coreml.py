@@ -257,7 +257,7 @@ def test_names_become_distinct_identifiers(tmp_path):
 def test_a_dynamic_shape_is_specialized_or_refused(tmp_path):
     rows = jax.ShapeDtypeStruct(symbolic.symbolic_shape("n, 4"), np.float32)
     text = symbolic.export(jax.jit(lambda x: jnp.tanh(x).mean(0)))(rows).mlir_module()
-    assert re.search(r"tanh.*\?0", compile_text(tmp_path, text, status=1).stderr)
+    assert re.search(r"node \d+.*dynamic shape f32\[\?0,4]", compile_text(tmp_path, text, status=1).stderr)
     assert not (tmp_path / "export").exists()
 
     x = normal(7, 4)

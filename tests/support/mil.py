@@ -94,7 +94,7 @@ def positional(function):
 
 
 def reduction(function):
-    return lambda x, axes, keep_dims: function(x, tuple(axes), keepdims=keep_dims)
+    return lambda x, axes, keep_dims: function(x, tuple(axes), keepdims=bool(keep_dims))
 
 
 AS_IN_NUMPY = """abs sign ceil floor round sqrt exp sin cos tan asin acos atan sinh cosh tanh atanh

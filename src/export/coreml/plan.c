@@ -206,7 +206,7 @@ trv_status trv_export_coreml(trv_export *export) {
                 "a Core ML export is a folder, so it needs a path to be saved at");
 
     plan_export self = {export, .text = &export->text};
-    trv_split_target target = {&capabilities, .evaluator = export->evaluator};
+    trv_split_target target = {&capabilities, export->rules, export->evaluator};
     TRV_TRY(trv_partition_function(trv_module_find(export->module, NULL), &target, &export->arena,
                                    &self.partition));
 
