@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "export/coreml/ops.h"
-#include "ir/shape.h"
 
 static trv_mil_view result(const trv_coreml_site *site, trv_mil_value tensor, trv_ints axes) {
     return (trv_mil_view){tensor, axes, trv_type_dims(&site->type)};
@@ -117,15 +116,7 @@ trv_mil_view trv_coreml_maximum(const trv_coreml_site *site) {
 trv_mil_view trv_coreml_select(const trv_coreml_site *site) {
     trv_mil_value operands[3] = {0};
     trv_ints axes = align_operands(site, operands);
-
-    trv_ints dims = trv_type_dims(&operands[0].type);
-    for (size_t i = 1; i < 3; i++) {
-        trv_ints other = trv_type_dims(&operands[i].type);
-        trv_broadcast_dims(&dims, &other);
-    }
-    trv_mil_value chosen = TRV_MIL(site->mil, site->mil_op, trv_type_of(site->type.dtype, dims),
-                                   {"cond", operands[0]}, {"a", operands[1]}, {"b", operands[2]});
-    return result(site, chosen, axes);
+    return result(site, trv_mil_select(site->mil, operands[0], operands[1], operands[2]), axes);
 }
 
 const char *trv_coreml_check_convert(const trv_node *node) {

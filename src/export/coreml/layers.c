@@ -90,8 +90,7 @@ trv_mil_view trv_coreml_argmax(const trv_coreml_site *site) {
 
     trv_type type = trv_type_with_dtype(&x.type, TRV_I32);
     trv_mil_value last = trv_mil_scalar(mil, TRV_I32, (double)x.type.dims[along.values[0]] - 1);
-    trv_mil_value places = TRV_MIL(mil, "select", type, {"cond", found},
-                                   {"a", trv_mil_count(mil, &type, along.values[0])}, {"b", last});
+    trv_mil_value places = trv_mil_select(mil, found, trv_mil_count(mil, &type, along.values[0]), last);
     return drop_axes(site, trv_mil_reduce(mil, "reduce_min", places, along),
                      &TRV_INTS(argmax->axis));
 }

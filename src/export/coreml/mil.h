@@ -75,6 +75,13 @@ trv_mil_value trv_mil_cast(trv_mil *mil, trv_mil_value x, trv_dtype dtype);
 trv_mil_value trv_mil_binary(trv_mil *mil, const char *op, trv_dtype dtype, trv_mil_value x,
                              trv_mil_value y);
 
+// Repeats `x` along its axes of size 1 until it has those dimensions.
+trv_mil_value trv_mil_tile(trv_mil *mil, trv_mil_value x, trv_ints dims);
+
+// The three broadcast. `if_true` has the result's rank.
+trv_mil_value trv_mil_select(trv_mil *mil, trv_mil_value condition, trv_mil_value if_true,
+                             trv_mil_value if_false);
+
 // A reduction that keeps its axes, with size 1.
 trv_mil_value trv_mil_reduce(trv_mil *mil, const char *op, trv_mil_value x, trv_ints axes);
 

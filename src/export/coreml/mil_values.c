@@ -94,12 +94,41 @@ trv_mil_value trv_mil_cast(trv_mil *mil, trv_mil_value x, trv_dtype dtype) {
                    {"dtype", trv_mil_text(names[dtype])});
 }
 
+static trv_ints broadcast(trv_ints dims, const trv_mil_value *x) {
+    trv_ints other = trv_type_dims(&x->type);
+    trv_broadcast_dims(&dims, &other);
+    return dims;
+}
+
 trv_mil_value trv_mil_binary(trv_mil *mil, const char *op, trv_dtype dtype, trv_mil_value x,
                              trv_mil_value y) {
-    trv_ints dims = trv_type_dims(&x.type);
-    trv_ints other = trv_type_dims(&y.type);
-    trv_broadcast_dims(&dims, &other);
-    return TRV_MIL(mil, op, trv_type_of(dtype, dims), {"x", x}, {"y", y});
+    trv_type type = trv_type_of(dtype, broadcast(trv_type_dims(&x.type), &y));
+    return TRV_MIL(mil, op, type, {"x", x}, {"y", y});
+}
+
+trv_mil_value trv_mil_tile(trv_mil *mil, trv_mil_value x, trv_ints dims) {
+    trv_type type = trv_type_of(x.type.dtype, dims);
+    if (trv_type_same_dims(&type, &x.type)) {
+        return x;
+    }
+
+    trv_ints repeats = {0};
+    for (int axis = 0; axis < type.rank; axis++) {
+        trv_ints_push(&repeats, type.dims[axis] / x.type.dims[axis]);
+    }
+    return TRV_MIL(mil, "tile", type, {"x", x}, {"reps", trv_mil_ints(mil, repeats)});
+}
+
+// MIL takes the result's shape from the two choices, so the condition cannot widen it.
+trv_mil_value trv_mil_select(trv_mil *mil, trv_mil_value condition, trv_mil_value if_true,
+                             trv_mil_value if_false) {
+    trv_ints choices = broadcast(trv_type_dims(&if_true.type), &if_false);
+    trv_ints dims = broadcast(choices, &condition);
+    if (!trv_ints_equal(&dims, &choices)) {
+        if_true = trv_mil_tile(mil, if_true, dims);
+    }
+    return TRV_MIL(mil, "select", trv_type_of(if_true.type.dtype, dims), {"cond", condition},
+                   {"a", if_true}, {"b", if_false});
 }
 
 trv_mil_value trv_mil_reduce(trv_mil *mil, const char *op, trv_mil_value x, trv_ints axes) {

@@ -65,7 +65,7 @@ static const row rows[TRV_OP_COUNT] = {
     [TRV_OP_LESS_EQUAL]    = {ALL,     trv_coreml_binary,         "less_equal"},
     [TRV_OP_GREATER]       = {ALL,     trv_coreml_binary,         "greater"},
     [TRV_OP_GREATER_EQUAL] = {ALL,     trv_coreml_binary,         "greater_equal"},
-    [TRV_OP_SELECT]        = {ALL,     trv_coreml_select,         "select"},
+    [TRV_OP_SELECT]        = {ALL,     trv_coreml_select},
     [TRV_OP_CONVERT]       = {ALL,     trv_coreml_convert,        .check = trv_coreml_check_convert},
 
     [TRV_OP_CONSTANT]      = {ALL,     trv_coreml_constant},

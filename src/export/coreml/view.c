@@ -44,17 +44,7 @@ trv_mil_value trv_mil_align(trv_mil *mil, const trv_mil_view *view, trv_ints axe
 }
 
 trv_mil_value trv_mil_arrange(trv_mil *mil, const trv_mil_view *view, trv_ints axes) {
-    trv_mil_value tensor = trv_mil_align(mil, view, axes);
-    trv_type type = trv_type_of(tensor.type.dtype, trv_mil_pick(&view->dims, &axes));
-    if (trv_type_same_dims(&type, &tensor.type)) {
-        return tensor;
-    }
-
-    trv_ints repeats = {0};
-    for (int axis = 0; axis < type.rank; axis++) {
-        trv_ints_push(&repeats, type.dims[axis] / tensor.type.dims[axis]);
-    }
-    return TRV_MIL(mil, "tile", type, {"x", tensor}, {"reps", trv_mil_ints(mil, repeats)});
+    return trv_mil_tile(mil, trv_mil_align(mil, view, axes), trv_mil_pick(&view->dims, &axes));
 }
 
 trv_mil_value trv_mil_whole(trv_mil *mil, const trv_mil_view *view) {
