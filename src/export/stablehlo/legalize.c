@@ -227,22 +227,13 @@ static trv_decomposition *const legalizations[TRV_OP_COUNT] = {
     [TRV_OP_CONVOLUTION] = legalize_convolution,
 };
 
-// It does its work in its shape rule, when the function is specialized.
-static bool is_shape_assertion(const trv_node *node) {
-    if (node->op != TRV_OP_CUSTOM || node->output_count > 0) {
-        return false;
-    }
-    const trv_custom_op *op = ((const trv_custom_attributes *)node->attributes)->op;
-    return strcmp(op->options.name, "shape_assertion") == 0;
-}
-
 bool trv_is_legalized(const trv_node *node) {
-    return legalizations[node->op] || node->op == TRV_OP_DIM_TO_VALUE || is_shape_assertion(node);
+    return legalizations[node->op] || node->op == TRV_OP_DIM_TO_VALUE || trv_is_shape_assertion(node);
 }
 
 bool trv_legalize_node(trv_rewriter *rewriter, const trv_node *node) {
     if (!legalizations[node->op]) {
-        return is_shape_assertion(node);
+        return trv_is_shape_assertion(node);
     }
 
     trv_attribute_storage storage;

@@ -98,4 +98,7 @@ typedef struct trv_custom_attributes {
 // The call that a custom node makes, as far as its inputs' types, which are written to the array.
 trv_custom_call trv_custom_call_of(const trv_node *node, trv_type *input_types);
 
+// The custom op by which an imported graph checks its symbols. Its shape rule does all the work.
+bool trv_is_shape_assertion(const trv_node *node);
+
 #endif
