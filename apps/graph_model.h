@@ -50,7 +50,8 @@ TRV_MUST_USE trv_status load_graph(const char *path, graph_model *out_graph);
 TRV_MUST_USE trv_status compile_graph(graph_model *graph, missing_inputs missing);
 void close_graph(graph_model *graph);
 
-// For an export: leaves in the module what --function, -i and --constant make of it, if any is used.
+// For an export: leaves in the module what --function, -i and --constant make of it, if any is
+// used.
 TRV_MUST_USE trv_status narrow_graph(graph_model *graph);
 
 // Makes the plan for the inputs' shapes ahead of the first run, as a part of compiling.

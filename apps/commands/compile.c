@@ -13,7 +13,8 @@ static const char *output_path;
 static text_list shapes;
 
 static const option compile_options[] = {
-    {0, "to", "FORMAT", "The format to write", .text = &format, .choices = "stablehlo|coreml|json|dot"},
+    {0, "to", "FORMAT", "The format to write", .text = &format,
+     .choices = "stablehlo|coreml|json|dot"},
     {'o', "output", "FILE", "Where to write it (default: standard output)", .text = &output_path},
     {0, "shape", "DIMS", "The size of the next input that has symbols, as in 8x64",
      .list = &shapes},

@@ -17,7 +17,8 @@ enum {
 static trv_status check_replaceable(const char *path, bool (*is_own)(trv_string name)) {
     DIR *folder = opendir(path);
     if (!folder) {
-        return errno == ENOENT ? TRV_OK : trv_fail_system(errno, "cannot write the folder %s", path);
+        return errno == ENOENT ? TRV_OK
+                               : trv_fail_system(errno, "cannot write the folder %s", path);
     }
 
     trv_status status = TRV_OK;
@@ -26,8 +27,8 @@ static trv_status check_replaceable(const char *path, bool (*is_own)(trv_string 
         trv_string name = trv_string_of(entry->d_name);
         if (!trv_string_is(name, ".") && !trv_string_is(name, "..") && !is_own(name)) {
             status = trv_fail(TRV_INVALID_ARGUMENT,
-                              "cannot replace the folder %s: it holds %s, which would be lost", path,
-                              entry->d_name);
+                              "cannot replace the folder %s: it holds %s, which would be lost",
+                              path, entry->d_name);
         }
     }
     closedir(folder);

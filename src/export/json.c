@@ -305,7 +305,8 @@ static trv_status save_weights(json_export *self) {
     trv_number_text hash;
     trv_format(hash.text, sizeof hash.text, "%016llx", (unsigned long long)self->weights_hash);
     const char *folder_end = strrchr(path.bytes.items, '/');
-    trv_json_write_text_member(self->text, "weights", folder_end ? folder_end + 1 : path.bytes.items);
+    trv_json_write_text_member(self->text, "weights",
+                               folder_end ? folder_end + 1 : path.bytes.items);
     trv_json_write_text_member(self->text, TRV_MODULE_JSON_PAIRING, hash.text);
     return trv_safetensors_write(path.allocator, path.bytes.items, self->weights.items,
                                  self->weights.count,

@@ -45,8 +45,9 @@ static trv_status build(trv_runtime *runtime, trv_module *module) {
     trv_value *rows = trv_take(builder, trv_mul(builder, x, weights), ids, 1);
     trv_value *parts[] = {trv_transpose(builder, rows, TRV_INTS(1, 0)), NULL};
     parts[1] = trv_cbrt(builder, parts[0]);
-    trv_output(builder, "y", trv_linear(builder, trv_concat(builder, parts, 2, 0),
-                                        trv_iota(builder, TRV_TYPE(TRV_F32, 5, 4), 0), NULL));
+    trv_output(builder, "y",
+               trv_linear(builder, trv_concat(builder, parts, 2, 0),
+                          trv_iota(builder, TRV_TYPE(TRV_F32, 5, 4), 0), NULL));
     trv_output(builder, "two", trv_scalar(builder, TRV_F32, 2));
 
     trv_function *function = NULL;

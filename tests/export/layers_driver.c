@@ -19,7 +19,8 @@ static trv_value *attend(test_graph *test, trv_value *x, trv_value *mask) {
     options.causal = true;
     trv_value *keys = trv_slice_axis(builder, x, 1, 0, 2);
     x = trv_attention(builder, x, keys, trv_slice_axis(builder, x, 1, 2, 4), mask, &options);
-    return trv_reshape(builder, trv_transpose(builder, x, TRV_INTS(0, 2, 1, 3)), TRV_INTS(2, 5, 16));
+    return trv_reshape(builder, trv_transpose(builder, x, TRV_INTS(0, 2, 1, 3)),
+                       TRV_INTS(2, 5, 16));
 }
 
 int main(int count, char **arguments) {
@@ -34,8 +35,11 @@ int main(int count, char **arguments) {
     x = trv_add(builder, x, attend(test, trv_rms_norm(builder, x, row, 1e-6), mask));
     x = trv_linear(builder, trv_silu(builder, x), weight(test, TRV_TYPE(TRV_BF16, 16, 16)), row);
     x = trv_layer_norm(builder, trv_gelu(builder, x), row, NULL, 1e-5);
-    x = trv_linear(builder, trv_gelu_tanh(builder, x), weight(test, TRV_TYPE(TRV_F32, 7, 16)), NULL);
+    x = trv_linear(builder, trv_gelu_tanh(builder, x), weight(test, TRV_TYPE(TRV_F32, 7, 16)),
+                   NULL);
     x = trv_softplus(builder, trv_elu(builder, x, 0.5));
+    x = trv_add(builder, trv_sinh(builder, trv_sigmoid(builder, x)),
+                trv_cosh(builder, trv_tanh(builder, x)));
     trv_output(builder, "y", trv_softmax(builder, x, 1));
 
     trv_module *module = NULL;

@@ -169,14 +169,18 @@ def test_every_row_of_the_op_table_gives_trivets_results(tmp_path):
     cases = [(elementwise, pairs), *[(f, block) for f in (movement, gathers, reductions, products)]]
     cases.append((lambda x: layer_norm(x, normal(5), normal(5, seed=1)), block[:1]))
 
-    seen = set()
+    # The few ops that no StableHLO becomes are run by the test of the builder's layers.
+    run("tests/export_layers_driver", tmp_path / "layers.json")
+    seen = ops_of(json.loads((tmp_path / "layers.json").read_text()))
     for function, arguments in cases:
         plan = check(tmp_path, function, arguments, "--split", "always")
         assert plan.devices == ["coreml"], plan.host_nodes
-        seen |= ops_of(json.loads(trivet("compile", tmp_path / "model.mlir", "--to", "json").stdout))
+        seen |= ops_of(
+            json.loads(trivet("compile", tmp_path / "model.mlir", "--to", "json").stdout)
+        )
 
     table = (ROOT / "src/export/coreml/ops.c").read_text()
-    rows = {name.lower() for name in re.findall(r"\[TRV_OP_(\w+)\] += ", table)}
+    rows = {name.lower() for name in re.findall(r"\[TRV_OP_(\w+)\] += {\w", table)}
     assert len(rows) > 60 and rows - seen == set()
 
 
@@ -225,8 +229,10 @@ REFUSED = {
     "between elements": lambda x: lax.pad(x, 0.0, ((0, 0, 1), (0, 0, 0))),
     "only with a constant": lambda x: lax.pad(x, x[0, 0], ((1, 0, 0), (0, 0, 0))),
     "sum or maximum": lambda x: lax.reduce_window(x, jnp.inf, lax.min, (2, 2), (1, 1), "VALID"),
-    "negative padding": lambda x: lax.conv(x[None], x[None, :, :2], (1,), "VALID")
-    + lax.conv_general_dilated(x[None], x[None, :, :2], (1,), ((-1, 1),)),
+    "negative padding": lambda x: (
+        lax.conv(x[None], x[None, :, :2], (1,), "VALID")
+        + lax.conv_general_dilated(x[None], x[None, :, :2], (1,), ((-1, 1),))
+    ),
     "all of the others": lambda x: jax.vmap(lambda i: lax.dynamic_slice(x, (i, i), (2, 2)))(
         x.argmax(0)
     ),
@@ -257,7 +263,9 @@ def test_names_become_distinct_identifiers(tmp_path):
 def test_a_dynamic_shape_is_specialized_or_refused(tmp_path):
     rows = jax.ShapeDtypeStruct(symbolic.symbolic_shape("n, 4"), np.float32)
     text = symbolic.export(jax.jit(lambda x: jnp.tanh(x).mean(0)))(rows).mlir_module()
-    assert re.search(r"node \d+.*dynamic shape f32\[\?0,4]", compile_text(tmp_path, text, status=1).stderr)
+    assert re.search(
+        r"node \d+.*dynamic shape f32\[\?0,4]", compile_text(tmp_path, text, status=1).stderr
+    )
     assert not (tmp_path / "export").exists()
 
     x = normal(7, 4)

@@ -175,7 +175,7 @@ class Package:
         def read(variable):
             if isinstance(variable, list | tuple):
                 return [read(item) for item in variable]
-            return values[variable] if variable in values else variable.val
+            return values.get(variable, variable.val)
 
         for op in self.ops:
             with np.errstate(all="ignore"):
@@ -188,7 +188,9 @@ class Package:
 
 def as_port(array, port):
     kind, bits = port["dtype"][0], port["dtype"][1:]
-    return array.astype(PLAN_TYPES[kind] + bits if kind in PLAN_TYPES else bool).reshape(port["shape"])
+    return array.astype(PLAN_TYPES[kind] + bits if kind in PLAN_TYPES else bool).reshape(
+        port["shape"]
+    )
 
 
 class Plan:

@@ -22,7 +22,8 @@ static trv_ints places_in_tensor(const trv_mil_view *view, const trv_ints *axes)
     return places;
 }
 
-// The result of a reduction over `axes`, from a tensor that lies as the operand's and still has them.
+// The result of a reduction over `axes`, from a tensor that lies as the operand's and still has
+// them.
 static trv_mil_view drop_axes(const trv_coreml_site *site, trv_mil_value reduced,
                               const trv_ints *axes) {
     const trv_ints *layout = &site->inputs->axes;
@@ -72,7 +73,8 @@ trv_mil_view trv_coreml_reduce(const trv_coreml_site *site) {
     trv_mil_value x = trv_mil_arrange(site->mil, site->inputs, site->inputs->axes);
 
     x = trv_mil_cast(site->mil, x, dtype == TRV_BOOL ? TRV_I32 : dtype);
-    x = trv_mil_reduce(site->mil, reduction_of(site->node), x, places_in_tensor(site->inputs, axes));
+    x = trv_mil_reduce(site->mil, reduction_of(site->node), x,
+                       places_in_tensor(site->inputs, axes));
     return drop_axes(site, trv_mil_cast(site->mil, x, dtype), axes);
 }
 
@@ -83,14 +85,16 @@ trv_mil_view trv_coreml_argmax(const trv_coreml_site *site) {
     trv_ints along = places_in_tensor(site->inputs, &TRV_INTS(argmax->axis));
     trv_mil_value x = trv_mil_arrange(mil, site->inputs, site->inputs->axes);
 
-    trv_mil_value extreme = trv_mil_reduce(mil, argmax->least ? "reduce_min" : "reduce_max", x, along);
+    trv_mil_value extreme =
+        trv_mil_reduce(mil, argmax->least ? "reduce_min" : "reduce_max", x, along);
     trv_mil_value found = trv_mil_binary(mil, "equal", TRV_BOOL, x, extreme);
     found = trv_mil_binary(mil, "logical_or", TRV_BOOL, found,
                            trv_mil_binary(mil, "not_equal", TRV_BOOL, x, x));
 
     trv_type type = trv_type_with_dtype(&x.type, TRV_I32);
     trv_mil_value last = trv_mil_scalar(mil, TRV_I32, (double)x.type.dims[along.values[0]] - 1);
-    trv_mil_value places = trv_mil_select(mil, found, trv_mil_count(mil, &type, along.values[0]), last);
+    trv_mil_value places =
+        trv_mil_select(mil, found, trv_mil_count(mil, &type, along.values[0]), last);
     return drop_axes(site, trv_mil_reduce(mil, "reduce_min", places, along),
                      &TRV_INTS(argmax->axis));
 }
@@ -133,15 +137,18 @@ const char *trv_coreml_check_pool(const trv_node *node) {
         !trv_is_identity(pool->combiner, node->inputs[1])) {
         return "Core ML pools only by a plain sum or maximum";
     }
-    if (!all_between(&window->input_dilation, 1, 1) || !all_between(&window->window_dilation, 1, 1)) {
+    if (!all_between(&window->input_dilation, 1, 1) ||
+        !all_between(&window->window_dilation, 1, 1)) {
         return "Core ML's pooling has no dilation";
     }
-    if (!all_between(&window->sizes, 1, INT32_MAX) || !all_between(&window->strides, 1, INT32_MAX)) {
+    if (!all_between(&window->sizes, 1, INT32_MAX) ||
+        !all_between(&window->strides, 1, INT32_MAX)) {
         return "Core ML takes sizes and strides of 32 bits";
     }
 
     for (int axis = 0; axis < window->sizes.count; axis++) {
-        trv_ints widths = TRV_INTS(window->padding_low.values[axis], window->padding_high.values[axis]);
+        trv_ints widths =
+            TRV_INTS(window->padding_low.values[axis], window->padding_high.values[axis]);
         if (!all_between(&widths, 0, window->sizes.values[axis] - 1)) {
             return "Core ML's pooling takes padding that is narrower than its window";
         }
@@ -289,10 +296,10 @@ trv_mil_view trv_coreml_layer_norm(const trv_coreml_site *site) {
     trv_mil *mil = site->mil;
     double epsilon = ((const trv_norm_attributes *)site->node->attributes)->epsilon;
     trv_mil_value x = trv_mil_whole(mil, site->inputs);
-    return trv_mil_view_of(TRV_MIL(mil, "layer_norm", x.type, {"x", x},
-                                   {"axes", trv_mil_ints(mil, TRV_INTS(x.type.rank - 1))},
-                                   {"gamma", site->inputs[1].tensor}, {"beta", site->inputs[2].tensor},
-                                   {"epsilon", trv_mil_scalar(mil, x.type.dtype, epsilon)}));
+    return trv_mil_view_of(TRV_MIL(
+        mil, "layer_norm", x.type, {"x", x}, {"axes", trv_mil_ints(mil, TRV_INTS(x.type.rank - 1))},
+        {"gamma", site->inputs[1].tensor}, {"beta", site->inputs[2].tensor},
+        {"epsilon", trv_mil_scalar(mil, x.type.dtype, epsilon)}));
 }
 
 trv_mil_view trv_coreml_softmax(const trv_coreml_site *site) {

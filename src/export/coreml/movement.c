@@ -71,11 +71,10 @@ static trv_mil_value slice(trv_mil *mil, trv_mil_value x, trv_slice_attributes b
         bounds.steps.values[axis] = TRV_MIN(bounds.steps.values[axis], x.type.dims[axis]);
     }
     trv_mil_value none = trv_mil_vector(mil, TRV_BOOL, TRV_NO_INTS.values, type->rank);
-    return TRV_MIL(mil, "slice_by_index", *type, {"x", x},
-                   {"begin", trv_mil_ints(mil, bounds.starts)},
-                   {"end", trv_mil_ints(mil, bounds.limits)},
-                   {"stride", trv_mil_ints(mil, bounds.steps)}, {"begin_mask", none},
-                   {"end_mask", none}, {"squeeze_mask", none});
+    return TRV_MIL(
+        mil, "slice_by_index", *type, {"x", x}, {"begin", trv_mil_ints(mil, bounds.starts)},
+        {"end", trv_mil_ints(mil, bounds.limits)}, {"stride", trv_mil_ints(mil, bounds.steps)},
+        {"begin_mask", none}, {"end_mask", none}, {"squeeze_mask", none});
 }
 
 trv_mil_view trv_coreml_slice(const trv_coreml_site *site) {
@@ -173,10 +172,11 @@ trv_mil_view trv_coreml_pad(const trv_coreml_site *site) {
 
     x = slice(site->mil, x, bounds, &kept);
     if (!trv_type_same_dims(&kept, &padded)) {
-        x = TRV_MIL(site->mil, "pad", padded, {"x", x},
-                    {"pad", trv_mil_vector(site->mil, TRV_I32, widths, 2 * axes.count)},
-                    {"mode", trv_mil_text("constant")},
-                    {"constant_val", trv_mil_reshape(site->mil, site->inputs[1].tensor, TRV_NO_INTS)});
+        x = TRV_MIL(
+            site->mil, "pad", padded, {"x", x},
+            {"pad", trv_mil_vector(site->mil, TRV_I32, widths, 2 * axes.count)},
+            {"mode", trv_mil_text("constant")},
+            {"constant_val", trv_mil_reshape(site->mil, site->inputs[1].tensor, TRV_NO_INTS)});
     }
     return trv_mil_view_with_axes(x, axes);
 }
@@ -258,8 +258,8 @@ trv_mil_view trv_coreml_gather(const trv_coreml_site *site) {
     order = trv_mil_join(order, trv_other_axes(site->inputs->dims.count, &order, NULL));
     trv_mil_value table = trv_mil_arrange(mil, site->inputs, order);
 
-    trv_ints places =
-        trv_other_axes(trv_input_type(site->node, 1)->rank, &TRV_INTS(axes->index_vector_dim), NULL);
+    trv_ints places = trv_other_axes(trv_input_type(site->node, 1)->rank,
+                                     &TRV_INTS(axes->index_vector_dim), NULL);
     trv_mil_value rows = row_numbers(site, &places, &table.type);
     int64_t width = (int64_t)trv_type_span(&table.type, chosen, order.count);
     table = trv_mil_reshape(mil, table,
@@ -274,5 +274,6 @@ trv_mil_view trv_coreml_gather(const trv_coreml_site *site) {
     trv_ints layout =
         trv_mil_join(trv_other_axes(site->type.rank, &axes->offset_dims, NULL), axes->offset_dims);
     trv_ints dims = trv_type_dims(&site->type);
-    return trv_mil_view_with_axes(trv_mil_reshape(mil, taken, trv_mil_pick(&dims, &layout)), layout);
+    return trv_mil_view_with_axes(trv_mil_reshape(mil, taken, trv_mil_pick(&dims, &layout)),
+                                  layout);
 }

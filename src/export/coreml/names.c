@@ -4,9 +4,9 @@
 #include "export/coreml/package.h"
 
 static const char *const keywords[] = {
-    "any",   "bf16",    "bool",  "dict",   "false",  "fp16", "fp32",  "fp64",
-    "func",  "int16",   "int32", "int64",  "int8",   "list", "state", "program",
-    "string", "tensor", "true",  "tuple",  "uint16", "uint32", "uint64", "uint8",
+    "any",    "bf16",   "bool",  "dict",  "false",  "fp16",   "fp32",   "fp64",
+    "func",   "int16",  "int32", "int64", "int8",   "list",   "state",  "program",
+    "string", "tensor", "true",  "tuple", "uint16", "uint32", "uint64", "uint8",
 };
 
 static bool is_letter(char byte) {

@@ -6,8 +6,9 @@
 #include "ir/ops/attributes.h"
 #include "passes/passes.h"
 
-#define TRV_COREML_DTYPES \
-    (TRV_DTYPE_BIT(TRV_F32) | TRV_DTYPE_BIT(TRV_F16) | TRV_DTYPE_BIT(TRV_I32) | TRV_DTYPE_BIT(TRV_BOOL))
+#define TRV_COREML_DTYPES                                                       \
+    (TRV_DTYPE_BIT(TRV_F32) | TRV_DTYPE_BIT(TRV_F16) | TRV_DTYPE_BIT(TRV_I32) | \
+     TRV_DTYPE_BIT(TRV_BOOL))
 
 // A node that is being translated.
 typedef struct trv_coreml_site {

@@ -35,9 +35,11 @@ enum {
 // An item's identifier need only be unique in its package. Fixed ones make equal exports equal.
 static const char manifest[] =
     "{\"fileFormatVersion\":\"1.0.0\",\"itemInfoEntries\":{"
-    "\"" MODEL_ITEM "\":{\"author\":\"com.apple.CoreML\",\"description\":\"CoreML Model Specification\","
+    "\"" MODEL_ITEM
+    "\":{\"author\":\"com.apple.CoreML\",\"description\":\"CoreML Model Specification\","
     "\"name\":\"model.mlmodel\",\"path\":\"com.apple.CoreML/model.mlmodel\"},"
-    "\"" WEIGHTS_ITEM "\":{\"author\":\"com.apple.CoreML\",\"description\":\"CoreML Model Weights\","
+    "\"" WEIGHTS_ITEM
+    "\":{\"author\":\"com.apple.CoreML\",\"description\":\"CoreML Model Weights\","
     "\"name\":\"weights\",\"path\":\"com.apple.CoreML/weights\"}},"
     "\"rootModelIdentifier\":\"" MODEL_ITEM "\"}\n";
 
@@ -141,7 +143,8 @@ static trv_status write_package(const trv_allocator *arena, const trv_function *
                 model.bytes.count);
 
     const char *folder = trv_path_join(arena, path, "Data/com.apple.CoreML/weights");
-    const char *weights_path = trv_path_join(arena, path, "Data/com.apple.CoreML/weights/weight.bin");
+    const char *weights_path =
+        trv_path_join(arena, path, "Data/com.apple.CoreML/weights/weight.bin");
     const char *model_path = trv_path_join(arena, path, "Data/com.apple.CoreML/model.mlmodel");
     const char *manifest_path = trv_path_join(arena, path, "Manifest.json");
     TRV_TRY(TRV_ALLOCATED(folder && weights_path && model_path && manifest_path));

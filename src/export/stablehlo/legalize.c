@@ -228,7 +228,8 @@ static trv_decomposition *const legalizations[TRV_OP_COUNT] = {
 };
 
 bool trv_is_legalized(const trv_node *node) {
-    return legalizations[node->op] || node->op == TRV_OP_DIM_TO_VALUE || trv_is_shape_assertion(node);
+    return legalizations[node->op] || node->op == TRV_OP_DIM_TO_VALUE ||
+           trv_is_shape_assertion(node);
 }
 
 bool trv_legalize_node(trv_rewriter *rewriter, const trv_node *node) {
