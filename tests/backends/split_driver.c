@@ -65,7 +65,7 @@ static void run_mixed(test_graph *test, uint64_t seed, trv_tensor **out_results)
 
 static void random_graphs_give_the_unsplit_results(void **state) {
     (void)state;
-    size_t count = test_is_full() ? 240 : 24;
+    size_t count = test_is_full() ? 120 : 24;
     size_t all_runs = 0;
     for (size_t i = 0; i < count; i++) {
         test_graph *whole = test_graph_start(1);

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import pjrt_plugin, run, trivet, trivet_json
-from jax_programs import assert_matches, jnp, lower, normal, run_text
+from jax_programs import PROGRAMS, assert_matches, jax, jnp, lower, normal, run_text
 
 ALWAYS = ["--host-ops", "sort,tanh", "--split", "always"]
 ARGUMENTS = (normal(4, 8), normal(8, 8))
@@ -61,3 +61,12 @@ def test_graphviz_colours_nodes_by_side(program):
 def test_an_unknown_host_op_is_named(program):
     result = trivet("inspect", program, "--plan", "--host-ops", "sort,tahn", status=1)
     assert "unknown host op 'tahn'" in result.stderr
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", sorted(PROGRAMS)[::3])
+def test_programs_match_jax_with_common_ops_on_the_host(tmp_path, device, name):
+    function, arguments = PROGRAMS[name]()
+    options = ["--device", device, "--host-ops", "sub,max,transpose,sort", "--split", "always"]
+    outputs = run_text(tmp_path, lower(function, arguments), arguments, *options)
+    assert_matches(outputs, jax.jit(function)(*arguments))
