@@ -318,7 +318,9 @@ static void regions_do_not_pile_up_in_a_loop_that_never_reads(void **state) {
     for (size_t step = 0; step < 600; step++) {
         size_t scope = trv_scope_begin(g);
         trv_value *next = NULL;
-        trv_sort(g, &x, 1, 1, 0, true, &next);
+        trv_builder *branch = trv_region(g);
+        trv_output(branch, NULL, trv_add(branch, x, trv_integer(branch, TRV_I32, 1)));
+        trv_case(g, trv_integer(g, TRV_I32, 0), &branch, 1, &next, 1);
         trv_value_retain(next);
         trv_scope_end(g, scope, NULL);
         trv_value_release(x);
@@ -329,7 +331,7 @@ static void regions_do_not_pile_up_in_a_loop_that_never_reads(void **state) {
 
     trv_tensor *result = NULL;
     assert_ok(trv_stream_read(stream, x, &result));
-    assert_elements(test_adopt(test, result), TRV_TYPE(TRV_I32, 3), ELEMENTS(2, 1, 0));
+    assert_elements(test_adopt(test, result), TRV_TYPE(TRV_I32, 3), ELEMENTS(600, 601, 602));
     trv_value_release(x);
     trv_stream_release(stream);
     test_graph_end(test);
