@@ -42,7 +42,7 @@ def time_peer(
     options: argparse.Namespace, model: str, settings: dict[str, str]
 ) -> dict[str, float]:
     """Tokens a second in each phase, with that phase's setting."""
-    speeds = {}
+    speeds: dict[str, float] = {}
     for setting in set(settings.values()):
         phases = [phase for phase in settings if settings[phase] == setting]
         command = [options.peer, "-m", model, "-t", options.threads, "-o", "json"]

@@ -7,6 +7,7 @@ trv_status trv_module_create(trv_runtime *runtime, trv_module **out_module) {
 
     TRV_TRY(TRV_NEW(&runtime->allocator, *out_module, 1));
     (*out_module)->runtime = trv_runtime_retain(runtime);
+    (*out_module)->by_name.allocator = &runtime->allocator;
     return TRV_OK;
 }
 
@@ -28,6 +29,7 @@ void trv_module_release(trv_module *module) {
         trv_function_release(module->entries.items[i].function);
     }
     trv_free(allocator, module->entries.items);
+    trv_map_free(&module->by_name);
     trv_runtime_free_handle(module->runtime, module);
 }
 
@@ -44,6 +46,12 @@ trv_status trv_module_add(trv_module *module, const char *name, trv_function *fu
     TRV_TRY(TRV_ARRAY_RESERVE(allocator, &module->entries, module->entries.count + 1));
     const char *copy = trv_string_copy(allocator, trv_string_of(name));
     TRV_TRY(TRV_ALLOCATED(copy));
+    trv_status status = trv_map_put(&module->by_name, trv_string_of(copy), module->entries.count);
+    if (status) {
+        trv_free(allocator, copy);
+        return status;
+    }
+
     module->entries.items[module->entries.count++] =
         (trv_module_entry){copy, trv_function_retain(function)};
     return TRV_OK;
@@ -75,12 +83,9 @@ trv_function *trv_module_find(const trv_module *module, const char *name) {
         return NULL;
     }
 
-    for (size_t i = 0; i < module->entries.count; i++) {
-        if (strcmp(module->entries.items[i].name, name ? name : "main") == 0) {
-            return module->entries.items[i].function;
-        }
-    }
-    return name ? NULL : module->entries.items[0].function;
+    uintptr_t place = 0;
+    bool is_found = trv_map_get(&module->by_name, trv_string_of(name ? name : "main"), &place);
+    return is_found || !name ? module->entries.items[place].function : NULL;
 }
 
 size_t trv_module_first_entry(const trv_module *module, size_t index) {

@@ -2,6 +2,7 @@
 #ifndef TRV_IR_MODULE_H
 #define TRV_IR_MODULE_H
 
+#include "base/map.h"
 #include "ir/function.h"
 
 typedef struct trv_module_entry {
@@ -13,6 +14,7 @@ struct trv_module {
     trv_refcount references;
     trv_runtime *runtime;
     TRV_ARRAY(trv_module_entry) entries;
+    trv_map by_name; // To places in `entries`.
 };
 
 // Finishes a builder, and gives a module with its function as "main".

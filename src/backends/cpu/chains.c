@@ -52,6 +52,24 @@ static bool is_spread(const trv_instruction *instruction) {
            instruction->kind == TRV_INSTRUCTION_REPEAT;
 }
 
+static size_t cost_of(const trv_instruction *chain) {
+    size_t cost = 0;
+    for (size_t k = 1; k < chain->operand_count; k++) {
+        cost += chain->links[k - 1].op >= TRV_LINK_EXP ? FUNCTION_COST : 1;
+    }
+    return cost;
+}
+
+// Whether the op's chain runs through its second operand. Of two chains the costlier goes on, so that
+// the result's stores are spread over as much work as can be.
+static bool goes_through_second(const trv_instruction *instructions, const uint16_t *uses, uint16_t a, uint16_t b) {
+    bool second_can = can_go_on(&instructions[b], uses[b]);
+    if (can_go_on(&instructions[a], uses[a])) {
+        return second_can && cost_of(&instructions[b]) > cost_of(&instructions[a]);
+    }
+    return second_can || is_spread(&instructions[a]);
+}
+
 static void add_link(trv_instruction *chain, trv_link_op op, const trv_instruction *instructions,
                      uint16_t operand, size_t columns) {
     const trv_instruction *source = &instructions[operand];
@@ -69,8 +87,7 @@ static trv_status make_chain(trv_instruction *instructions, size_t index, const 
     uint16_t a = self->operands[0];
     uint16_t b = self->operands[self->operand_count - 1];
     bool is_unary = self->operand_count == 1;
-    bool is_swapped = !can_go_on(&instructions[a], uses[a]) &&
-                      (can_go_on(&instructions[b], uses[b]) || is_spread(&instructions[a]));
+    bool is_swapped = goes_through_second(instructions, uses, a, b);
     trv_link_op op = TRV_LINK_ADD;
     if (!find_link_op(self->op, is_swapped, &op)) {
         return TRV_OK;
@@ -120,14 +137,6 @@ trv_status trv_join_chains(trv_instruction *instructions, size_t count, size_t c
     }
     drop_spreading(instructions, count);
     return TRV_OK;
-}
-
-static size_t cost_of(const trv_instruction *chain) {
-    size_t cost = 0;
-    for (size_t k = 1; k < chain->operand_count; k++) {
-        cost += chain->links[k - 1].op >= TRV_LINK_EXP ? FUNCTION_COST : 1;
-    }
-    return cost;
 }
 
 // The next tile is fetched during the longest chain that starts from memory. A result that
