@@ -151,6 +151,9 @@ static const char *read_line(line_editor *editor, bool *out_interrupted) {
         return getline(&editor->line, &editor->capacity, stdin) < 0 ? NULL : editor->line;
     }
 
+    // libedit would show the prompt first, and a Ctrl-D typed before the switch would be lost.
+    el_set(editor->terminal, EL_PREP_TERM, 1);
+
     int count = 0;
     const char *line = el_gets(editor->terminal, &count);
     *out_interrupted = count < 0 && errno == EINTR;

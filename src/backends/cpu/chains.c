@@ -60,9 +60,10 @@ static size_t cost_of(const trv_instruction *chain) {
     return cost;
 }
 
-// Whether the op's chain runs through its second operand. Of two chains the costlier goes on, so that
-// the result's stores are spread over as much work as can be.
-static bool goes_through_second(const trv_instruction *instructions, const uint16_t *uses, uint16_t a, uint16_t b) {
+// Whether the op's chain runs through its second operand. Of two chains the costlier goes on, so
+// that the result's stores are spread over as much work as can be.
+static bool goes_through_second(const trv_instruction *instructions, const uint16_t *uses,
+                                uint16_t a, uint16_t b) {
     bool second_can = can_go_on(&instructions[b], uses[b]);
     if (can_go_on(&instructions[a], uses[a])) {
         return second_can && cost_of(&instructions[b]) > cost_of(&instructions[a]);
