@@ -112,6 +112,13 @@ trv_status trv_fold_constants(const trv_function *function, void *context,
 
 static bool specialize_node(trv_rewriter *rewriter, const trv_node *node) {
     copy_and_fold(rewriter, node, true);
+
+    // An assertion on shapes has now held by its shape rule, and has nothing left to do in a run.
+    trv_builder *builder = rewriter->builder;
+    if (trv_is_shape_assertion(node) && !trv_builder_failed(builder)) {
+        builder->nodes.items[builder->nodes.count - 1]->has_effect = false;
+    }
+
     for (size_t i = 0; i < node->output_count; i++) {
         if (!trv_type_is_static(trv_value_type(trv_rewriter_get(rewriter, &node->outputs[i])))) {
             trv_builder_check(rewriter->builder,
@@ -124,26 +131,12 @@ static bool specialize_node(trv_rewriter *rewriter, const trv_node *node) {
     return true;
 }
 
-static bool drop_assertion(trv_rewriter *rewriter, const trv_node *node) {
-    (void)rewriter;
-    return trv_is_shape_assertion(node);
-}
-
 trv_status trv_specialize(const trv_function *function, const trv_type *input_types,
                           const trv_evaluator *evaluator, trv_function **out_function) {
     if (!trv_function_has_symbols(function)) {
         *out_function = trv_function_retain((trv_function *)function);
         return TRV_OK;
     }
-    TRV_TRY(trv_rewrite_with_types(function, input_types, specialize_node, (void *)evaluator,
-                                   out_function));
-    if (!trv_function_has_symbols(*out_function)) {
-        return TRV_OK;
-    }
-
-    // Assertions on the shapes have now held, and are all that keeps their dimensions alive.
-    trv_function *checked = *out_function;
-    trv_status status = trv_rewrite(checked, drop_assertion, NULL, out_function);
-    trv_function_release(checked);
-    return status;
+    return trv_rewrite_with_types(function, input_types, specialize_node, (void *)evaluator,
+                                  out_function);
 }

@@ -111,7 +111,8 @@ static long double exact_float(trv_elementwise op, long double x, long double y)
     case OP(MUL): return x * y;
     case OP(DIV): return x / y;
     case OP(REM): return fmodl(x, y);
-    case OP(POW): return powl(x, y);
+    // Such a power is even, though glibc's x87 powl takes -2^63 for odd.
+    case OP(POW): return powl(fabsl(y) >= 0x1p63L ? fabsl(x) : x, y);
     case OP(ATAN2): return atan2l(x, y);
     case OP(MAX): return isunordered(x, y) ? NAN : are_zeros ? x + y : fmaxl(x, y);
     case OP(MIN): return isunordered(x, y) ? NAN : are_zeros ? -(-x - y) : fminl(x, y);
@@ -254,6 +255,14 @@ static void test_conversions_round_once(void **state) {
     assert_near(trv_f16_to_f32(half), 1 + 0x1p-10, 0);
 }
 
+static double fold_precisely(const subject *tested, const void *elements, size_t count) {
+    long double total = trv_element_get_f64(tested->dtype, elements, 0);
+    for (size_t i = 1; i < count; i++) {
+        total = exact_float(tested->op, total, trv_element_get_f64(tested->dtype, elements, i));
+    }
+    return (double)total;
+}
+
 static void reduce_trial(kernel_trial *trial, const void *context) {
     const subject *tested = context;
     trv_dtype dtype = tested->dtype;
@@ -278,7 +287,9 @@ static void reduce_trial(kernel_trial *trial, const void *context) {
                                                                elements + i * size, NULL, 1);
         }
 
-        double exact = trv_element_get_f64(dtype, &expected, 0);
+        // A running total in the dtype itself would have more rounding error than the kernel.
+        double exact = rounds ? fold_precisely(tested, elements, columns)
+                              : trv_element_get_f64(dtype, &expected, 0);
         double bound = tested->op == OP(ADD) ? 1e-5 : 1e-5 * fabs(exact) + 1e-37;
         assert_near(trv_element_get_f64(dtype, out, row), exact, rounds ? bound : 0);
         assert_true(isnan(exact) || memcmp(out + row * size, &alone, size) == 0);
