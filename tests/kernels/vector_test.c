@@ -111,7 +111,7 @@ static long double exact_float(trv_elementwise op, long double x, long double y)
     case OP(MUL): return x * y;
     case OP(DIV): return x / y;
     case OP(REM): return fmodl(x, y);
-    // Such a power is even, though glibc's x87 powl takes -2^63 for odd.
+    // Such a power is even. glibc's x87 powl gives inf for -inf to the -2^63, where C says 0.
     case OP(POW): return powl(fabsl(y) >= 0x1p63L ? fabsl(x) : x, y);
     case OP(ATAN2): return atan2l(x, y);
     case OP(MAX): return isunordered(x, y) ? NAN : are_zeros ? x + y : fmaxl(x, y);
