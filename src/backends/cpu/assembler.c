@@ -5,6 +5,7 @@
 
 enum {
     TILE_ELEMENTS = 1024,
+    SHORT_PROGRAM = 20,    // Instructions.
     PIECE_ELEMENTS = 4096, // A long row is reduced in pieces of this size, and then their results.
     SMALLEST_TASK = 8192,  // In elements.
     LARGEST_TASK = 131072,
@@ -144,7 +145,11 @@ static size_t tile_of(const trv_assembler *assembler) {
     if (assembler->columns > TRV_LONG_ROW) {
         return PIECE_ELEMENTS;
     }
-    size_t rows = TRV_MAX(TILE_ELEMENTS / assembler->columns, 1);
+
+    // A short program has few slots, so L1 has room for a larger tile.
+    size_t elements =
+        assembler->instructions.count <= SHORT_PROGRAM ? 2 * TILE_ELEMENTS : TILE_ELEMENTS;
+    size_t rows = TRV_MAX(elements / assembler->columns, 1);
     return TRV_MIN(rows * assembler->columns, assembler->element_count);
 }
 

@@ -56,10 +56,19 @@ __attribute__((noinline)) static void map_vectors(vf32 *vectors, int count, trv_
         for (int i = 0; i < count; i++) {
             vectors[i] = simd_exp(vectors[i]);
         }
-    } else {
-        for (int i = 0; i < count; i++) {
-            vectors[i] = simd_tanh(vectors[i]);
-        }
+        return;
+    }
+
+    // In stages, since a whole tanh is too long a dependency for several to be in flight.
+    exp_parts parts[STRIP];
+    for (int i = 0; i < count; i++) {
+        parts[i] = tanh_reduce(vectors[i]);
+    }
+    for (int i = 0; i < count; i++) {
+        parts[i].r = tanh_of_reduced(parts[i].r);
+    }
+    for (int i = 0; i < count; i++) {
+        vectors[i] = tanh_restore(vectors[i], parts[i].rounded, parts[i].r);
     }
 }
 

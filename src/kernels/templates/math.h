@@ -121,17 +121,27 @@ SIMD_INLINE vf32 simd_log1p(vf32 x) {
 
 // With a = n ln 2 / 2 + r and t = tanh r, the addition formula gives
 // tanh a = (2^n - 1 + (2^n + 1) t) / (2^n + 1 + (2^n - 1) t). From 9.1 on, that is 1.
-SIMD_INLINE vf32 simd_tanh(vf32 x) {
-    static const float series[] = {-0.333333224F, 0.133311421F, -0.0527152084F};
+SIMD_INLINE exp_parts tanh_reduce(vf32 x) {
     vf32 a = simd_min(simd_splat(9.1F), simd_abs(x));
     vf32 rounded = simd_fma(a, simd_splat(2 * (float)M_LOG2E), simd_splat(ROUNDER));
-    vf32 r = simd_fma(rounded - ROUNDER, simd_splat((float)M_LN2 / -2), a);
-    vf32 square = r * r;
-    vf32 t = simd_fma(r * square, POLYNOMIAL(square, series), r);
+    return (exp_parts){rounded, simd_fma(rounded - ROUNDER, simd_splat((float)M_LN2 / -2), a)};
+}
 
+SIMD_INLINE vf32 tanh_of_reduced(vf32 r) {
+    static const float series[] = {-0.333333224F, 0.133311421F, -0.0527152084F};
+    vf32 square = r * r;
+    return simd_fma(r * square, POLYNOMIAL(square, series), r);
+}
+
+SIMD_INLINE vf32 tanh_restore(vf32 x, vf32 rounded, vf32 t) {
     vf32 below = exp_power(rounded, 0) - 1;
     vf32 above = exp_power(rounded, 0) + 1;
     return simd_with_sign(simd_fma(above, t, below) / simd_fma(below, t, above), x);
+}
+
+SIMD_INLINE vf32 simd_tanh(vf32 x) {
+    exp_parts parts = tanh_reduce(x);
+    return tanh_restore(x, parts.rounded, tanh_of_reduced(parts.r));
 }
 
 // factor / (1 + e^-x), by way of e^-|x|, which cannot overflow.
