@@ -17,10 +17,12 @@ check_format() {
   project_files '*.c' '*.h' | xargs -P "$cores" -n 100 clang-format --dry-run --Werror
 }
 
-# Every file that is compiled for this processor, and with them the headers.
+# Every file that is compiled for this processor, and with them the headers. The commands are GCC's,
+# and may have flags that mean nothing to Clang.
 check_tidy() {
   sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' build/release/compile_commands.json | sort -u |
-    tr '\n' '\0' | xargs -0 -P "$cores" -n 8 clang-tidy --quiet -p build/release 2>&1 |
+    tr '\n' '\0' | xargs -0 -P "$cores" -n 8 clang-tidy --quiet -p build/release \
+    --extra-arg=-Wno-unused-command-line-argument 2>&1 |
     grep -v ' warnings\{0,1\} generated\.$'
   return "${PIPESTATUS[3]}"
 }
