@@ -64,6 +64,9 @@ typedef struct trv_reduce_attributes {
     trv_ints axes;
 } trv_reduce_attributes;
 
+// Records an error, and gives TRV_OP_ADD, for a number that is no trv_reduction.
+trv_op trv_combiner_of_reduction(trv_builder *builder, trv_reduction reduction);
+
 bool trv_op_is_combiner(trv_op op);
 
 // Writes a combiner's identity as one element.

@@ -16,6 +16,14 @@ static const trv_op combiners[] = {
     [TRV_REDUCE_XOR] = TRV_OP_XOR,
 };
 
+trv_op trv_combiner_of_reduction(trv_builder *builder, trv_reduction reduction) {
+    if ((size_t)reduction >= TRV_COUNT_OF(combiners)) {
+        trv_builder_fail(builder, "%d is not a reduction", (int)reduction);
+        return TRV_OP_ADD;
+    }
+    return combiners[reduction];
+}
+
 bool trv_op_is_combiner(trv_op op) {
     for (size_t i = 0; i < TRV_COUNT_OF(combiners); i++) {
         if (combiners[i] == op) {
@@ -54,8 +62,7 @@ trv_status trv_infer_reduce(trv_node *node) {
 
 trv_value *trv_reduce(trv_builder *builder, trv_reduction reduction, trv_value *x, trv_ints axes,
                       bool keep) {
-    bool is_known = (size_t)reduction < TRV_COUNT_OF(combiners);
-    trv_reduce_attributes attributes = {is_known ? combiners[reduction] : TRV_OP_COUNT,
+    trv_reduce_attributes attributes = {trv_combiner_of_reduction(builder, reduction),
                                         trv_axes_of(axes, trv_value_type(x)->rank)};
     size_t scope = trv_scope_begin(builder);
     trv_value *result = TRV_EMIT(builder, TRV_OP_REDUCE, &attributes, x);

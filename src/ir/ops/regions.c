@@ -5,20 +5,6 @@
 #include "ir/rewriter.h"
 #include "ir/shape.h"
 
-trv_op trv_combiner_of_reduction(trv_builder *builder, trv_reduction reduction) {
-    static const trv_op combiners[] = {
-        [TRV_REDUCE_SUM] = TRV_OP_ADD, [TRV_REDUCE_PRODUCT] = TRV_OP_MUL,
-        [TRV_REDUCE_MAX] = TRV_OP_MAX, [TRV_REDUCE_MIN] = TRV_OP_MIN,
-        [TRV_REDUCE_AND] = TRV_OP_AND, [TRV_REDUCE_OR] = TRV_OP_OR,
-        [TRV_REDUCE_XOR] = TRV_OP_XOR,
-    };
-    if ((unsigned)reduction > TRV_REDUCE_XOR) {
-        trv_builder_fail(builder, "%d is not a reduction", (int)reduction);
-        return TRV_OP_ADD;
-    }
-    return combiners[reduction];
-}
-
 // The kinds of elements that a combiner takes, or none for another op.
 static trv_kind combiner_kinds(trv_op op) {
     switch (op) {

@@ -45,9 +45,6 @@ typedef struct trv_triangle_attributes {
     bool unit_diagonal;
 } trv_triangle_attributes;
 
-// Records an error, and gives TRV_OP_ADD, for a number that is no trv_reduction.
-trv_op trv_combiner_of_reduction(trv_builder *builder, trv_reduction reduction);
-
 // True if an unfinished region on two scalars of `dtype` is just a combiner.
 bool trv_region_is_combiner(const trv_builder *region, trv_dtype dtype, trv_op *out_combiner);
 
