@@ -6,7 +6,7 @@
 
 typedef struct line_editor line_editor;
 
-// On a terminal, Ctrl-C no longer ends the program from here on.
+// On a terminal, this also keeps Ctrl-C from ending the program.
 line_editor *line_editor_open(void);
 void line_editor_close(line_editor *editor);
 

@@ -33,6 +33,14 @@ void trv_module_release(trv_module *module) {
     trv_runtime_free_handle(module->runtime, module);
 }
 
+static void release_module(void *module) {
+    trv_module_release(module);
+}
+
+trv_status trv_module_give(trv_module *module, trv_arena *arena) {
+    return trv_arena_adopt(arena, release_module, module);
+}
+
 trv_status trv_module_add(trv_module *module, const char *name, trv_function *function) {
     TRV_REQUIRE_ARGUMENT(module);
     TRV_REQUIRE_ARGUMENT(name);

@@ -20,6 +20,9 @@ struct trv_module {
 // Finishes a builder, and gives a module with its function as "main".
 TRV_MUST_USE trv_status trv_module_of_builder(trv_builder *builder, trv_module **out_module);
 
+// Hands the caller's reference to the arena, as trv_arena_adopt does.
+TRV_MUST_USE trv_status trv_module_give(trv_module *module, trv_arena *arena);
+
 // The first entry that has the same function as the one at `index`.
 size_t trv_module_first_entry(const trv_module *module, size_t index);
 

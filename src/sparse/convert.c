@@ -6,13 +6,9 @@
 #include "kernels/vector.h"
 #include "sparse/kernels.h"
 
-static void release_tensor(void *tensor) {
-    trv_tensor_release(tensor);
-}
-
 trv_status trv_operand_keep(trv_tensor *tensor, trv_arena *arena, const trv_tensor **out_tensor) {
     *out_tensor = tensor;
-    return trv_arena_adopt(arena, release_tensor, tensor);
+    return trv_tensor_give(tensor, arena);
 }
 
 static void convert_elements(trv_isa isa, trv_dtype from, const void *in, trv_dtype to, void *out,

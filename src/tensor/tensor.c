@@ -180,8 +180,12 @@ bool trv_tensor_is_exclusive(trv_tensor *tensor) {
            trv_refcount_is_unique(&origin->references);
 }
 
+trv_status trv_tensor_give(trv_tensor *tensor, trv_arena *arena) {
+    return trv_arena_adopt(arena, release_tensor, tensor);
+}
+
 trv_status trv_tensor_keep(trv_tensor *tensor, trv_arena *arena) {
-    return trv_arena_adopt(arena, release_tensor, trv_tensor_retain(tensor));
+    return trv_tensor_give(trv_tensor_retain(tensor), arena);
 }
 
 trv_tensor *trv_tensor_retain(trv_tensor *tensor) {

@@ -93,6 +93,9 @@ static inline bool trv_tensors_overlap(const trv_tensor *a, const trv_tensor *b)
     return are_blocks && a->size > 0 && b->size > 0 && (distance < b->size || -distance < a->size);
 }
 
+// Hands the caller's reference to the arena, as trv_arena_adopt does.
+TRV_MUST_USE trv_status trv_tensor_give(trv_tensor *tensor, trv_arena *arena);
+
 // Keeps a reference to the tensor until the arena is cleared.
 TRV_MUST_USE trv_status trv_tensor_keep(trv_tensor *tensor, trv_arena *arena);
 

@@ -77,10 +77,6 @@ static trv_status make_report(trv_split_plan *plan, size_t index) {
     return TRV_OK;
 }
 
-static void release_module(void *module) {
-    trv_module_release(module);
-}
-
 // A side's segments are prepared as one module, so that they share their packed weights.
 static trv_status prepare_side(trv_split_plan *plan, trv_backend *side,
                                const trv_compile_options *options, trv_module **out_module) {
@@ -106,7 +102,7 @@ static trv_status prepare_side(trv_split_plan *plan, trv_backend *side,
         trv_module_release(*out_module);
         return status;
     }
-    return trv_arena_adopt(&plan->arena, release_module, *out_module);
+    return trv_module_give(*out_module, &plan->arena);
 }
 
 static trv_status plan_side(trv_split_plan *plan, trv_backend *side,

@@ -2,6 +2,7 @@
 #include <trivet/session.h>
 
 #include "base/hash.h"
+#include "ir/module.h"
 #include "llm/model.h"
 #include "llm/models/defaults.h"
 #include "llm/models/functions.h"
@@ -9,14 +10,10 @@
 // Part of the cache key. Raise it when the same checkpoint comes to give another graph.
 #define GRAPH_VERSION 1
 
-static void release_module(void *module) {
-    trv_module_release(module);
-}
-
 static trv_status build_module(const trv_checkpoint *checkpoint, trv_runtime *runtime,
                                const trv_model_options *options, trv_model_definition *definition) {
     TRV_TRY(trv_module_create(runtime, &definition->module));
-    TRV_TRY(trv_arena_adopt(checkpoint->arena, release_module, definition->module));
+    TRV_TRY(trv_module_give(definition->module, checkpoint->arena));
 
     trv_weights weights;
     trv_kv_layout layout = {options->kv_dtype, (int64_t)definition->page_size};

@@ -133,14 +133,10 @@ static const trv_archive_entry *require(trv_weight_scope scope, const char *name
     return trv_builder_check(scope.builder, status) ? NULL : entry;
 }
 
-static void release_tensor(void *tensor) {
-    trv_tensor_release(tensor);
-}
-
 // Hands over the tensor that stands for an entry, which will be held as `dtype`.
 static trv_status record(trv_weights *weights, const trv_archive_entry *entry, trv_tensor *tensor,
                          trv_dtype dtype) {
-    TRV_TRY(trv_arena_adopt(weights->checkpoint->arena, release_tensor, tensor));
+    TRV_TRY(trv_tensor_give(tensor, weights->checkpoint->arena));
     use_of(weights, entry)->tensor = tensor;
     weights->parameter_count += trv_type_elements(&entry->type);
     weights->bytes += trv_dtype_bytes(dtype, trv_type_elements(&entry->type));
