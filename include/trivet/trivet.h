@@ -12,6 +12,7 @@
 #include <trivet/device.h>
 #include <trivet/einsum.h>
 #include <trivet/elementwise.h>
+#include <trivet/encoder.h>
 #include <trivet/event.h>
 #include <trivet/export.h>
 #include <trivet/generation.h>
