@@ -120,7 +120,9 @@ def path_of(name: str, exporter: str = "dynamo") -> Path:
 
         return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
-    root = Path(os.environ.get("TRIVET_ONNX_MODELS", Path(__file__).parents[2] / "build/onnx-models"))
+    root = Path(
+        os.environ.get("TRIVET_ONNX_MODELS", Path(__file__).parents[2] / "build/onnx-models")
+    )
     folder = root / f"{name}-{exporter}"
     if not folder.exists():
         root.mkdir(parents=True, exist_ok=True)
