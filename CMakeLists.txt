@@ -1,17 +1,12 @@
 cmake_minimum_required(VERSION 3.21)
-project(trivet VERSION 0.1.0 LANGUAGES C)
 
-option(TRIVET_APPS "Build the trivet command" ${PROJECT_IS_TOP_LEVEL})
-option(TRIVET_TESTS "Build the tests, the examples and the benchmarks" OFF)
-option(TRIVET_WERROR "Treat warnings as errors" OFF)
-set(TRIVET_SANITIZE "" CACHE STRING "Sanitizers, as given to -fsanitize=")
+file(STRINGS include/trivet/api.h version REGEX "define TRV_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
+project(trivet VERSION ${version} LANGUAGES C
+        DESCRIPTION "An embeddable tensor compiler and runtime")
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release)
-endif()
-
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
+include(cmake/options.cmake)
+include(cmake/dependencies.cmake)
 include(cmake/compiler.cmake)
 
 add_subdirectory(src)
@@ -20,9 +15,21 @@ if(TRIVET_APPS)
   add_subdirectory(apps)
 endif()
 
+if(TRIVET_PYTHON)
+  add_subdirectory(python)
+endif()
+
 if(TRIVET_TESTS)
   enable_testing()
   add_subdirectory(examples)
   add_subdirectory(bench)
   add_subdirectory(tests)
+endif()
+
+if(TRIVET_INSTALL)
+  include(cmake/install.cmake)
+endif()
+
+if(TRIVET_INSTALL AND PROJECT_IS_TOP_LEVEL)
+  include(cmake/packages.cmake)
 endif()

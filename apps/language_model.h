@@ -30,6 +30,11 @@ TRV_MUST_USE trv_status with_language_model(const char *name, model_use use,
                                             trv_status (*job)(language_model *, void *user),
                                             void *user);
 
+// The language-model sides of `bench`, with its options, and of `inspect`.
+extern const option token_bench_options[];
+TRV_MUST_USE trv_status bench_language_model(const char *name, size_t runs);
+TRV_MUST_USE trv_status inspect_language_model(const char *name, bool shows_graph, bool shows_plan);
+
 typedef struct token_list {
     const int32_t *items;
     size_t count;

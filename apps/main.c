@@ -7,18 +7,20 @@
 
 // In the order of the help.
 static const command *const commands[] = {
+#ifndef TRV_WITHOUT_TEXT
     &chat_command,       //
     &generate_command,   //
     &tokenize_command,   //
     &perplexity_command, //
-    &run_command,        //
-    &einsum_command,     //
-    &compile_command,    //
-    &inspect_command,    //
-    &bench_command,      //
     &pull_command,       //
     &list_command,       //
-    &devices_command,    //
+#endif
+    &run_command,     //
+    &einsum_command,  //
+    &compile_command, //
+    &inspect_command, //
+    &bench_command,   //
+    &devices_command, //
 };
 
 static bool wants_help;
@@ -33,11 +35,14 @@ static void print_overview(FILE *stream) {
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         fprintf(stream, "  %-12s %s\n", commands[i]->name, commands[i]->summary);
     }
-    fputs(
-        "\nA MODEL is a file, a folder or a Hugging Face id: ORG/NAME or ORG/NAME:Q4_K_M.\n"
-        "`trivet COMMAND --help` lists a command's options; `trivet --version` gives the version.\n"
-        "\nExample:\n  trivet chat HuggingFaceTB/SmolLM2-135M-Instruct\n",
-        stream);
+    fputs("\n`trivet COMMAND --help` lists a command's options; `trivet --version` gives the "
+          "version.\n",
+          stream);
+#ifndef TRV_WITHOUT_TEXT
+    fputs("A MODEL is a file, a folder or a Hugging Face id: ORG/NAME or ORG/NAME:Q4_K_M.\n"
+          "\nExample:\n  trivet chat HuggingFaceTB/SmolLM2-135M-Instruct\n",
+          stream);
+#endif
 }
 
 static void print_help(const command *chosen, const option *const *tables) {

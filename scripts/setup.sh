@@ -12,6 +12,7 @@ build_requirements=(
   'libedit-dev: pkg-config --exists libedit'
   'nettle-dev: pkg-config --exists nettle'
   'libcurl4-openssl-dev: pkg-config --exists libcurl'
+  'libevent-dev: pkg-config --exists libevent'
   'libcmocka-dev: pkg-config --exists cmocka'
   'ca-certificates: ! command -v apt-get || test -s /etc/ssl/certs/ca-certificates.crt'
 )

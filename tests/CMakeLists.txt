@@ -1,9 +1,7 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(test_support PUBLIC trivet PkgConfig::CMOCKA)
+target_link_libraries(test_support PUBLIC trivet PkgConfig::trivet_cmocka)
 
 # FOLDER/NAME_test.c is a cmocka program. FOLDER/NAME_driver.c is a program that a comparison with
 # a Python oracle starts. Both are built as tests/FOLDER_NAME_test or _driver.

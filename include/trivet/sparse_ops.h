@@ -11,8 +11,7 @@
 
 TRV_BEGIN_DECLARATIONS
 
-#define TRV_SPARSE_TYPE(dtype, ...) \
-    ((trv_type){(dtype), TRV_SPARSE, TRV_COUNT_INTS(__VA_ARGS__), {__VA_ARGS__}})
+#define TRV_SPARSE_TYPE(dtype, ...) TRV_STORED_TYPE(dtype, TRV_SPARSE, __VA_ARGS__)
 
 // `mask` may be NULL. Elementwise ops on a dense result run inside the kernel.
 TRV_API trv_value *trv_contract(trv_builder *builder, const char *spec, trv_semiring semiring,

@@ -59,13 +59,33 @@ typedef struct trv_ints {
     int64_t values[TRV_MAX_RANK];
 } trv_ints;
 
-// Literals for C, as in TRV_TYPE(TRV_F32, 2, 3), TRV_SCALAR(TRV_I64) and TRV_INTS(1, 0).
+// Literals, as in TRV_TYPE(TRV_F32, 2, 3), TRV_SCALAR(TRV_I64) and TRV_INTS(1, 0).
+#define TRV_TYPE(dtype, ...) TRV_STORED_TYPE(dtype, TRV_DENSE, __VA_ARGS__)
+
+#ifdef __cplusplus
+extern "C++" {
+template <typename... Ints> constexpr trv_ints trv_ints_of(Ints... values) {
+    return {static_cast<int>(sizeof...(values)), {static_cast<int64_t>(values)...}};
+}
+
+template <typename... Ints>
+constexpr trv_type trv_type_with(trv_dtype dtype, trv_storage storage, Ints... dims) {
+    return {dtype, storage, static_cast<int>(sizeof...(dims)), {static_cast<int64_t>(dims)...}};
+}
+}
+
+#define TRV_INTS(...) trv_ints_of(__VA_ARGS__)
+#define TRV_NO_INTS trv_ints_of()
+#define TRV_STORED_TYPE(dtype, storage, ...) trv_type_with(dtype, storage, __VA_ARGS__)
+#define TRV_SCALAR(dtype) trv_type_with(dtype, TRV_DENSE)
+#else
 #define TRV_COUNT_INTS(...) ((int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)))
 #define TRV_INTS(...) ((trv_ints){TRV_COUNT_INTS(__VA_ARGS__), {__VA_ARGS__}})
 #define TRV_NO_INTS ((trv_ints){0, {0}})
-#define TRV_TYPE(dtype, ...) \
-    ((trv_type){(dtype), TRV_DENSE, TRV_COUNT_INTS(__VA_ARGS__), {__VA_ARGS__}})
+#define TRV_STORED_TYPE(dtype, storage, ...) \
+    ((trv_type){(dtype), (storage), TRV_COUNT_INTS(__VA_ARGS__), {__VA_ARGS__}})
 #define TRV_SCALAR(dtype) ((trv_type){(dtype), TRV_DENSE, 0, {0}})
+#endif
 
 // Names are lower case, as in "bf16" and "q4_k". Lookup ignores case, and gives TRV_DTYPE_NONE for
 // an unknown name.
