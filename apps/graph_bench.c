@@ -4,6 +4,7 @@
 #include "device.h"
 #include "graph_model.h"
 #include "output.h"
+#include "profile.h"
 #include "report.h"
 #include "statistics.h"
 
@@ -22,6 +23,20 @@ static trv_status time_runs(graph_model *graph, size_t count, double *out_second
         TRY(run_graph(graph, NULL));
     }
     *out_seconds = (seconds_now() - start) / (double)count;
+    return TRV_OK;
+}
+
+static trv_status profile_runs(graph_model *graph, size_t count, profile *kernels) {
+    trv_run_options options;
+    trv_run_options_init(&options);
+    options.kernel_ran = add_to_profile;
+    options.user = kernels;
+
+    double start = seconds_now();
+    for (; kernels->run_count < count; kernels->run_count++) {
+        TRY(run_graph(graph, &options));
+    }
+    kernels->seconds = seconds_now() - start;
     return TRV_OK;
 }
 
@@ -49,10 +64,9 @@ static void print_times(const graph_model *graph, double first_run, summary warm
     put_real(NULL, 1e3 * warm.least);
     put_real(NULL, 1e3 * warm.most);
     put_close(']');
-    put_close('}');
 }
 
-static trv_status measure(graph_model *graph, size_t repetitions) {
+static trv_status measure(graph_model *graph, size_t repetitions, bool profiles) {
     trv_tensor *plan = NULL;
     double first_run = 0;
     double estimate = 0;
@@ -71,15 +85,22 @@ static trv_status measure(graph_model *graph, size_t repetitions) {
     for (size_t i = 0; i < repetitions; i++) {
         TRY(time_runs(graph, batch, &samples[i]));
     }
+
+    profile kernels = {0};
+    TRY(profile_runs(graph, profiles ? repetitions : 0, &kernels));
     print_times(graph, first_run, summarize(samples, repetitions), repetitions);
+    print_profile("profile", "A run", &kernels);
+    if (wants_json()) {
+        put_close('}');
+    }
     return TRV_OK;
 }
 
-trv_status bench_graph(const char *path, size_t repetitions) {
+trv_status bench_graph(const char *path, size_t repetitions, bool profiles) {
     graph_model graph;
     trv_status status = load_graph(path, &graph);
     if (!status) {
-        status = measure(&graph, repetitions);
+        status = measure(&graph, repetitions, profiles);
     }
     close_graph(&graph);
     return status;

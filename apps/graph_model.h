@@ -67,7 +67,7 @@ TRV_MUST_USE trv_status run_graph(graph_model *graph, const trv_run_options *opt
 const char *describe_ports(const trv_port *ports, size_t count);
 
 // The graph sides of `bench` and `inspect`. With NOT_GIVEN, the runs take about a second.
-TRV_MUST_USE trv_status bench_graph(const char *path, size_t repetitions);
+TRV_MUST_USE trv_status bench_graph(const char *path, size_t repetitions, bool profiles);
 TRV_MUST_USE trv_status inspect_graph(const char *path, bool shows_graph, bool shows_plan);
 
 // Shows a printed graph or plan, unless it is NULL. `key` is its name in JSON.

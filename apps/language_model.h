@@ -32,7 +32,7 @@ TRV_MUST_USE trv_status with_language_model(const char *name, model_use use,
 
 // The language-model sides of `bench`, with its options, and of `inspect`.
 extern const option token_bench_options[];
-TRV_MUST_USE trv_status bench_language_model(const char *name, size_t runs);
+TRV_MUST_USE trv_status bench_language_model(const char *name, size_t runs, bool wants_profile);
 TRV_MUST_USE trv_status inspect_language_model(const char *name, bool shows_graph, bool shows_plan);
 
 typedef struct token_list {

@@ -2,12 +2,14 @@
 // `generate` uses. Times are wall-clock, and include greedy sampling.
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include <trivet/generation.h>
 
 #include "device.h"
 #include "language_model.h"
 #include "output.h"
+#include "profile.h"
 #include "report.h"
 #include "statistics.h"
 
@@ -16,6 +18,9 @@ static size_t decode_size = 128;
 static size_t depth;
 static size_t repetitions;
 static size_t candidate_count = 1;
+static size_t warm_up_size = NOT_GIVEN;
+static const char *depth_file;
+static bool profiles;
 
 const option token_bench_options[] = {
     {'p', "prompt-tokens", "N", "Tokens to prefill; 0 skips it (default: 512)",
@@ -25,6 +30,10 @@ const option token_bench_options[] = {
     {'d', "depth", "N", "Tokens already in the context (default: 0)", .count = &depth, .most = 1e9},
     {0, "candidates", "N", "Decode N sequences as one batch, and count all of their tokens",
      .count = &candidate_count, .least = 1, .most = 1024},
+    {0, "warm-up", "N", "Tokens to prefill as a warm-up (default: as many as are timed)",
+     .count = &warm_up_size, .least = 1, .most = 1e9},
+    {0, "depth-file", "FILE", "Keep the context at that depth in a file, and fill it only once",
+     .text = &depth_file},
     {0},
 };
 
@@ -46,6 +55,14 @@ static void randomize(benchmark *bench, size_t start, size_t end) {
         bench->random = bench->random * 6364136223846793005U + 1442695040888963407U;
         bench->tokens[i] = (int32_t)((bench->random >> 33) % bench->vocabulary_size);
     }
+}
+
+// NULL ends it.
+static trv_status observe(trv_context *context, profile *kernels) {
+    trv_context_settings settings = *trv_context_get_settings(context);
+    settings.kernel_ran = kernels ? add_to_profile : NULL;
+    settings.user = kernels;
+    return trv_context_set_settings(context, &settings);
 }
 
 // Generates after `fresh` new tokens on top of the depth, which stays in the KV cache.
@@ -76,32 +93,62 @@ static trv_status time_generation(benchmark *bench, size_t fresh, size_t generat
     return status;
 }
 
-static trv_status prefill_speed(benchmark *bench, bool warming, double *out_speed) {
-    (void)warming;
+static trv_status prefill_speed(benchmark *bench, size_t size, double *out_speed) {
     timing time = {0};
-    TRY(time_generation(bench, prompt_size, 1, 1, &time));
+    TRY(time_generation(bench, size, 1, 1, &time));
     *out_speed = (double)time.computed / time.first_token;
     return TRV_OK;
 }
 
-static trv_status decode_speed(benchmark *bench, bool warming, double *out_speed) {
-    size_t steps = warming ? 1 : decode_size;
+static trv_status decode_speed(benchmark *bench, size_t size, double *out_speed) {
     timing time = {0};
-    TRY(time_generation(bench, 1, steps + 1, candidate_count, &time));
-    *out_speed = (double)(steps * candidate_count) / time.rest;
+    TRY(time_generation(bench, 1, size + 1, candidate_count, &time));
+    *out_speed = (double)(size * candidate_count) / time.rest;
     return TRV_OK;
 }
 
-static trv_status measure(benchmark *bench, trv_status (*speed)(benchmark *, bool, double *),
-                          summary *out_summary) {
-    double *samples = keep(allocate(repetitions, sizeof *samples));
-    TRY(speed(bench, true, &samples[0]));
-    for (size_t i = 0; i < repetitions; i++) {
-        TRY(speed(bench, false, &samples[i]));
+typedef struct phase {
+    const char *name;
+    trv_status (*speed)(benchmark *bench, size_t size, double *out_speed);
+    size_t size;
+    size_t warm_up_size;
+    size_t step_count; // In a run.
+
+    summary speeds;
+    profile kernels;
+} phase;
+
+static trv_status measure(benchmark *bench, phase *part) {
+    part->speeds = (summary){NAN, NAN, NAN};
+    if (part->size == 0) {
+        return TRV_OK;
     }
 
-    *out_summary = summarize(samples, repetitions);
-    return TRV_OK;
+    double *samples = keep(allocate(repetitions, sizeof *samples));
+    TRY(part->speed(bench, part->warm_up_size, &samples[0]));
+    for (size_t i = 0; i < repetitions; i++) {
+        TRY(part->speed(bench, part->size, &samples[i]));
+    }
+    part->speeds = summarize(samples, repetitions);
+    if (!profiles) {
+        return TRV_OK;
+    }
+
+    TRY(observe(bench->context, &part->kernels));
+    double start = seconds_now();
+    trv_status status = part->speed(bench, part->size, &samples[0]);
+    part->kernels.seconds = seconds_now() - start;
+    part->kernels.run_count = part->step_count;
+    return status ? status : observe(bench->context, NULL);
+}
+
+// The tokens are the same in every run, so the generations find them in the restored context.
+static trv_status use_depth_file(benchmark *bench) {
+    if (access(depth_file, F_OK) == 0) {
+        return trv_context_restore(bench->context, depth_file);
+    }
+    TRY(trv_context_prefill(bench->context, bench->tokens, depth + 1));
+    return trv_context_save(bench->context, depth_file);
 }
 
 static void print_speed(const char *name, size_t size, summary speed) {
@@ -118,7 +165,7 @@ static void print_speed(const char *name, size_t size, summary speed) {
     }
 }
 
-static void print_results(const trv_runtime *runtime, summary prefill, summary decode) {
+static void print_results(const trv_runtime *runtime, phase *prefill, phase *decode) {
     if (wants_json()) {
         put_open(NULL, '{');
         put_text("device", device_name());
@@ -133,8 +180,10 @@ static void print_results(const trv_runtime *runtime, summary prefill, summary d
                repetitions);
     }
 
-    print_speed("prefill", prompt_size, prefill);
-    print_speed("decode", decode_size, decode);
+    print_speed(prefill->name, prefill->size, prefill->speeds);
+    print_speed(decode->name, decode->size, decode->speeds);
+    print_profile("prefill_profile", "A prefill", &prefill->kernels);
+    print_profile("decode_profile", "A step of decoding", &decode->kernels);
     if (wants_json()) {
         put_close('}');
     }
@@ -155,16 +204,19 @@ static trv_status bench_loaded(language_model *loaded, void *user) {
     benchmark bench = {loaded->context, loaded->info->vocabulary_size,
                        keep(allocate(needed, sizeof *bench.tokens))};
     randomize(&bench, 0, depth);
+    TRY(depth_file ? use_depth_file(&bench) : TRV_OK);
 
-    summary prefill = {NAN, NAN, NAN};
-    summary decode = prefill;
-    TRY(prompt_size > 0 ? measure(&bench, prefill_speed, &prefill) : TRV_OK);
-    TRY(decode_size > 0 ? measure(&bench, decode_speed, &decode) : TRV_OK);
-    print_results(trv_session_runtime(loaded->session), prefill, decode);
+    size_t warm_up = warm_up_size < prompt_size ? warm_up_size : prompt_size;
+    phase prefill = {"prefill", prefill_speed, prompt_size, warm_up, 1};
+    phase decode = {"decode", decode_speed, decode_size, 1, decode_size + 1};
+    TRY(measure(&bench, &prefill));
+    TRY(measure(&bench, &decode));
+    print_results(trv_session_runtime(loaded->session), &prefill, &decode);
     return TRV_OK;
 }
 
-trv_status bench_language_model(const char *name, size_t runs) {
+trv_status bench_language_model(const char *name, size_t runs, bool wants_profile) {
     repetitions = runs == NOT_GIVEN ? 3 : runs;
+    profiles = wants_profile;
     return with_language_model(name, WITH_TOKENS_ONLY, bench_loaded, NULL);
 }

@@ -7,21 +7,24 @@
 #include "output.h"
 
 static size_t repetitions = NOT_GIVEN;
+static bool profiles;
 
 static const option bench_options[] = {
     {'r', "repetitions", "N",
      "Timed runs, after one to warm up (default: 3, or a second for a graph)",
      .count = &repetitions, .least = 1, .most = 1e6},
+    {0, "profile", NULL, "Run again, and show each kernel's time, GB/s and GOP/s",
+     .flag = &profiles},
     {0},
 };
 
 static trv_status run(text_list operands) {
 #ifndef TRV_WITHOUT_TEXT
     if (!is_graph_file(operands.items[0])) {
-        return bench_language_model(operands.items[0], repetitions);
+        return bench_language_model(operands.items[0], repetitions, profiles);
     }
 #endif
-    return bench_graph(operands.items[0], repetitions);
+    return bench_graph(operands.items[0], repetitions, profiles);
 }
 
 const command bench_command = {

@@ -33,6 +33,11 @@ typedef struct trv_context_settings {
     trv_model *draft_model; // Retained.
     size_t draft_length;    // The most tokens in one draft.
     bool always_draft;      // Whole drafts, even while they do not pay.
+
+    // As in trv_run_options, for the runs in which this context comes first and that are waited
+    // for.
+    void (*kernel_ran)(void *user, const trv_kernel_report *report);
+    void *user;
 } trv_context_settings;
 
 TRV_API void trv_context_settings_init(trv_context_settings *settings);

@@ -263,7 +263,9 @@ trv_status trv_feeds_run(trv_workspace *workspace, size_t chunk_size) {
             plan_dynamic(model, count - first, chunk_size, &plan);
         }
         settle_extents(model, &plan);
+        workspace->observer = &plan.feeds->context->settings;
         trv_status status = execute(workspace, &plan);
+        workspace->observer = NULL;
         if (status && model->device) {
             trv_sequence_lose_pages(&plan.feeds->context->sequence);
         }

@@ -1,6 +1,8 @@
 // Lending workspaces, and binding their tensors to a function's ports.
 #include "llm/workspace.h"
 
+#include <trivet/context.h>
+
 #include "tensor/half.h"
 
 static size_t most_ports(const trv_model *model) {
@@ -176,6 +178,10 @@ trv_status trv_workspace_run(trv_workspace *workspace, const trv_model *owner,
     }
 
     trv_run_options options = options_for(signature);
+    if (workspace->observer) {
+        options.kernel_ran = workspace->observer->kernel_ran;
+        options.user = workspace->observer->user;
+    }
     TRV_TRY(trv_executable_run(owner->info.executable, inputs, signature->input_count, outputs,
                                signature->output_count, &options));
     if (!half_logits) {

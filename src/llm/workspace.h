@@ -23,6 +23,8 @@ typedef struct trv_workspace {
 
     TRV_ARRAY(struct trv_feed) feeds; // Empty when borrowed.
     trv_sampler sampler;
+
+    const struct trv_context_settings *observer; // Whose callback hears of each kernel, or NULL.
 } trv_workspace;
 
 TRV_MUST_USE trv_status trv_workspace_borrow(trv_model *model, trv_workspace **out_workspace);

@@ -208,6 +208,26 @@ def test_bench_needs_no_tokenizer(folder, tmp_path):
     assert result["prefill_tokens_per_second"] > 0 and result["decode_tokens_per_second"] > 0
 
 
+def test_a_profile_counts_what_attention_saw_above_a_saved_depth(folder, tmp_path):
+    config = json.loads((folder / "config.json").read_text())
+    layers, width = config["num_hidden_layers"], config["hidden_size"]
+    arguments = ["bench", folder, "-p", 4, "-n", 2, "-d", 9, "-r", 1, "--profile"]
+    arguments += ["--warm-up", 1, "--depth-file", tmp_path / "depth"]
+
+    for _ in ("saving", "restoring"):
+        result = trivet_json(*arguments)
+        rows = {row["kernel"]: row for row in result["decode_profile"]}
+        attention = rows["paged_attention"]
+        assert attention["calls"] == layers
+        assert sum(row["share"] for row in rows.values()) == pytest.approx(1, abs=1e-3)
+
+        # The three steps see 10, 11 and 12 positions, in two products each.
+        operations = attention["gop_per_second"] * attention["ms"] * 1e6
+        assert operations == pytest.approx(4 * 11 * width * layers, rel=1e-3)
+        assert (tmp_path / "depth").exists()
+    assert "paged_attention" in trivet(*arguments).stdout
+
+
 def test_inspect_agrees_with_the_config(folder):
     config = json.loads((folder / "config.json").read_text())
     result = trivet_json("inspect", folder, "--quant", "q8_0")

@@ -99,6 +99,13 @@ def test_bench_times_a_graph_without_input_files(files):
     assert 0 < report["range_ms"][0] <= report["median_ms"] <= report["range_ms"][1]
 
 
+def test_a_graphs_profile_has_the_slowest_kernel_first_and_the_rest_last(files):
+    *kernels, rest = trivet_json("bench", files[0], "-r", 3, "--profile")["profile"]
+    times = [kernel["ms"] for kernel in kernels]
+    assert times and times == sorted(times, reverse=True)
+    assert rest["kernel"] == "(between kernels)" and rest["ms"] > 0
+
+
 def test_the_policy_example_follows_jax(tmp_path):
     def policy(state):
         return jnp.tanh(state @ np.float32([[-2], [-1]]))

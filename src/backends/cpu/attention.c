@@ -378,3 +378,24 @@ trv_status trv_attention_run(const void *arguments, const trv_frame *frame) {
     }
     return TRV_OK;
 }
+
+void trv_attention_recount(const void *arguments, const trv_frame *frame,
+                           trv_kernel_report *report) {
+    const trv_attention_step *step = arguments;
+    const int32_t *sequences = trv_frame_at(frame, step->pages.sequences);
+    const int32_t *positions = trv_frame_at(frame, step->pages.positions);
+
+    // The tokens of a sequence read each position once between them.
+    uint64_t seen = 0;
+    uint64_t read = 0;
+    for (int64_t token = 0; token < step->queries.type.dims[2]; token++) {
+        trv_position_range range = seen_from(step, positions[token]);
+        uint64_t count = sequences[token] < 0 ? 0 : (uint64_t)(range.end - range.start);
+        seen += count;
+        read += token > 0 && sequences[token] == sequences[token - 1] ? TRV_MIN(count, 1) : count;
+    }
+
+    size_t elements = step->pages.head_count * (step->shape.keys.size + step->shape.values.size);
+    report->bytes = read * elements * trv_dtype_size(step->shape.keys.dtype);
+    report->operations = 2 * seen * elements * step->group;
+}

@@ -37,4 +37,8 @@ void trv_attention_prepare(trv_attention_step *step, size_t thread_count);
 // A trv_step's `run`.
 TRV_MUST_USE trv_status trv_attention_run(const void *arguments, const trv_frame *frame);
 
+// Its `recount`, for a cache: what the tokens saw, where a plan knows only what they could.
+void trv_attention_recount(const void *arguments, const trv_frame *frame,
+                           trv_kernel_report *report);
+
 #endif

@@ -4,9 +4,7 @@
 #include "backends/cpu/rows.h"
 #include "base/runtime.h"
 
-// `keys_seen` is what a query sees on average, as far as a plan can know it.
-static trv_status add_step(trv_planner *planner, const trv_node *node, trv_attention_step *step,
-                           size_t keys_seen) {
+static trv_status add_step(trv_planner *planner, const trv_node *node, trv_attention_step *step) {
     const trv_runtime *runtime = trv_planner_runtime(planner);
     const trv_kv_pages *pages = &step->pages;
     step->kernels = trv_attention_kernels_of(runtime->isa);
@@ -23,6 +21,7 @@ static trv_status add_step(trv_planner *planner, const trv_node *node, trv_atten
     trv_attention_prepare(step, trv_pool_thread_count(runtime->pool));
     TRV_TRY(trv_plan_temporary(planner, step->temporary_size, &step->temporary));
 
+    size_t keys_seen = step->key_count;
     if (step->settings.window > 0) {
         keys_seen = TRV_MIN(keys_seen, (size_t)step->settings.window);
     }
@@ -33,6 +32,7 @@ static trv_status add_step(trv_planner *planner, const trv_node *node, trv_atten
         .scratch_size = step->scratch_size,
         .bytes = elements * pages->head_count * trv_dtype_size(step->shape.keys.dtype),
         .operations = 2 * elements * trv_type_span(&step->queries.type, 0, 3),
+        .recount = pages->is_cache ? trv_attention_recount : NULL,
     };
     return trv_plan_step(planner, work, step, sizeof *step);
 }
@@ -87,7 +87,7 @@ trv_status trv_lower_attention(trv_planner *planner, const trv_node *node) {
         TRV_TRY(plan_mask(planner, node->inputs[3], &step.mask));
     }
     TRV_TRY(plan_output_view(planner, node, &step.out));
-    return add_step(planner, node, &step, step.key_count);
+    return add_step(planner, node, &step);
 }
 
 // [tokens, heads, size] as [1, heads, tokens, size].
@@ -117,5 +117,5 @@ trv_status trv_lower_paged_attention(trv_planner *planner, const trv_node *node)
     double capacity =
         (double)step.pages.table_columns * (double)step.pages.page_blocks * TRV_KV_BLOCK;
     step.key_count = (size_t)TRV_MIN(capacity, 0x1p31);
-    return add_step(planner, node, &step, step.key_count);
+    return add_step(planner, node, &step);
 }

@@ -61,6 +61,9 @@ static trv_status run_observed(const trv_plan *plan, const trv_frame *frame) {
                                     0,          step->bytes, step->operations};
         TRV_TRY(run_wave(frame, step, 1));
         report.end = trv_clock_seconds();
+        if (step->recount) {
+            step->recount(step->arguments, frame, &report);
+        }
         frame->options->kernel_ran(frame->options->user, &report);
     }
     return TRV_OK;

@@ -49,9 +49,10 @@ typedef struct trv_step {
 
     size_t scratch_size;
 
-    // Estimates, for profiles.
+    // Estimates, for profiles. Where they depend on the data, `recount` gives them after the run.
     uint64_t bytes;
     uint64_t operations;
+    void (*recount)(const void *arguments, const trv_frame *frame, trv_kernel_report *report);
 
     // Set by the planner.
     const void *arguments;
