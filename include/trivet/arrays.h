@@ -24,6 +24,12 @@ TRV_API trv_value *trv_put(trv_builder *builder, trv_value *x, trv_value *indice
 TRV_API trv_value *trv_put_along(trv_builder *builder, trv_value *x, trv_value *indices,
                                  trv_value *updates, int axis, bool add);
 
+// The slices along `axis` at which a vector of bools is true. It may be shorter than the axis.
+TRV_API trv_value *trv_compress(trv_builder *builder, trv_value *x, trv_value *mask, int axis);
+
+// The indices of the elements that are not zero, in order, as i64[rank, count].
+TRV_API trv_value *trv_nonzero(trv_builder *builder, trv_value *x);
+
 // A new last axis of `depth`, with 1 at each index and 0 elsewhere.
 TRV_API trv_value *trv_one_hot(trv_builder *builder, trv_value *indices, int64_t depth,
                                trv_dtype dtype);

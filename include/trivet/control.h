@@ -16,12 +16,13 @@ TRV_API void trv_call(trv_builder *builder, const trv_function *function, trv_va
                       size_t input_count, trv_value **out_outputs, size_t output_count);
 
 // Both regions take the `count` carried values. `condition` gives a bool scalar, and `body` the
-// next values, of the same types.
+// next values, of the same types. A dimension that both take as TRV_DIM_UNKNOWN may change from
+// turn to turn.
 TRV_API void trv_while(trv_builder *builder, trv_builder *condition, trv_builder *body,
                        trv_value *const *initial, size_t count, trv_value **out_outputs);
 
 // Runs the branch that the i32 scalar `index` names, or the last if it names none. Branches take
-// no arguments, and give the same types.
+// no arguments, and give the same dtypes and ranks.
 TRV_API void trv_case(trv_builder *builder, trv_value *index, trv_builder *const *branches,
                       size_t branch_count, trv_value **out_outputs, size_t output_count);
 

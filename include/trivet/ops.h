@@ -18,7 +18,8 @@ TRV_API trv_value *trv_full(trv_builder *builder, trv_type type, double value);
 // Each element is its own index along `axis`.
 TRV_API trv_value *trv_iota(trv_builder *builder, trv_type type, int axis);
 
-// A dimension as an i64 scalar, and back. The scalar must follow from constants and dimensions.
+// A dimension as an i64 scalar, and back. A scalar that depends on data makes a run pause there to
+// plan the rest, and a stream compute it at once.
 TRV_API trv_value *trv_dim_to_value(trv_builder *builder, int64_t dim);
 TRV_API int64_t trv_value_to_dim(trv_builder *builder, trv_value *scalar);
 

@@ -98,8 +98,8 @@ TRV_API void trv_run_options_init(trv_run_options *options);
 // Inputs and bound outputs lie on the host or on the session's device. An output that is NULL on
 // entry is made for the caller, on the device: see trv_tensor_to_host. Any other is bound: it must
 // have the result's type, and is filled. With every output bound and shapes seen before, a run on
-// the CPU allocates nothing. After a failure, donated inputs and bound outputs hold unspecified
-// elements.
+// the CPU allocates nothing, unless a shape depends on data. After a failure, donated inputs and
+// bound outputs hold unspecified elements.
 TRV_API TRV_MUST_USE trv_status trv_executable_run(trv_executable *executable,
                                                    trv_tensor *const *inputs, size_t input_count,
                                                    trv_tensor **outputs, size_t output_count,
@@ -111,6 +111,8 @@ TRV_API TRV_MUST_USE trv_status trv_executable_run(trv_executable *executable,
 //
 // The outputs are new tensors that have their types already, and can be inputs of other runs at
 // once. Whatever needs their elements waits, and fails if this run has. `out_event` may be NULL.
+//
+// If a shape in the function depends on data, this call waits until the run has ended.
 TRV_API TRV_MUST_USE trv_status trv_executable_start(trv_executable *executable,
                                                      trv_tensor *const *inputs, size_t input_count,
                                                      trv_tensor **out_outputs, size_t output_count,

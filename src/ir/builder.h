@@ -28,6 +28,7 @@ typedef struct trv_recorder {
                          trv_value **out_outputs, size_t output_count);
     size_t (*begin_scope)(trv_builder *builder);
     void (*end_scope)(trv_builder *builder, size_t scope, trv_value *kept);
+    trv_status (*compute)(trv_builder *builder, trv_value *value, trv_tensor **out_tensor);
 } trv_recorder;
 
 struct trv_builder {

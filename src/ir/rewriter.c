@@ -3,6 +3,7 @@
 #include <trivet/control.h>
 #include <trivet/ops.h>
 
+#include "ir/broadcasting.h"
 #include "ir/ops/sparse.h"
 #include "ir/shape.h"
 
@@ -31,6 +32,13 @@ static int64_t bind_symbol(trv_rewriter *rewriter, int64_t symbol, int64_t dim) 
 
 int64_t trv_rewriter_dim(trv_rewriter *rewriter, int64_t dim) {
     return trv_dim_is_symbol(dim) ? bind_symbol(rewriter, dim, TRV_DIM_UNKNOWN) : dim;
+}
+
+trv_type trv_rewriter_type(trv_rewriter *rewriter, trv_type type) {
+    for (int axis = 0; axis < type.rank; axis++) {
+        type.dims[axis] = trv_rewriter_dim(rewriter, type.dims[axis]);
+    }
+    return type;
 }
 
 bool trv_rewriter_set(trv_rewriter *rewriter, const trv_value *value, trv_value *replacement) {
@@ -62,10 +70,7 @@ static void set_input(trv_rewriter *rewriter, size_t index, trv_value *value) {
 
 static void add_input(trv_rewriter *rewriter, size_t index, const trv_type *new_type) {
     const trv_port *port = &rewriter->source->input_ports[index];
-    trv_type type = new_type ? *new_type : port->type;
-    for (int axis = 0; axis < type.rank; axis++) {
-        type.dims[axis] = trv_rewriter_dim(rewriter, type.dims[axis]);
-    }
+    trv_type type = trv_rewriter_type(rewriter, new_type ? *new_type : port->type);
     set_input(rewriter, index, trv_input(rewriter->builder, port->name, type));
 }
 
@@ -100,24 +105,46 @@ static void replay(trv_rewriter *rewriter) {
     }
 }
 
-// The new region captures what it still needs by using the outer values directly.
+// What the region captured, it now uses directly.
+static bool enter_region(trv_rewriter *outer, const trv_region_use *region, trv_builder *builder,
+                         trv_rewriter *inner) {
+    if (!trv_rewriter_init(inner, builder, region->function, outer->rule, outer->context)) {
+        return false;
+    }
+
+    inner->dims = outer->dims;
+    for (size_t i = 0; i < region->argument_count; i++) {
+        add_input(inner, i, NULL);
+    }
+    for (size_t i = 0; i < region->capture_count; i++) {
+        trv_rewriter_set(inner, region->function->inputs[region->argument_count + i],
+                         trv_rewriter_get(outer, region->captures[i]));
+    }
+    return true;
+}
+
 static trv_builder *rewrite_region(trv_rewriter *outer, const trv_region_use *region) {
     trv_rewriter inner;
-    if (!trv_rewriter_init(&inner, trv_region(outer->builder), region->function, outer->rule,
-                           outer->context)) {
+    if (!enter_region(outer, region, trv_region(outer->builder), &inner)) {
         return NULL;
     }
 
-    inner.dims = outer->dims;
-    for (size_t i = 0; i < region->argument_count; i++) {
-        add_input(&inner, i, NULL);
-    }
-    for (size_t i = 0; i < region->capture_count; i++) {
-        trv_rewriter_set(&inner, region->function->inputs[region->argument_count + i],
-                         trv_rewriter_get(outer, region->captures[i]));
-    }
     replay(&inner);
     return inner.builder;
+}
+
+void trv_rewriter_inline(trv_rewriter *rewriter, const trv_node *node,
+                         const trv_region_use *region) {
+    trv_rewriter inner;
+    if (!enter_region(rewriter, region, rewriter->builder, &inner)) {
+        return;
+    }
+
+    trv_rewriter_replay_nodes(&inner);
+    for (size_t i = 0; i < node->output_count; i++) {
+        trv_rewriter_set(rewriter, &node->outputs[i],
+                         trv_rewriter_get(&inner, region->function->outputs[i]));
+    }
 }
 
 static const void *replace_symbols(trv_rewriter *rewriter, const trv_node *node,
@@ -177,11 +204,27 @@ void trv_rewriter_replace(trv_rewriter *rewriter, const trv_node *node,
     }
 }
 
+// Whether an operand's symbol has become 1, and may now need broadcasting.
+static bool has_new_one(const trv_node *node, const trv_operation *operation) {
+    for (size_t i = 0; i < node->input_count; i++) {
+        const trv_type *before = trv_input_type(node, i);
+        const trv_type *after = &operation->inputs[i]->type;
+        for (int axis = 0; axis < before->rank && before->rank == after->rank; axis++) {
+            if (after->dims[axis] == 1 && before->dims[axis] != 1) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 void trv_rewriter_copy(trv_rewriter *rewriter, const trv_node *node) {
     trv_attribute_storage storage;
     trv_operation operation;
     if (trv_rewriter_operation(rewriter, node, &storage, &operation)) {
-        trv_rewriter_replace(rewriter, node, &operation, NULL);
+        bool broadcasts = (trv_op_is_elementwise(node->op) || node->op == TRV_OP_DOT) &&
+                          has_new_one(node, &operation);
+        trv_rewriter_replace(rewriter, node, &operation, broadcasts ? trv_emit_broadcasting : NULL);
     }
 }
 

@@ -37,6 +37,7 @@ static inline trv_value *trv_rewriter_get(const trv_rewriter *rewriter, const tr
 }
 
 int64_t trv_rewriter_dim(trv_rewriter *rewriter, int64_t dim);
+trv_type trv_rewriter_type(trv_rewriter *rewriter, trv_type type);
 
 // Gives true, for a rule to return.
 bool trv_rewriter_set(trv_rewriter *rewriter, const trv_value *value, trv_value *replacement);
@@ -51,6 +52,10 @@ void trv_rewriter_replace(trv_rewriter *rewriter, const trv_node *node,
                           const trv_operation *operation, trv_decomposition *build);
 
 void trv_rewriter_copy(trv_rewriter *rewriter, const trv_node *node);
+
+// Puts the nodes of one of its regions, which takes no arguments, in the place of `node`.
+void trv_rewriter_inline(trv_rewriter *rewriter, const trv_node *node,
+                         const trv_region_use *region);
 
 // Takes each node of the source through the rule, or copies it.
 void trv_rewriter_replay_nodes(trv_rewriter *rewriter);

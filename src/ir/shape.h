@@ -35,9 +35,6 @@ trv_ints trv_other_axes(int rank, const trv_ints *first, const trv_ints *second)
 // Whether the two have one rank and their dimensions agree. If so, merges `other` into `type`.
 bool trv_type_merge_dims(trv_type *type, const trv_type *other);
 
-// Whether NumPy can broadcast the two against each other. If so, `dims` becomes the result's.
-bool trv_broadcast_dims(trv_ints *dims, const trv_ints *other);
-
 // Whether `op` is elementwise, and takes operands of that dtype.
 bool trv_elementwise_takes(trv_op op, trv_dtype dtype);
 

@@ -1,6 +1,7 @@
 // Constant folding, and the specializing of a function to its inputs' shapes, which is the same
 // walk with numbers for symbols. The evaluator runs the kernels that a run would, so no bit
 // changes.
+#include "base/arithmetic.h"
 #include "ir/ops/attributes.h"
 #include "ir/rewriter.h"
 #include "passes/passes.h"
@@ -18,19 +19,11 @@ static bool is_wide_broadcast(const trv_node *node) {
            count > trv_type_elements(trv_input_type(node, 0));
 }
 
-static bool is_foldable(const trv_node *node, bool only_small) {
+// Whether the node, given constant operands, may be folded to results of so many bytes.
+static bool fits_folding(const trv_node *node, size_t allowed) {
     if (node->has_effect || node->region_count > 0 || node->op == TRV_OP_CONSTANT ||
-        node->op == TRV_OP_VALUE_TO_DIM || node->dependency_count > node->input_count) {
+        node->op == TRV_OP_VALUE_TO_DIM) {
         return false;
-    }
-
-    size_t allowed = SMALL_RESULT_BYTES;
-    for (size_t i = 0; i < node->input_count; i++) {
-        const trv_tensor *tensor = trv_match_constant(node->inputs[i]);
-        if (!tensor || !trv_tensor_data(tensor)) {
-            return false;
-        }
-        allowed += only_small ? 0 : 2 * tensor->size;
     }
 
     size_t needed = 0;
@@ -42,6 +35,22 @@ static bool is_foldable(const trv_node *node, bool only_small) {
         needed += trv_type_bytes(type);
     }
     return needed <= allowed && !is_wide_broadcast(node);
+}
+
+bool trv_is_shape_arithmetic(const trv_node *node) {
+    return fits_folding(node, SMALL_RESULT_BYTES);
+}
+
+static bool is_foldable(const trv_node *node, bool only_small) {
+    size_t allowed = SMALL_RESULT_BYTES;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const trv_tensor *tensor = trv_match_constant(node->inputs[i]);
+        if (!tensor || tensor->type.storage != TRV_DENSE) {
+            return false;
+        }
+        allowed += only_small ? 0 : 2 * tensor->size;
+    }
+    return node->dependency_count == node->input_count && fits_folding(node, allowed);
 }
 
 // A function of the node alone, with its constants.
@@ -92,10 +101,21 @@ static void copy_and_fold(trv_rewriter *rewriter, const trv_node *node, bool onl
         return;
     }
 
+    // A branch that is not taken need not make sense for these shapes.
+    const trv_tensor *index = node->op == TRV_OP_CASE
+                                  ? trv_match_constant(trv_rewriter_get(rewriter, node->inputs[0]))
+                                  : NULL;
+    if (index) {
+        uint64_t branch = (uint64_t)trv_element_get_i64(TRV_I32, index->data, 0);
+        trv_rewriter_inline(rewriter, node,
+                            &node->regions[TRV_MIN(branch, node->region_count - 1)]);
+        return;
+    }
+
     trv_rewriter_copy(rewriter, node);
     const trv_value *result =
         node->output_count > 0 ? trv_rewriter_get(rewriter, node->outputs) : NULL;
-    if (result && is_foldable(result->node, only_small)) {
+    if (result && result->node && is_foldable(result->node, only_small)) {
         evaluate(rewriter, node, result->node);
     }
 }
@@ -123,7 +143,7 @@ static bool specialize_node(trv_rewriter *rewriter, const trv_node *node) {
         if (!trv_type_is_static(trv_value_type(trv_rewriter_get(rewriter, &node->outputs[i])))) {
             trv_builder_check(rewriter->builder,
                               trv_fail(TRV_UNSUPPORTED,
-                                       "%s%s%s: its shape does not follow from the inputs' shapes",
+                                       "%s%s%s: its shape depends on data, so it cannot be fixed",
                                        node->label, node->label[0] ? ": " : "",
                                        trv_ops[node->op].name));
         }

@@ -10,7 +10,7 @@
 
 #include <trivet/session.h>
 
-#include "passes/passes.h"
+#include "passes/cutter.h"
 
 // What the user has asked for. Zeroed, it is the default.
 typedef struct trv_split_rules {
@@ -57,8 +57,6 @@ typedef struct trv_segment {
     size_t bytes_in;
     size_t bytes_out;
 } trv_segment;
-
-#define TRV_REPEATED SIZE_MAX
 
 typedef struct trv_partition {
     // The function after its rewrites, with the same ports. Each of its outputs is one of its

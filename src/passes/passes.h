@@ -36,6 +36,10 @@ typedef struct trv_capabilities {
     size_t rewrite_count;
 } trv_capabilities;
 
+// The dtype in which a value enters and leaves the device, or TRV_DTYPE_NONE if the device cannot
+// have it.
+trv_dtype trv_port_dtype(const trv_capabilities *capabilities, trv_dtype dtype);
+
 // Replaces the composites that a back end does not take. The context is its trv_capabilities.
 trv_transform trv_decompose;
 
@@ -65,7 +69,11 @@ trv_transform trv_merge_common;
 // Computes what depends on constants alone. The context is a trv_evaluator.
 trv_transform trv_fold_constants;
 
-// The function for inputs of these types, with no symbol left in it.
+// Whether specializing folds the node, given constant operands.
+bool trv_is_shape_arithmetic(const trv_node *node);
+
+// The function for inputs of these types, with no symbol left in it. It fails for a shape that
+// depends on data: see stages.h.
 TRV_MUST_USE trv_status trv_specialize(const trv_function *function, const trv_type *input_types,
                                        const trv_evaluator *evaluator, trv_function **out_function);
 

@@ -1,5 +1,7 @@
 // An asynchronous run is a synchronous one on the session's worker, whose outputs are handed out
 // beforehand as promises. A run depends only on runs started before it, so waits form no cycle.
+//
+// Where shapes depend on data, no type can be promised, so starting waits for the results.
 #include "base/event.h"
 #include "ir/shape.h"
 #include "passes/partition.h"
@@ -8,12 +10,13 @@
 typedef struct run {
     trv_job job;
     trv_executable *executable;
-    trv_cached_plan *cached;
+    trv_course course;
     trv_run_options options;
     trv_event *event;
 
     size_t input_count;
     size_t output_count;
+    trv_tensor **awaited; // The list of a caller who waits, or NULL.
     trv_tensor **promises;
     trv_tensor **results;
     trv_tensor *inputs[]; // And behind them, the two lists above.
@@ -24,7 +27,7 @@ static void destroy_run(run *self) {
     for (size_t i = 0; i < self->input_count + 2 * self->output_count; i++) {
         trv_tensor_release(self->inputs[i]);
     }
-    trv_cached_plan_release(self->cached);
+    trv_cached_plan_release(self->course.plan);
     trv_event_release(self->event);
     trv_free(&executable->session->runtime->allocator, self);
     trv_executable_release(executable);
@@ -34,9 +37,10 @@ static void destroy_run(run *self) {
 // references, and decides when memory is freed.
 static void perform(trv_job *job) {
     run *self = (run *)job;
-    trv_status status = trv_executable_run_plan(self->cached, self->inputs, self->results,
-                                                self->output_count, &self->options);
-    for (size_t i = 0; !status && i < self->output_count; i++) {
+    trv_status status = trv_executable_follow(self->executable, &self->course, self->inputs,
+                                              self->awaited ? self->awaited : self->results,
+                                              self->output_count, &self->options);
+    for (size_t i = 0; !status && !self->awaited && i < self->output_count; i++) {
         trv_tensor_fulfill(self->promises[i], self->results[i]);
     }
 
@@ -48,22 +52,25 @@ static void perform(trv_job *job) {
 
 static trv_status set_up(run *self, trv_tensor *const *inputs, trv_worker **out_worker) {
     trv_session *session = self->executable->session;
-    TRV_TRY(trv_executable_find_plan(self->executable, inputs, self->input_count, &self->options,
-                                     &self->cached));
-    const trv_function *function = self->cached->function;
+    TRV_TRY(trv_executable_find_course(self->executable, inputs, self->input_count, &self->options,
+                                       &self->course));
+    const trv_function *function = self->course.function;
     TRV_EXPECT(self->output_count == function->output_count, "expected %zu outputs, found %zu",
                function->output_count, self->output_count);
 
     // What the caller lent is gone by the time of the run.
     self->options.function = NULL;
-    self->options.uses = self->cached->uses;
+    self->options.uses = self->course.plan ? self->course.plan->uses : NULL;
     for (size_t i = 0; i < self->input_count; i++) {
         self->inputs[i] = trv_tensor_retain(inputs[i]);
     }
 
     TRV_TRY(trv_session_worker(session, out_worker));
     TRV_TRY(trv_event_create(session->runtime, trv_worker_thread(*out_worker), &self->event));
-    for (size_t i = 0; i < self->output_count; i++) {
+    TRV_REQUIRE(self->course.plan || !pthread_equal(pthread_self(), trv_worker_thread(*out_worker)),
+                TRV_UNSUPPORTED, "a callback cannot start a run whose shapes depend on data");
+
+    for (size_t i = 0; self->course.plan && i < self->output_count; i++) {
         const trv_type *type = &function->output_ports[i].type;
         const trv_device_memory *memory =
             trv_type_can_cross(type) ? session->backend->memory : NULL;
@@ -121,9 +128,15 @@ trv_status trv_executable_start(trv_executable *executable, trv_tensor *const *i
     for (size_t i = 0; i < output_count; i++) {
         out_outputs[i] = trv_tensor_retain(self->promises[i]);
     }
-    if (out_event) {
-        *out_event = trv_event_retain(self->event);
-    }
+    trv_event *event = trv_event_retain(self->event);
+    bool waits = self->course.staged != NULL;
+    self->awaited = waits ? out_outputs : NULL;
     trv_worker_post(worker, &self->job);
-    return TRV_OK;
+
+    status = waits ? trv_event_wait(event) : TRV_OK;
+    if (out_event && !status) {
+        *out_event = trv_event_retain(event);
+    }
+    trv_event_release(event);
+    return status;
 }

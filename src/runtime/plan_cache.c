@@ -1,6 +1,7 @@
 #include "runtime/plan_cache.h"
 
 #include "backends/cpu/backend.h"
+#include "ir/shape.h"
 
 // Donating a tensor that cannot be written is no error: it is just not reused.
 static trv_use use_of(trv_tensor *const *inputs, const trv_use *uses, size_t index) {
@@ -99,6 +100,23 @@ trv_status trv_cached_plan_make(trv_cached_plan *cached, const trv_backend_plan 
     pthread_mutex_unlock(&cached->lock);
     *out_plan = plan;
     return status;
+}
+
+trv_status trv_cached_plan_run(trv_cached_plan *cached, trv_tensor *const *inputs,
+                               trv_tensor **outputs, const trv_run_options *options) {
+    for (size_t i = 0; i < cached->function->output_count; i++) {
+        const trv_type *type = &cached->function->output_ports[i].type;
+        TRV_EXPECT(!outputs[i] || trv_type_equal(&outputs[i]->type, type),
+                   "output %zu is %s, but the tensor bound to it is %s", i, TRV_SHOW_TYPE(type),
+                   TRV_SHOW_TYPE(&outputs[i]->type));
+        TRV_EXPECT(!outputs[i] || type->storage != TRV_SPARSE,
+                   "output %zu is sparse, so no tensor can be bound to it", i);
+    }
+
+    trv_backend *backend = cached->cache->backend;
+    const trv_backend_plan *plan = NULL;
+    TRV_TRY(trv_cached_plan_make(cached, &plan));
+    return backend->methods->run(backend, plan, inputs, outputs, options);
 }
 
 void trv_cached_plan_release(trv_cached_plan *plan) {

@@ -41,6 +41,10 @@ void trv_cached_plan_release(trv_cached_plan *plan);
 TRV_MUST_USE trv_status trv_cached_plan_make(trv_cached_plan *cached,
                                              const trv_backend_plan **out_plan);
 
+// Checks the bound outputs against the plan's types, and runs it on inputs that are ready.
+TRV_MUST_USE trv_status trv_cached_plan_run(trv_cached_plan *cached, trv_tensor *const *inputs,
+                                            trv_tensor **outputs, const trv_run_options *options);
+
 void trv_plan_cache_destroy(trv_plan_cache *cache);
 
 #endif

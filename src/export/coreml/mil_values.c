@@ -1,5 +1,6 @@
 // The constants and the small operations that most translations need.
 #include "export/coreml/mil.h"
+#include "ir/broadcasting.h"
 #include "ir/shape.h"
 
 trv_mil_value trv_mil_scalar(trv_mil *mil, trv_dtype dtype, double value) {

@@ -2,7 +2,7 @@
 #include <trivet/elementwise.h>
 
 #include "base/number.h"
-#include "ir/builder.h"
+#include "ir/broadcasting.h"
 #include "ir/ops/attributes.h"
 #include "ir/ops/sparse.h"
 #include "ir/shape.h"
@@ -40,8 +40,8 @@ static trv_status find_type(const trv_dot_attributes *axes, const trv_type *a, c
 
     trv_ints dims = {0};
     for (int i = 0; i < axes->a_batch.count; i++) {
-        trv_ints_push(&dims, trv_dim_merge(a->dims[axes->a_batch.values[i]],
-                                           b->dims[axes->b_batch.values[i]]));
+        trv_ints_push(&dims, trv_dim_meet(a->dims[axes->a_batch.values[i]],
+                                          b->dims[axes->b_batch.values[i]]));
     }
     for (int i = 0; i < a_free.count; i++) {
         trv_ints_push(&dims, a->dims[a_free.values[i]]);
@@ -128,7 +128,7 @@ trv_value *trv_dot(trv_builder *builder, trv_value *a, trv_value *b, trv_dot_axe
 static trv_value *broadcast_batch(trv_builder *builder, trv_value *x, trv_ints dims) {
     trv_ints_push(&dims, x->type.dims[x->type.rank - 2]);
     trv_ints_push(&dims, x->type.dims[x->type.rank - 1]);
-    return trv_broadcast_to(builder, x, dims);
+    return trv_stretch(builder, x, dims);
 }
 
 trv_value *trv_matmul(trv_builder *builder, trv_value *a, trv_value *b) {

@@ -2,8 +2,7 @@
 // put in the broadcasts that NumPy would imply.
 #include <trivet/elementwise.h>
 
-#include "base/arithmetic.h"
-#include "ir/builder.h"
+#include "ir/broadcasting.h"
 #include "ir/ops/attributes.h"
 #include "ir/shape.h"
 
@@ -27,6 +26,16 @@ bool trv_elementwise_takes(trv_op op, trv_dtype dtype) {
     return trv_op_is_elementwise(op) && trv_dtype_is(dtype, signatures[op].kinds);
 }
 
+static bool meet_dims(trv_type *type, const trv_type *other) {
+    for (int axis = 0; axis < type->rank && type->rank == other->rank; axis++) {
+        if (!trv_dims_agree(type->dims[axis], other->dims[axis])) {
+            return false;
+        }
+        type->dims[axis] = trv_dim_meet(type->dims[axis], other->dims[axis]);
+    }
+    return type->rank == other->rank;
+}
+
 trv_status trv_infer_elementwise(trv_node *node) {
     trv_type type = *trv_input_type(node, node->input_count - 1);
     TRV_TRY(trv_expect_kind(&type, signatures[node->op].kinds, "the operands"));
@@ -38,38 +47,12 @@ trv_status trv_infer_elementwise(trv_node *node) {
         } else {
             TRV_EXPECT(operand->dtype == type.dtype, "the operands must have one element type");
         }
-        TRV_EXPECT(trv_type_merge_dims(&type, operand), "the operands' dimensions do not match");
+        TRV_EXPECT(meet_dims(&type, operand), "the operands' dimensions do not match");
     }
 
     type.dtype = signatures[node->op].gives_bool ? TRV_BOOL : type.dtype;
     node->outputs[0].type = type;
     return TRV_OK;
-}
-
-bool trv_broadcast_dims(trv_ints *dims, const trv_ints *other) {
-    trv_ints result = trv_ints_repeat(1, TRV_MAX(dims->count, other->count));
-    for (int back = 1; back <= result.count; back++) {
-        int64_t a = back <= dims->count ? dims->values[dims->count - back] : 1;
-        int64_t b = back <= other->count ? other->values[other->count - back] : 1;
-        if (a != 1 && b != 1 && !trv_dims_agree(a, b)) {
-            return false;
-        }
-        result.values[result.count - back] = a == 1 ? b : b == 1 ? a : trv_dim_merge(a, b);
-    }
-
-    *dims = result;
-    return true;
-}
-
-// Whether `x` stands as it is among operands of these dimensions.
-static bool fills(const trv_value *x, const trv_ints *dims) {
-    const trv_type *type = trv_value_type(x);
-    for (int axis = 0; axis < type->rank && type->rank == dims->count; axis++) {
-        if (type->dims[axis] == 1 && dims->values[axis] != 1) {
-            return false;
-        }
-    }
-    return type->rank == dims->count;
 }
 
 trv_value *trv_emit_elementwise(trv_builder *builder, trv_op op, trv_value *const *inputs) {
@@ -85,8 +68,7 @@ trv_value *trv_emit_elementwise(trv_builder *builder, trv_op op, trv_value *cons
     size_t scope = trv_scope_begin(builder);
     trv_value *operands[3];
     for (size_t i = 0; i < count; i++) {
-        bool stays = !fit || fills(inputs[i], &dims);
-        operands[i] = stays ? inputs[i] : trv_broadcast_to(builder, inputs[i], dims);
+        operands[i] = fit ? trv_stretch(builder, inputs[i], dims) : inputs[i];
     }
     return trv_scope_end(builder, scope, trv_emit(builder, op, NULL, operands, count));
 }

@@ -49,14 +49,25 @@ static trv_status check_indices(const trv_gather_axes *axes, const trv_type *ope
     return TRV_OK;
 }
 
+// With no index, nothing is read, and the operand may be empty too.
+static bool has_no_index(const trv_gather_axes *axes, const trv_type *indices) {
+    for (int axis = 0; axis < indices->rank; axis++) {
+        if (axis != axes->index_vector_dim && indices->dims[axis] == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static trv_status check_slice(const trv_gather_axes *axes, const trv_type *operand,
-                              const trv_ints *window) {
+                              const trv_type *indices, const trv_ints *window) {
     TRV_TRY(trv_expect_count(&axes->slice_sizes, operand->rank, "slice_sizes"));
     for (int axis = 0; axis < operand->rank; axis++) {
         int64_t size = axes->slice_sizes.values[axis];
         bool is_kept = trv_ints_find(window, axis) >= 0;
         bool is_batch = trv_ints_find(&axes->operand_batching_dims, axis) >= 0;
-        TRV_EXPECT(trv_dim_fits(0, size) && trv_dim_fits(size, operand->dims[axis]),
+        TRV_EXPECT(trv_dim_fits(0, size) &&
+                       (trv_dim_fits(size, operand->dims[axis]) || has_no_index(axes, indices)),
                    "a slice of %s does not fit", TRV_SHOW_INTS(&axes->slice_sizes));
         TRV_EXPECT(is_kept || (is_batch ? trv_dim_fits(size, 1) : trv_dims_agree(size, 1)),
                    "axis %d is left out of the result, so its slice size must be 1", axis);
@@ -75,7 +86,7 @@ trv_status trv_infer_gather(trv_node *node) {
         trv_other_axes(operand->rank, &axes->collapsed_slice_dims, &axes->operand_batching_dims);
     trv_ints batch = trv_other_axes(indices->rank, &TRV_INTS(axes->index_vector_dim), NULL);
     trv_type type = {operand->dtype, TRV_DENSE, window.count + batch.count};
-    TRV_TRY(check_slice(axes, operand, &window));
+    TRV_TRY(check_slice(axes, operand, indices, &window));
     TRV_EXPECT(type.rank <= TRV_MAX_RANK, "the result would have more than %d axes", TRV_MAX_RANK);
     TRV_TRY(trv_expect_count(&axes->offset_dims, window.count, "offset_dims"));
     TRV_TRY(trv_expect_axes(&axes->offset_dims, type.rank, "offset_dims"));

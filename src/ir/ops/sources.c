@@ -81,21 +81,39 @@ trv_value *trv_dim_to_value(trv_builder *builder, int64_t dim) {
                : trv_integer(builder, TRV_I64, dim);
 }
 
-// The result is bool[N, 0]: it holds nothing, and only carries the dimension in its type.
-trv_status trv_infer_value_to_dim(trv_node *node) {
-    const trv_type *scalar = trv_input_type(node, 0);
+// `tensor` holds the scalar, or is NULL if it is not known yet.
+static trv_status read_dim(const trv_type *scalar, const trv_tensor *tensor, int64_t *out_dim) {
     TRV_TRY(trv_expect_kind(scalar, TRV_KIND_INTEGER, "a dimension"));
     TRV_EXPECT(scalar->rank == 0, "a dimension must be a scalar");
 
-    const trv_tensor *constant = trv_match_constant(node->inputs[0]);
-    int64_t dim =
-        constant ? trv_element_get_i64(scalar->dtype, constant->data, 0) : TRV_DIM_UNKNOWN;
-    TRV_EXPECT(!constant || dim >= 0, "a dimension cannot be %lld", (long long)dim);
-    node->outputs[0].type = TRV_TYPE(TRV_BOOL, dim, 0);
+    int64_t dim = tensor ? trv_element_get_i64(scalar->dtype, tensor->data, 0) : TRV_DIM_UNKNOWN;
+    TRV_EXPECT(!tensor || dim >= 0, "a dimension cannot be %lld", (long long)dim);
+    *out_dim = dim;
     return TRV_OK;
 }
 
+// The result is bool[N, 0]: it holds nothing, and only carries the dimension in its type.
+trv_status trv_infer_value_to_dim(trv_node *node) {
+    node->outputs[0].type = TRV_TYPE(TRV_BOOL, 0, 0);
+    return read_dim(trv_input_type(node, 0), trv_match_constant(node->inputs[0]),
+                    node->outputs[0].type.dims);
+}
+
+static int64_t compute_dim(trv_builder *builder, trv_value *scalar) {
+    int64_t dim = 0;
+    trv_tensor *tensor = NULL;
+    if (!trv_builder_check(builder, builder->recorder->compute(builder, scalar, &tensor))) {
+        trv_builder_check(builder, read_dim(&scalar->type, tensor, &dim));
+    }
+    trv_tensor_release(tensor);
+    return dim;
+}
+
 int64_t trv_value_to_dim(trv_builder *builder, trv_value *scalar) {
+    if (!trv_builder_failed(builder) && builder->recorder) {
+        return compute_dim(builder, scalar);
+    }
+
     const trv_node *source = trv_match(scalar, TRV_OP_DIM_TO_VALUE);
     if (source) {
         return ((const trv_dim_attributes *)source->attributes)->dim;

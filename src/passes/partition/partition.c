@@ -47,6 +47,28 @@ static trv_status rewrite_for_device(const trv_split_target *target, trv_functio
                  function);
 }
 
+static trv_status cut_segments(const trv_split_target *target, trv_arena *arena, trv_arena *scratch,
+                               trv_partition *partition) {
+    trv_cutter cutter;
+    TRV_TRY(trv_cutter_init(&cutter, partition->graph, partition->segment_of, scratch));
+
+    for (size_t i = 0; i < partition->segment_count; i++) {
+        trv_segment *segment = &partition->segments[i];
+        TRV_TRY(trv_cutter_begin(&cutter, segment->is_device ? target->capabilities : NULL));
+        for (size_t k = 0; k < segment->node_count; k++) {
+            trv_cutter_copy(&cutter, segment->nodes[k]);
+            trv_cutter_export(&cutter, segment->nodes[k]);
+        }
+
+        trv_cut cut;
+        TRV_TRY(trv_cutter_end(&cutter, arena, &cut));
+        segment->function = cut.function;
+        segment->inputs = cut.inputs;
+        segment->outputs = cut.outputs;
+    }
+    return TRV_OK;
+}
+
 static trv_status split_graph(const trv_split_target *target, trv_arena *arena, trv_arena *scratch,
                               trv_partition *partition) {
     size_t count = partition->graph->node_count;
@@ -55,7 +77,7 @@ static trv_status split_graph(const trv_split_target *target, trv_arena *arena, 
 
     TRV_TRY(trv_choose_sides(target, scratch, partition));
     TRV_TRY(trv_group_nodes(target, arena, scratch, partition));
-    return trv_cut_segments(target, arena, scratch, partition);
+    return cut_segments(target, arena, scratch, partition);
 }
 
 trv_status trv_partition_function(const trv_function *function, const trv_split_target *target,

@@ -4,10 +4,6 @@
 
 #include "passes/partition.h"
 
-// The dtype in which a value enters and leaves the device, or TRV_DTYPE_NONE if the device cannot
-// have it.
-trv_dtype trv_port_dtype(const trv_capabilities *capabilities, trv_dtype dtype);
-
 // Replaces the composites that the device lacks, but for those that belong on the host as a whole.
 // The context is a trv_split_target.
 trv_transform trv_expand_for_device;
@@ -19,9 +15,6 @@ TRV_MUST_USE trv_status trv_choose_sides(const trv_split_target *target, trv_are
 // Groups the nodes into segments, which have all but their functions and ports afterwards.
 TRV_MUST_USE trv_status trv_group_nodes(const trv_split_target *target, trv_arena *arena,
                                         trv_arena *scratch, trv_partition *partition);
-
-TRV_MUST_USE trv_status trv_cut_segments(const trv_split_target *target, trv_arena *arena,
-                                         trv_arena *scratch, trv_partition *partition);
 
 static inline bool trv_is_repeated(const trv_partition *partition, const trv_value *value) {
     return value->node && partition->segment_of[value->node->index] == TRV_REPEATED;

@@ -135,7 +135,16 @@ static void end_scope(trv_builder *builder, size_t scope, trv_value *kept) {
     }
 }
 
-const trv_recorder trv_stream_recorder = {record, begin_scope, end_scope};
+static trv_status compute(trv_builder *builder, trv_value *value, trv_tensor **out_tensor) {
+    trv_stream *stream = stream_of(builder);
+    TRV_EXPECT(!stream->is_capturing, "a shape cannot depend on data inside a capture");
+    TRV_TRY(trv_stream_check_value(stream, value));
+
+    trv_stream_run_queue(stream, false);
+    return trv_handle_read(trv_handle_of(value), out_tensor);
+}
+
+const trv_recorder trv_stream_recorder = {record, begin_scope, end_scope, compute};
 
 trv_value *trv_value_retain(trv_value *value) {
     if (value && value->is_handle) {
