@@ -21,7 +21,8 @@ typedef struct trv_encoder_options {
     // The type that weight matrices are converted to. TRV_DTYPE_NONE keeps them as stored.
     trv_dtype weight_dtype;
 
-    // Where texts are cut. 0 means the model's own limit.
+    // Where texts are cut. 0 means the model's own limit. It may be raised as far as the model has
+    // positions.
     size_t max_tokens;
 } trv_encoder_options;
 
@@ -38,6 +39,12 @@ typedef enum trv_encoder_task {
     TRV_ENCODER_RERANKS = 1,
 } trv_encoder_task;
 
+// A text that the model was trained to see before each input of some kind, such as "query".
+typedef struct trv_encoder_prompt {
+    const char *name;
+    const char *text;
+} trv_encoder_prompt;
+
 // Lives as long as the encoder, and so does everything that it points to.
 typedef struct trv_encoder_info {
     const char *architecture;
@@ -46,6 +53,11 @@ typedef struct trv_encoder_info {
     size_t embedding_size; // 0 for a reranker.
     size_t max_tokens;
     trv_tokenizer *tokenizer;
+
+    uint64_t weight_bytes;
+    const char *head; // What follows the layers, as in "mean, dense, normalize".
+    const trv_encoder_prompt *prompts;
+    size_t prompt_count;
 } trv_encoder_info;
 
 TRV_API const trv_encoder_info *trv_encoder_describe(const trv_encoder *encoder);
@@ -62,15 +74,36 @@ typedef struct trv_text_usage {
     size_t cut_tokens; // That were left out to fit the limit.
 } trv_text_usage;
 
+typedef struct trv_encoding_options {
+    size_t size;
+
+    // Goes before each text, or before a reranker's query: the text itself, or the name of one of
+    // the model's prompts. With neither, the model's default prompt is used, if it has one.
+    const char *prompt;
+    const char *prompt_name;
+
+    // A text or pair over the limit fails the call with TRV_OUT_OF_RANGE, and is not cut.
+    bool refuse_long_texts;
+
+    // Called after each batch of some hundred tokens, on the caller's thread, with the number of
+    // texts that are done. False ends the call with TRV_CANCELLED. May be NULL.
+    bool (*progress)(void *user, size_t done);
+    void *user;
+} trv_encoding_options;
+
+TRV_API void trv_encoding_options_init(trv_encoding_options *options);
+
+// Both calls take NULL for the default options. After a failure the outputs hold unspecified values.
+
 // Writes a row of the embedding size for each text. `capacity` counts floats. `out_usage` has
 // `count` elements, or is NULL.
 TRV_API TRV_MUST_USE trv_status trv_encoder_embed(trv_encoder *encoder, const trv_text *texts,
-                                                  size_t count, float *out_embeddings,
+                                                  size_t count, const trv_encoding_options *options, float *out_embeddings,
                                                   size_t capacity, trv_text_usage *out_usage);
 
 // Writes a score for each document. The higher it is, the better the document answers the query.
 TRV_API TRV_MUST_USE trv_status trv_encoder_rerank(trv_encoder *encoder, trv_text query,
-                                                   const trv_text *documents, size_t count,
+                                                   const trv_text *documents, size_t count, const trv_encoding_options *options,
                                                    float *out_scores, trv_text_usage *out_usage);
 
 TRV_END_DECLARATIONS
