@@ -50,6 +50,22 @@ TRV_API trv_value *trv_attention(trv_builder *builder, trv_value *queries, trv_v
                                  trv_value *values, trv_value *mask,
                                  const trv_attention_options *options);
 
+// The same for sequences that lie end to end, each attending to itself, as [tokens, heads,
+// value_size].
+//
+//     queries   [tokens, heads, key_size]
+//     keys      [tokens, kv_heads, key_size]
+//     values    [tokens, kv_heads, value_size]
+//     sequences i32[tokens]
+//     bias      [heads, 2 * reach + 1], or NULL
+//
+// A sequence is a run of equal numbers in `sequences`. A negative one is padding, and gives zeros.
+// A key d places after its query has bias[head][reach + d] added to its score. On the CPU, a
+// sequence that is too long for the bias fails the run with TRV_OUT_OF_RANGE.
+TRV_API trv_value *trv_ragged_attention(trv_builder *builder, trv_value *queries, trv_value *keys,
+                                        trv_value *values, trv_value *sequences, trv_value *bias,
+                                        const trv_attention_options *options);
+
 // The positions in a block of the cache. A page is a whole number of blocks.
 #define TRV_KV_BLOCK 64
 

@@ -54,6 +54,7 @@
     X(ROPE,                 rope,                 3, 3,   1,      rope,       0) \
     X(ATTENTION,            attention,            3, 4,   1,      attention,  0) \
     X(CACHE_WRITE,          cache_write,          7, 9,   ANY,    none,       0) \
+    X(RAGGED_ATTENTION,     ragged_attention,     4, 5,   1,      attention,  0) \
     X(PAGED_ATTENTION,      paged_attention,      6, 8,   1,      attention,  0) \
     X(SOFTMAX,              softmax,              1, 1,   1,      none,       0) \
     X(SORT,                 sort,                 1, ANY, ANY,    sort,       0) \

@@ -20,6 +20,7 @@ typedef struct query_tile {
     size_t token_count;
     int64_t sequence;
     int64_t position; // Of the first token.
+    int64_t key_count;
 
     trv_position_range seen; // By any of its tokens.
     size_t first_span;
@@ -93,7 +94,7 @@ void trv_attention_prepare(trv_attention_step *step, size_t thread_count) {
     size_t even_tokens = trv_divide_up(tokens, trv_divide_up(tokens, most_tokens));
     step->tile_tokens = TRV_MIN(trv_round_up(even_tokens, 6), TRV_MIN(most_tokens, tokens));
     step->most_tiles =
-        step->pages.is_cache ? tokens : dims[0] * trv_divide_up(tokens, step->tile_tokens);
+        step->pages.is_cache || step->is_ragged ? tokens : dims[0] * trv_divide_up(tokens, step->tile_tokens);
 
     double rows = (double)trv_type_span(&step->queries.type, 0, 3);
     double spans = (double)trv_divide_up(step->key_count, TRV_SPAN);
@@ -107,16 +108,17 @@ void trv_attention_prepare(trv_attention_step *step, size_t thread_count) {
     step->temporary_size = tile_list_size(step) + step->shared_floats * sizeof(float);
 }
 
-static trv_position_range seen_from(const trv_attention_step *step, int64_t position) {
+static trv_position_range seen_from(const trv_attention_step *step, const query_tile *tile, size_t token) {
+    int64_t position = tile->position + (int64_t)token;
     int64_t window = step->settings.window;
     int64_t start = window > 0 && position >= window ? position - window + 1 : 0;
     return (trv_position_range){start,
-                                step->settings.causal ? position + 1 : (int64_t)step->key_count};
+                                step->settings.causal ? position + 1 : tile->key_count};
 }
 
 static void find_spans(const trv_attention_step *step, query_tile *tile) {
-    tile->seen.start = seen_from(step, tile->position).start;
-    tile->seen.end = seen_from(step, tile->position + (int64_t)tile->token_count - 1).end;
+    tile->seen.start = seen_from(step, tile, 0).start;
+    tile->seen.end = seen_from(step, tile, tile->token_count - 1).end;
     if (tile->sequence >= 0 && tile->seen.start < tile->seen.end) {
         tile->first_span = tile->seen.start / TRV_SPAN;
         tile->span_count = trv_divide_up(tile->seen.end, TRV_SPAN) - tile->first_span;
@@ -132,10 +134,35 @@ static void tile_dense(attention_run *run) {
             size_t count = TRV_MIN((size_t)(tokens - token), step->tile_tokens);
             query_tile *tile = &run->tiles[run->tile_count++];
             *tile =
-                (query_tile){batch, token, count, batch, (int64_t)step->key_count - tokens + token};
+                (query_tile){batch, token, count, batch, (int64_t)step->key_count - tokens + token, (int64_t)step->key_count};
             find_spans(step, tile);
         }
     }
+}
+
+static trv_status tile_ragged(attention_run *run) {
+    const trv_attention_step *step = run->step;
+    const int32_t *sequences = trv_frame_at(run->frame, step->pages.sequences);
+    int64_t tokens = step->queries.type.dims[2];
+
+    for (int64_t first = 0, end = 0; first < tokens; first = end) {
+        while (end < tokens && sequences[end] == sequences[first]) {
+            end++;
+        }
+        int64_t length = end - first;
+        int64_t page = sequences[first] < 0 ? -1 : first;
+        TRV_REQUIRE(page < 0 || length <= (int64_t)step->key_count, TRV_OUT_OF_RANGE,
+                    "a sequence has %lld tokens, and the bias reaches over %zu", (long long)length,
+                    step->key_count);
+
+        for (int64_t at = 0; at < length; at += (int64_t)step->tile_tokens) {
+            size_t count = TRV_MIN((size_t)(length - at), step->tile_tokens);
+            query_tile *tile = &run->tiles[run->tile_count++];
+            *tile = (query_tile){0, first + at, count, page, at, length};
+            find_spans(step, tile);
+        }
+    }
+    return TRV_OK;
 }
 
 static bool continues(const query_tile *tile, int64_t sequence, int64_t position) {
@@ -143,7 +170,7 @@ static bool continues(const query_tile *tile, int64_t sequence, int64_t position
            (sequence < 0 || position == tile->position + (int64_t)tile->token_count);
 }
 
-static trv_status tile_ragged(attention_run *run) {
+static trv_status tile_paged(attention_run *run) {
     const trv_attention_step *step = run->step;
     const int32_t *sequences = trv_frame_at(run->frame, step->pages.sequences);
     const int32_t *positions = trv_frame_at(run->frame, step->pages.positions);
@@ -239,6 +266,13 @@ static char *row_in(const attention_task *task, const trv_view *view, size_t tok
     return (char *)trv_frame_at(task->run->frame, view->address) + index * size;
 }
 
+// Each later query of a ragged sequence starts one column earlier in the bias.
+static const void *mask_of_row(const attention_task *task, size_t token, size_t member) {
+    const trv_attention_step *step = task->run->step;
+    const char *row = row_in(task, &step->mask, token, member);
+    return step->is_ragged ? row - ((size_t)task->tile->position + token) * sizeof(float) : row;
+}
+
 static void gather_rows(const attention_task *task) {
     const trv_attention_step *step = task->run->step;
     size_t size = step->shape.keys.size;
@@ -249,8 +283,8 @@ static void gather_rows(const attention_task *task) {
             const float *query = (const float *)row_in(task, &step->queries, token, member);
             step->kernels->scale(task->queries + row * size, query, size,
                                  (float)step->settings.scale);
-            task->seen[row] = seen_from(step, task->tile->position + (int64_t)token);
-            task->masks[row] = has_mask ? row_in(task, &step->mask, token, member) : NULL;
+            task->seen[row] = seen_from(step, task->tile, token);
+            task->masks[row] = has_mask ? mask_of_row(task, token, member) : NULL;
         }
     }
 }
@@ -358,6 +392,8 @@ trv_status trv_attention_run(const void *arguments, const trv_frame *frame) {
     const trv_attention_step *step = arguments;
     attention_run run = {step, frame, trv_frame_at(frame, step->temporary)};
     if (step->pages.is_cache) {
+        TRV_TRY(tile_paged(&run));
+    } else if (step->is_ragged) {
         TRV_TRY(tile_ragged(&run));
     } else {
         tile_dense(&run);

@@ -1,4 +1,4 @@
-// The step that runs attention, dense or paged, on the thread pool.
+// The step that runs attention, dense, ragged or paged, on the thread pool.
 //
 // It cuts the queries into tiles: tokens that follow each other in one sequence. A task is a tile,
 // with all the heads that share one KV head, against a run of spans. Where there are few tiles, as
@@ -21,6 +21,10 @@ typedef struct trv_attention_step {
     trv_view queries;
     trv_view out;
     trv_view mask;
+
+    // Ragged attention: `pages.sequences` tells the sequences apart, and a token's page is the one
+    // that starts at its sequence's first token. The mask is the bias, as seen from position 0.
+    bool is_ragged;
 
     // Set by trv_attention_prepare, but for the address.
     size_t group; // Query heads for each KV head.

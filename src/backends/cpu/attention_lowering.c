@@ -1,4 +1,4 @@
-// The lowerings of dense and paged attention, which describe their operands to one step.
+// The lowerings of dense, ragged and paged attention, which describe their operands to one step.
 #include "backends/cpu/attention.h"
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/rows.h"
@@ -95,7 +95,44 @@ static trv_view as_batch(const trv_view *view) {
     const int64_t *dims = view->type.dims;
     return (trv_view){view->address,
                       TRV_TYPE(TRV_F32, 1, dims[1], dims[0], dims[2]),
-                      {0, view->strides[1], view->strides[0], 1}};
+                      {0, view->strides[1], view->strides[0], view->strides[2]}};
+}
+
+static trv_kv_tensor describe_ragged(trv_planner *planner, const trv_value *value) {
+    trv_view view = trv_plan_view(planner, value);
+    view = as_batch(&view);
+    view.strides[0] = view.strides[2];
+    return describe_dense(&view);
+}
+
+// The bias from its middle column on, which is the mask of a query at position 0.
+static trv_status plan_bias(trv_planner *planner, const trv_value *bias, trv_attention_step *step) {
+    trv_view view;
+    TRV_TRY(trv_plan_rows(planner, bias, &view));
+    int64_t reach = view.type.dims[1] / 2;
+    trv_view_narrow(&view, 1, reach, reach + 1, 1);
+
+    step->mask = (trv_view){view.address, TRV_TYPE(TRV_F32, 1, view.type.dims[0], 1, reach + 1),
+                            {0, view.strides[0], 0, 1}};
+    step->key_count = TRV_MIN(step->key_count, (size_t)reach + 1);
+    return TRV_OK;
+}
+
+trv_status trv_lower_ragged_attention(trv_planner *planner, const trv_node *node) {
+    const int64_t *dims = node->inputs[1]->type.dims;
+    trv_attention_step step = {
+        .pages = {describe_ragged(planner, node->inputs[1]), describe_ragged(planner, node->inputs[2]), .head_count = dims[1]},
+        .key_count = dims[0],
+        .is_ragged = true,
+    };
+
+    TRV_TRY(trv_plan_dense(planner, node->inputs[3], &step.pages.sequences));
+    TRV_TRY(node->input_count > 4 ? plan_bias(planner, node->inputs[4], &step) : TRV_OK);
+    TRV_TRY(trv_plan_rows(planner, node->inputs[0], &step.queries));
+    TRV_TRY(plan_output_view(planner, node, &step.out));
+    step.queries = as_batch(&step.queries);
+    step.out = as_batch(&step.out);
+    return add_step(planner, node, &step, step.key_count);
 }
 
 trv_status trv_lower_paged_attention(trv_planner *planner, const trv_node *node) {

@@ -25,6 +25,7 @@
     X(ROPE, rope)                                 \
     X(ATTENTION, attention)                       \
     X(CACHE_WRITE, cache_write)                   \
+    X(RAGGED_ATTENTION, ragged_attention)         \
     X(PAGED_ATTENTION, paged_attention)           \
     X(CONVERT, convert)                           \
     X(DOT, dot)                                   \

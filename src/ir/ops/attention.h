@@ -1,4 +1,4 @@
-// The nodes of rope, attention, cache_write and paged_attention. Their activations are f32.
+// The nodes of rope, cache_write and the three forms of attention. Their activations are f32.
 #ifndef TRV_IR_OPS_ATTENTION_H
 #define TRV_IR_OPS_ATTENTION_H
 

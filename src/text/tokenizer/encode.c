@@ -12,9 +12,11 @@ typedef TRV_ARRAY(trv_text_span) span_array;
 typedef struct encoder {
     const trv_tokenizer *tokenizer;
     bool ignores_control;
+    bool lowercases;
     trv_word_output output;
     trv_searcher searcher;
     span_array spans; // Those of the part being normalized.
+    trv_writer lowercased;
     trv_writer normalized[2];
     trv_writer rewritten[TRV_LIMIT_TOKENIZER_STEPS];
     size_t step; // The pre-tokenizer's next.
@@ -95,6 +97,10 @@ static trv_status encode_raw(encoder *encoding, trv_piece *whole, trv_text_span 
     piece.spans = encoding->spans.items;
     piece.span_count = encoding->spans.count;
 
+    if (encoding->lowercases) {
+        TRV_TRY(trv_step_rewrite(&(trv_step){TRV_STEP_LOWERCASE}, &encoding->searcher, &piece,
+                                 &encoding->lowercased));
+    }
     TRV_TRY(trv_steps_rewrite(&tokenizer->pipeline.normalizer, &encoding->searcher, &piece,
                               encoding->normalized));
     return cut_at_added(encoding, &tokenizer->normalized_added, piece, encode_normalized);
@@ -121,6 +127,7 @@ static void free_encoder(encoder *encoding) {
     trv_free(encoding->output.allocator, encoding->output.scratch.items);
     trv_free(encoding->output.allocator, encoding->spans.items);
     trv_searcher_free(&encoding->searcher);
+    trv_writer_free(&encoding->lowercased);
     trv_writer_free(&encoding->normalized[0]);
     trv_writer_free(&encoding->normalized[1]);
     for (size_t i = 0; i < TRV_COUNT_OF(encoding->rewritten); i++) {
@@ -137,10 +144,10 @@ trv_status trv_tokenizer_append(const trv_tokenizer *tokenizer, trv_marked_text 
                 (uint8_t)text.text.data[valid_size], valid_size);
 
     encoder encoding = {tokenizer,
-                        flags & TRV_IGNORE_CONTROL_TOKENS,
+                        flags & TRV_IGNORE_CONTROL_TOKENS, flags & TRV_LOWERCASE_TEXT,
                         {allocator, tokens},
                         {allocator},
-                        .normalized = {{allocator}, {allocator}}};
+                        .lowercased = {allocator}, .normalized = {{allocator}, {allocator}}};
     for (size_t i = 0; i < TRV_COUNT_OF(encoding.rewritten); i++) {
         encoding.rewritten[i].allocator = allocator;
     }

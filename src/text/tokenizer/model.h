@@ -25,6 +25,8 @@ typedef struct trv_token_model {
 } trv_token_model;
 
 extern const trv_token_model trv_bpe_model;
+extern const trv_token_model trv_unigram_model;
 extern const trv_token_model trv_word_level_model;
+extern const trv_token_model trv_word_piece_model;
 
 #endif

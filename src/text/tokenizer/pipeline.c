@@ -4,6 +4,9 @@
 #include "base/arithmetic.h"
 
 #define PUNCTUATION "[\\p{P}!-/:-@\\[-`{-~]"
+#define IDEOGRAPHS \
+    "[\\u3400-\\u4DBF\\u4E00-\\u9FFF\\uF900-\\uFAFF\\x{20000}-\\x{2A6DF}\\x{2A700}-\\x{2B81F}" \
+    "\\x{2B920}-\\x{2CEAF}\\x{2F800}-\\x{2FA1F}]"
 #define WORD_MEMBERS "\\w\\u200C\\u200D"
 
 enum {
@@ -96,6 +99,42 @@ static trv_status read_lowercase(stage *reader, const trv_json *options) {
 static trv_status read_strip_accents(stage *reader, const trv_json *options) {
     (void)options;
     return add_removal(reader, "\\p{M}+");
+}
+
+static trv_status read_bert_normalizer(stage *reader, const trv_json *options) {
+    bool cleans = true;
+    bool spaces_ideographs = true;
+    bool lowercases = true;
+    TRV_TRY(trv_json_get_bool(options, "clean_text", &cleans));
+    TRV_TRY(trv_json_get_bool(options, "handle_chinese_chars", &spaces_ideographs));
+    TRV_TRY(trv_json_get_bool(options, "lowercase", &lowercases));
+    bool strips_accents = lowercases;
+    TRV_TRY(trv_json_get_bool(options, "strip_accents", &strips_accents));
+
+    if (cleans) {
+        TRV_TRY(add_removal(reader, "[\\u0000-\\u0008\\v\\f\\u000E-\\u001F\\u007F-\\u009F\\uFFFD\\p{Cf}\\p{Co}]"));
+        TRV_TRY(add_regex_step(reader, "(?! )\\s", (trv_step){TRV_STEP_REPLACE, .text = space}));
+    }
+    if (spaces_ideographs) {
+        TRV_TRY(add_regex_step(reader, IDEOGRAPHS, (trv_step){TRV_STEP_SURROUND, .text = space}));
+    }
+    if (strips_accents) {
+        TRV_TRY(add_step(reader, (trv_step){TRV_STEP_UNICODE_FORM}));
+        TRV_TRY(add_removal(reader, "\\p{Mn}"));
+    }
+    return lowercases ? read_lowercase(reader, options) : TRV_OK;
+}
+
+static trv_status read_precompiled(stage *reader, const trv_json *options) {
+    trv_string encoded = {0};
+    TRV_TRY(trv_json_get_string(options, "precompiled_charsmap", &encoded));
+    if (encoded.size == 0) {
+        return TRV_OK;
+    }
+
+    trv_step step = {TRV_STEP_CHARACTER_MAP};
+    TRV_TRY(trv_character_map_read(reader->arena, encoded, &step.map));
+    return add_step(reader, step);
 }
 
 static trv_status read_replace(stage *reader, const trv_json *options) {
@@ -215,6 +254,17 @@ static trv_status read_metaspace(stage *reader, const trv_json *options) {
     return splits ? add_step(reader, split) : TRV_OK;
 }
 
+static trv_status read_word_piece(stage *reader, const trv_json *options) {
+    trv_step step = {TRV_STEP_PREFIX, .text = space, .unless_marked = trv_string_of("##")};
+    bool cleans_up = true;
+    TRV_TRY(trv_json_get_string(options, "prefix", &step.unless_marked));
+    TRV_TRY(trv_json_get_bool(options, "cleanup", &cleans_up));
+
+    reader->decoding->leading_spaces = 1;
+    TRV_TRY(add_step(reader, step));
+    return cleans_up ? add_removal(reader, " (?=[.?!,]|n't|'(?:m|s|ve|re))") : TRV_OK;
+}
+
 static trv_status read_byte_fallback(stage *reader, const trv_json *options) {
     (void)options;
     reader->decoding->has_byte_fallback = true;
@@ -271,6 +321,8 @@ static const struct {
     {"Prepend", NORMALIZER, read_prepend},
     {"Strip", NORMALIZER, read_strip},
     {"StripAccents", NORMALIZER, read_strip_accents},
+    {"BertNormalizer", NORMALIZER, read_bert_normalizer},
+    {"Precompiled", NORMALIZER, read_precompiled},
     {"Split", PRE_TOKENIZER, read_split},
     {"CharDelimiterSplit", PRE_TOKENIZER, read_delimiter_split},
     {"Digits", PRE_TOKENIZER, read_digits},
@@ -279,6 +331,7 @@ static const struct {
     {"WhitespaceSplit", PRE_TOKENIZER, read_whitespace_split},
     {"BertPreTokenizer", PRE_TOKENIZER, read_bert_split},
     {"ByteFallback", DECODER, read_byte_fallback},
+    {"WordPiece", DECODER, read_word_piece},
     {"Fuse", DECODER, read_fuse},
     {"Strip", DECODER, read_strip_decoder},
 };
@@ -310,7 +363,7 @@ static trv_status read_stage(const trv_json *settings, stage reader) {
 }
 
 trv_status trv_token_model_find(const trv_json *options, const trv_token_model **out_model) {
-    static const trv_token_model *const models[] = {&trv_bpe_model, &trv_word_level_model};
+    static const trv_token_model *const models[] = {&trv_bpe_model, &trv_unigram_model, &trv_word_level_model, &trv_word_piece_model};
 
     // Early files give no type, and are known by their members.
     trv_string type =

@@ -55,16 +55,57 @@ static trv_status replace_matches(rewriter *rewrite, const trv_step *step, trv_s
     TRV_TRY(trv_search_next(searcher, &search));
     while (search.found) {
         keep(rewrite, search.match.start);
+        if (step->kind == TRV_STEP_SURROUND) {
+            replace(rewrite, search.match.start, step->text);
+            keep(rewrite, search.match.end);
+        }
         replace(rewrite, search.match.end, step->text);
         TRV_TRY(trv_search_next(searcher, &search));
     }
     return TRV_OK;
 }
 
-static bool wants_prefix(const trv_step *step, const trv_piece *piece) {
-    bool is_present =
-        trv_string_equal(trv_string_slice(piece->text, 0, step->text.size), step->text);
-    return !(step->only_if_absent && is_present) && (piece->is_first || !step->only_if_first);
+static bool starts_with(const trv_piece *piece, trv_string start) {
+    return trv_string_equal(trv_string_slice(piece->text, 0, start.size), start);
+}
+
+static void add_prefix(rewriter *rewrite, const trv_step *step) {
+    const trv_piece *piece = rewrite->piece;
+    if (step->unless_marked.data && starts_with(piece, step->unless_marked)) {
+        replace(rewrite, step->unless_marked.size, (trv_string){"", 0});
+    } else if (!(step->only_if_absent && starts_with(piece, step->text)) &&
+               (piece->is_first || !step->only_if_first)) {
+        replace(rewrite, 0, step->text);
+    }
+}
+
+// False if the map leaves these bytes as they are.
+static bool map_stretch(rewriter *rewrite, const trv_character_map *map, size_t at, size_t size) {
+    trv_string text = {rewrite->piece->text.data + at, size};
+    if (!trv_character_map_find(map, text, &text)) {
+        return false;
+    }
+    keep(rewrite, at);
+    replace(rewrite, at + size, text);
+    return true;
+}
+
+// As `tokenizers` does it, which is not as SentencePiece does: a short grapheme is looked up whole,
+// and any other one character at a time.
+static void map_characters(rewriter *rewrite, const trv_character_map *map) {
+    const size_t longest_whole = 5;
+    trv_string text = rewrite->piece->text;
+    for (size_t at = 0, end = 0; at < text.size; at = end) {
+        end = at + trv_grapheme_size((trv_string){text.data + at, text.size - at});
+        if ((end - at <= longest_whole && map_stretch(rewrite, map, at, end - at)) ||
+            end - at == 1) {
+            continue;
+        }
+        for (size_t size = 0; at < end; at += size) {
+            trv_utf8_decode((trv_string){text.data + at, end - at}, &size);
+            map_stretch(rewrite, map, at, size);
+        }
+    }
 }
 
 static void lowercase(rewriter *rewrite) {
@@ -141,7 +182,7 @@ trv_status trv_step_rewrite(const trv_step *step, trv_searcher *searcher, trv_pi
     if (piece->text.size == 0) {
         return TRV_OK;
     }
-    if (step->kind == TRV_STEP_REPLACE) {
+    if (step->kind == TRV_STEP_REPLACE || step->kind == TRV_STEP_SURROUND) {
         TRV_TRY(replace_matches(&rewrite, step, searcher));
     } else if (step->kind == TRV_STEP_UNICODE_FORM) {
         TRV_TRY(normalize_form(&rewrite, step));
@@ -149,8 +190,10 @@ trv_status trv_step_rewrite(const trv_step *step, trv_searcher *searcher, trv_pi
         lowercase(&rewrite);
     } else if (step->kind == TRV_STEP_BYTE_LEVEL) {
         spell_bytes(&rewrite);
-    } else if (wants_prefix(step, piece)) {
-        replace(&rewrite, 0, step->text);
+    } else if (step->kind == TRV_STEP_CHARACTER_MAP) {
+        map_characters(&rewrite, &step->map);
+    } else {
+        add_prefix(&rewrite, step);
     }
 
     keep(&rewrite, piece->text.size);

@@ -135,6 +135,48 @@ static trv_status read_config(trv_vocabulary_builder *builder, trv_arena *scratc
     return TRV_OK;
 }
 
+// `tokenizers` reads a plain decimal as its digits divided by a power of ten, which may miss the
+// nearest double. The last bit decides between the orders of the same tokens, as in "aaaaa".
+static trv_status read_score(const trv_json *value, double *out_score) {
+    trv_string text = trv_json_text(value);
+    bool is_negative = text.data[0] == '-';
+    bool is_in_fraction = false;
+    uint64_t digits = 0;
+    double divisor = 1;
+
+    for (size_t at = is_negative; at < text.size; at++) {
+        unsigned digit = (unsigned)(text.data[at] - '0');
+        if (text.data[at] == '.') {
+            is_in_fraction = true;
+        } else if (digit > 9 || digits >= UINT64_MAX / 10 || divisor >= 1e22) {
+            return trv_json_to_f64(value, out_score);
+        } else {
+            digits = 10 * digits + digit;
+            divisor *= is_in_fraction ? 10 : 1;
+        }
+    }
+    *out_score = (is_negative ? -(double)digits : (double)digits) / divisor;
+    return TRV_OK;
+}
+
+// Unigram's list has a name and a score for each id.
+static trv_status read_scored_tokens(trv_vocabulary_builder *builder, const trv_json *model,
+                                     size_t added_count) {
+    const trv_json *tokens = NULL;
+    TRV_TRY(trv_json_require(model, "vocab", TRV_JSON_ARRAY, &tokens));
+    TRV_TRY(trv_vocabulary_reserve(builder, tokens->count + added_count, 0));
+
+    for (uint32_t id = 0; id < tokens->count; id++) {
+        const trv_json *token = &tokens->items[id];
+        TRV_REQUIRE(trv_json_item_count(token) == 2 && token->items[0].kind == TRV_JSON_STRING &&
+                        token->items[1].kind == TRV_JSON_NUMBER,
+                    TRV_INVALID_DATA, "token %u: expected a name and a score", id);
+        TRV_TRY(trv_vocabulary_put(builder, id, trv_json_text(token->items), TRV_TOKEN_IN_MODEL));
+        TRV_TRY(read_score(&token->items[1], &builder->vocabulary->tokens[id].score));
+    }
+    return TRV_OK;
+}
+
 static trv_status read_tokens(trv_vocabulary_builder *builder, const trv_json *model,
                               size_t added_count) {
     const trv_json *tokens = NULL;
@@ -187,83 +229,6 @@ static trv_status read_merges(trv_vocabulary_builder *builder, trv_arena *scratc
     return TRV_OK;
 }
 
-static trv_status add_to_frame(const trv_vocabulary *vocabulary, trv_token_frame *frame,
-                               const trv_json *value) {
-    int64_t token = 0;
-    TRV_TRY(trv_json_to_i64(value, &token));
-    TRV_REQUIRE(token >= 0 && token < vocabulary->header.token_count, TRV_INVALID_DATA,
-                "the id %lld is not in the vocabulary", (long long)token);
-    TRV_REQUIRE(frame->count < TRV_LIMIT_FRAME_TOKENS, TRV_OUT_OF_RANGE,
-                "it adds more than %d tokens on one side", TRV_LIMIT_FRAME_TOKENS);
-    frame->tokens[frame->count++] = (int32_t)token;
-    return TRV_OK;
-}
-
-static trv_status read_template(trv_vocabulary *vocabulary, const trv_json *processor) {
-    trv_vocabulary_header *header = &vocabulary->header;
-    const trv_json *parts = NULL;
-    TRV_TRY(trv_json_require(processor, "single", TRV_JSON_ARRAY, &parts));
-
-    // A template wraps what earlier processors have added.
-    trv_token_frame before = {0};
-    size_t text_count = 0;
-    for (size_t i = 0; i < parts->count; i++) {
-        const trv_json *special = trv_json_find(&parts->items[i], "SpecialToken");
-        trv_string name = trv_json_text(trv_json_find(special, "id"));
-        const trv_json *entry =
-            trv_json_find_string(trv_json_find(processor, "special_tokens"), name);
-        TRV_REQUIRE(!special || entry, TRV_INVALID_DATA, "special_tokens lacks '%.*s'",
-                    TRV_SHOW(name));
-
-        const trv_json *ids = special ? trv_json_find(entry, "ids") : NULL;
-        for (size_t k = 0; k < trv_json_item_count(ids); k++) {
-            TRV_TRY(
-                add_to_frame(vocabulary, text_count ? &header->after : &before, &ids->items[k]));
-        }
-        text_count += !special;
-    }
-
-    TRV_REQUIRE(text_count == 1, TRV_UNSUPPORTED,
-                "expected the text once in the template, found it %zu times", text_count);
-    TRV_REQUIRE(before.count == 0 || header->before.count == 0, TRV_UNSUPPORTED,
-                "two templates put tokens before the text");
-    header->before = before.count > 0 ? before : header->before;
-    return TRV_OK;
-}
-
-// "cls" and "sep" are each a name and an id.
-static trv_status read_bert_processor(trv_vocabulary *vocabulary, const trv_json *processor) {
-    const trv_json *first = trv_json_find(processor, "cls");
-    const trv_json *last = trv_json_find(processor, "sep");
-    TRV_REQUIRE(trv_json_item_count(first) == 2 && trv_json_item_count(last) == 2, TRV_INVALID_DATA,
-                "expected cls and sep, each a name and an id");
-
-    TRV_TRY(add_to_frame(vocabulary, &vocabulary->header.before, &first->items[1]));
-    return add_to_frame(vocabulary, &vocabulary->header.after, &last->items[1]);
-}
-
-static trv_status read_post_processor(trv_vocabulary *vocabulary, const trv_json *processor) {
-    trv_string type = trv_json_text(trv_json_find(processor, "type"));
-    if (trv_string_is(type, "Sequence")) {
-        const trv_json *list = trv_json_find(processor, "processors");
-        for (size_t i = 0; i < trv_json_item_count(list); i++) {
-            TRV_TRY(read_post_processor(vocabulary, &list->items[i]));
-        }
-        return TRV_OK;
-    }
-    if (trv_string_is(type, "TemplateProcessing")) {
-        return read_template(vocabulary, processor);
-    }
-    if (trv_string_is(type, "BertProcessing") || trv_string_is(type, "RobertaProcessing")) {
-        return read_bert_processor(vocabulary, processor);
-    }
-
-    // ByteLevel changes only offsets.
-    TRV_REQUIRE(trv_json_kind_of(processor) == TRV_JSON_NULL || trv_string_is(type, "ByteLevel"),
-                TRV_UNSUPPORTED, "the type '%.*s' is not supported", TRV_SHOW(type));
-    return TRV_OK;
-}
-
 static void write_member(trv_writer *writer, trv_string key, const trv_json *value) {
     trv_json_write_key(writer, key);
     trv_json_write(writer, value);
@@ -303,7 +268,9 @@ static trv_status read_vocabulary(trv_vocabulary_builder *builder, trv_arena *sc
     TRV_TRY(trv_json_get(root, "added_tokens", TRV_JSON_ARRAY, &added));
     TRV_TRY(trv_token_model_find(model, &kind));
 
-    TRV_TRY(read_tokens(builder, model, value_count(added) + config_token_count));
+    size_t added_count = value_count(added) + config_token_count;
+    TRV_TRY(kind == &trv_unigram_model ? read_scored_tokens(builder, model, added_count)
+                                       : read_tokens(builder, model, added_count));
     TRV_TRY(trv_annotate(add_tokens(builder, added, false), "added_tokens"));
     return keep_settings(builder, scratch, root, model);
 }
@@ -337,6 +304,6 @@ trv_status trv_tokenizer_read_json(trv_arena *scratch, const trv_tokenizer_files
 
     TRV_TRY(name_file(read_merges(builder, scratch, trv_json_find(root, "model")), files->main));
     trv_status status =
-        read_post_processor(builder->vocabulary, trv_json_find(root, "post_processor"));
+        trv_post_processor_read(builder->vocabulary, trv_json_find(root, "post_processor"));
     return name_file(trv_annotate(status, "post_processor"), files->main);
 }

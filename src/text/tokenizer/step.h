@@ -3,14 +3,17 @@
 #define TRV_TEXT_TOKENIZER_STEP_H
 
 #include "base/writer.h"
+#include "text/tokenizer/character_map.h"
 #include "text/tokenizer/pattern.h"
 
 typedef enum trv_step_kind {
     TRV_STEP_SPLIT,   // Cuts the text at `pattern`. Every other kind rewrites it.
     TRV_STEP_REPLACE, // Puts `text` for each match of `pattern`.
+    TRV_STEP_SURROUND, // Puts `text` on both sides of each match.
     TRV_STEP_PREFIX,  // Puts `text` in front.
     TRV_STEP_LOWERCASE,
     TRV_STEP_UNICODE_FORM,
+    TRV_STEP_CHARACTER_MAP,
     TRV_STEP_BYTE_LEVEL, // Spells each byte as one printable character.
 } trv_step_kind;
 
@@ -33,9 +36,12 @@ typedef struct trv_step {
 
     bool only_if_absent; // No prefix for a piece that already starts with it.
     bool only_if_first;  // No prefix but for the first piece of the whole text.
+    trv_string unless_marked; // A piece that starts with this loses it, and gets no prefix.
 
     bool composes;      // NFC and NFKC.
     bool is_compatible; // NFKC and NFKD.
+
+    trv_character_map map;
 } trv_step;
 
 typedef TRV_ARRAY(trv_step) trv_step_array;

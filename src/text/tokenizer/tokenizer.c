@@ -119,6 +119,25 @@ trv_status trv_tokenizer_token_bytes(const trv_tokenizer *tokenizer, int32_t tok
     return TRV_OK;
 }
 
+static void add_frame(trv_token_layout *layout, const trv_token_frame *frame) {
+    for (size_t i = 0; i < frame->count; i++) {
+        layout->parts[layout->count++].token = frame->tokens[i];
+    }
+}
+
+trv_token_layout trv_tokenizer_layout(const trv_tokenizer *tokenizer, bool is_pair) {
+    const trv_vocabulary_header *header = &tokenizer->vocabulary.header;
+    if (is_pair) {
+        return header->pair;
+    }
+
+    trv_token_layout layout = {0};
+    add_frame(&layout, &header->before);
+    layout.parts[layout.count++].token = TRV_FIRST_TEXT;
+    add_frame(&layout, &header->after);
+    return layout;
+}
+
 trv_string trv_token_bytes(const trv_tokenizer *tokenizer, int32_t token) {
     return trv_vocabulary_bytes(&tokenizer->vocabulary, token);
 }

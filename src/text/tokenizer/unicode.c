@@ -81,6 +81,24 @@ void trv_write_lowercase(trv_writer *output, int32_t character) {
     }
 }
 
+size_t trv_grapheme_size(trv_string text) {
+    if (text.size == 1 || (!((text.data[0] | text.data[1]) & 0x80) && text.data[0] != '\r')) {
+        return 1;
+    }
+
+    size_t end = 0;
+    utf8proc_int32_t state = 0;
+    int32_t last = trv_utf8_decode(text, &end);
+    for (size_t size = 0; end < text.size; end += size) {
+        int32_t next = trv_utf8_decode((trv_string){text.data + end, text.size - end}, &size);
+        if (utf8proc_grapheme_break_stateful(last, next, &state)) {
+            break;
+        }
+        last = next;
+    }
+    return end;
+}
+
 bool trv_is_white_space(int32_t character) {
     utf8proc_category_t category = utf8proc_category(character);
     return (character >= '\t' && character <= '\r') || character == 0x85 ||

@@ -12,6 +12,9 @@ TRV_MUST_USE trv_status trv_write_normalized(trv_writer *output, trv_string text
 
 void trv_write_lowercase(trv_writer *output, int32_t character);
 
+// The bytes of the extended grapheme cluster that starts valid UTF-8, which is not empty.
+size_t trv_grapheme_size(trv_string text);
+
 bool trv_is_white_space(int32_t character);
 bool trv_is_word_character(int32_t character);
 

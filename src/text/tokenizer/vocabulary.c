@@ -71,6 +71,15 @@ int32_t trv_vocabulary_find_plain(const trv_vocabulary *vocabulary, trv_string n
     return is_plain(vocabulary, token) ? token : TRV_NO_TOKEN;
 }
 
+size_t trv_vocabulary_longest_plain(const trv_vocabulary *vocabulary) {
+    size_t longest = 0;
+    for (int32_t token = 0; token < (int32_t)vocabulary->header.token_count; token++) {
+        size_t size = vocabulary->tokens[token].name_size;
+        longest = size > longest && is_plain(vocabulary, token) ? size : longest;
+    }
+    return longest;
+}
+
 static uint64_t pair_of(int32_t left, int32_t right) {
     return (uint64_t)left << ID_BITS | (uint32_t)right;
 }
@@ -153,6 +162,7 @@ bool trv_vocabulary_map(trv_string bytes, trv_vocabulary *out_vocabulary) {
     *out_vocabulary = vocabulary;
     return trv_cursor_left(&cursor) == 0 && header->name_slot_count > 0 &&
            header->merge_slot_count > 0 && header->token_count <= TRV_LIMIT_VOCABULARY &&
+ header->pair.count <= TRV_COUNT_OF(header->pair.parts) &&
            TRV_MAX(header->before.count, header->after.count) <= TRV_LIMIT_FRAME_TOKENS;
 }
 

@@ -11,7 +11,7 @@
 #include "formats/cache.h"
 #include "text/tokenizer.h"
 
-#define TRV_VOCABULARY_LAYOUT 2
+#define TRV_VOCABULARY_LAYOUT 3
 
 enum {
     TRV_TOKEN_IN_MODEL = 1, // The model may produce it from a word.
@@ -30,7 +30,7 @@ typedef struct trv_token_record {
     uint16_t name_size;
     uint16_t bytes_size;
     uint32_t flags; // 0 for an id that is not in use.
-    float score;
+    double score;
 } trv_token_record;
 
 // The special tokens that go on one side of a text.
@@ -50,6 +50,7 @@ typedef struct trv_vocabulary_header {
     int32_t roles[TRV_TOKEN_ROLE_COUNT];
     trv_token_frame before;
     trv_token_frame after;
+    trv_token_layout pair;
 } trv_vocabulary_header;
 
 typedef struct trv_vocabulary {
@@ -72,6 +73,9 @@ int32_t trv_vocabulary_find(const trv_vocabulary *vocabulary, trv_string name);
 
 // The same among the tokens that a model may make of plain text, which no control token is.
 int32_t trv_vocabulary_find_plain(const trv_vocabulary *vocabulary, trv_string name);
+
+// The bytes of the longest name among those tokens.
+size_t trv_vocabulary_longest_plain(const trv_vocabulary *vocabulary);
 
 // The token that two merge into, or TRV_NO_TOKEN. Merges of a lower rank go first.
 int32_t trv_vocabulary_merge(const trv_vocabulary *vocabulary, int32_t left, int32_t right,
