@@ -10,6 +10,8 @@ static const command *const commands[] = {
 #ifndef TRV_WITHOUT_TEXT
     &chat_command,       //
     &generate_command,   //
+    &embed_command,      //
+    &rerank_command,     //
     &tokenize_command,   //
     &perplexity_command, //
     &pull_command,       //

@@ -53,6 +53,7 @@ typedef struct trv_encoder_info {
     size_t embedding_size; // 0 for a reranker.
     size_t max_tokens;
     trv_tokenizer *tokenizer;
+    trv_executable *executable; // For listing its graph and its plan.
 
     uint64_t weight_bytes;
     const char *head; // What follows the layers, as in "mean, dense, normalize".
@@ -93,17 +94,20 @@ typedef struct trv_encoding_options {
 
 TRV_API void trv_encoding_options_init(trv_encoding_options *options);
 
-// Both calls take NULL for the default options. After a failure the outputs hold unspecified values.
+// Both calls take NULL for the default options. After a failure the outputs hold unspecified
+// values.
 
 // Writes a row of the embedding size for each text. `capacity` counts floats. `out_usage` has
 // `count` elements, or is NULL.
 TRV_API TRV_MUST_USE trv_status trv_encoder_embed(trv_encoder *encoder, const trv_text *texts,
-                                                  size_t count, const trv_encoding_options *options, float *out_embeddings,
-                                                  size_t capacity, trv_text_usage *out_usage);
+                                                  size_t count, const trv_encoding_options *options,
+                                                  float *out_embeddings, size_t capacity,
+                                                  trv_text_usage *out_usage);
 
 // Writes a score for each document. The higher it is, the better the document answers the query.
 TRV_API TRV_MUST_USE trv_status trv_encoder_rerank(trv_encoder *encoder, trv_text query,
-                                                   const trv_text *documents, size_t count, const trv_encoding_options *options,
+                                                   const trv_text *documents, size_t count,
+                                                   const trv_encoding_options *options,
                                                    float *out_scores, trv_text_usage *out_usage);
 
 TRV_END_DECLARATIONS

@@ -58,6 +58,9 @@
 #define TRV_LIMIT_LAYERS 512
 #define TRV_LIMIT_MODEL_SIZE (1 << 30)
 
+// The modules of a sentence-transformers model, and the poolings that one joins.
+#define TRV_LIMIT_ENCODER_MODULES 64
+
 // The tasks of a Shard, whose numbers take 24 bits of each position's slot.
 #define TRV_LIMIT_SHARD_TASKS (1 << 20)
 

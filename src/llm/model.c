@@ -47,6 +47,15 @@ static trv_status settle_for_device(const trv_session *session, trv_model_option
     return TRV_OK;
 }
 
+trv_status trv_check_weight_dtype(trv_dtype dtype) {
+    TRV_REQUIRE(dtype == TRV_DTYPE_NONE ||
+                    (trv_dtype_is(dtype, TRV_KIND_FLOAT | TRV_KIND_QUANTIZED) && dtype != TRV_F64),
+                TRV_INVALID_ARGUMENT,
+                "expected a weight type of f32, f16, bf16 or a quantized one, found %s",
+                trv_dtype_name(dtype));
+    return TRV_OK;
+}
+
 static trv_status copy_options(const trv_session *session, const trv_model_options *given,
                                trv_model_options *out_options) {
     trv_model_options options;
@@ -59,12 +68,7 @@ static trv_status copy_options(const trv_session *session, const trv_model_optio
                     options.kv_dtype == TRV_Q8_0,
                 TRV_INVALID_ARGUMENT, "expected a KV type of f32, f16 or q8_0, found %s",
                 trv_dtype_name(options.kv_dtype));
-    TRV_REQUIRE(options.weight_dtype == TRV_DTYPE_NONE ||
-                    (trv_dtype_is(options.weight_dtype, TRV_KIND_FLOAT | TRV_KIND_QUANTIZED) &&
-                     options.weight_dtype != TRV_F64),
-                TRV_INVALID_ARGUMENT,
-                "expected a weight type of f32, f16, bf16 or a quantized one, found %s",
-                trv_dtype_name(options.weight_dtype));
+    TRV_TRY(trv_check_weight_dtype(options.weight_dtype));
 
     const trv_ints *lengths = &options.prefill_lengths;
     TRV_REQUIRE(lengths->count >= 1 && lengths->count <= TRV_MAX_RANK, TRV_INVALID_ARGUMENT,

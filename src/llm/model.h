@@ -72,4 +72,7 @@ TRV_MUST_USE trv_status trv_model_check_tokens(const trv_model *model, const int
 // A hash of the compiled graph and all of its weights. The first call reads them.
 TRV_MUST_USE trv_status trv_model_fingerprint(trv_model *model, uint64_t *out_fingerprint);
 
+// Whether matrices can be converted to it. TRV_DTYPE_NONE passes.
+TRV_MUST_USE trv_status trv_check_weight_dtype(trv_dtype dtype);
+
 #endif

@@ -93,8 +93,9 @@ void trv_attention_prepare(trv_attention_step *step, size_t thread_count) {
     size_t most_tokens = TRV_MAX(TILE_ROWS / step->group, 1);
     size_t even_tokens = trv_divide_up(tokens, trv_divide_up(tokens, most_tokens));
     step->tile_tokens = TRV_MIN(trv_round_up(even_tokens, 6), TRV_MIN(most_tokens, tokens));
-    step->most_tiles =
-        step->pages.is_cache || step->is_ragged ? tokens : dims[0] * trv_divide_up(tokens, step->tile_tokens);
+    step->most_tiles = step->pages.is_cache || step->is_ragged
+                           ? tokens
+                           : dims[0] * trv_divide_up(tokens, step->tile_tokens);
 
     double rows = (double)trv_type_span(&step->queries.type, 0, 3);
     double spans = (double)trv_divide_up(step->key_count, TRV_SPAN);
@@ -108,12 +109,12 @@ void trv_attention_prepare(trv_attention_step *step, size_t thread_count) {
     step->temporary_size = tile_list_size(step) + step->shared_floats * sizeof(float);
 }
 
-static trv_position_range seen_from(const trv_attention_step *step, const query_tile *tile, size_t token) {
+static trv_position_range seen_from(const trv_attention_step *step, const query_tile *tile,
+                                    size_t token) {
     int64_t position = tile->position + (int64_t)token;
     int64_t window = step->settings.window;
     int64_t start = window > 0 && position >= window ? position - window + 1 : 0;
-    return (trv_position_range){start,
-                                step->settings.causal ? position + 1 : tile->key_count};
+    return (trv_position_range){start, step->settings.causal ? position + 1 : tile->key_count};
 }
 
 static void find_spans(const trv_attention_step *step, query_tile *tile) {
@@ -133,8 +134,12 @@ static void tile_dense(attention_run *run) {
         for (int64_t token = 0; token < tokens; token += (int64_t)step->tile_tokens) {
             size_t count = TRV_MIN((size_t)(tokens - token), step->tile_tokens);
             query_tile *tile = &run->tiles[run->tile_count++];
-            *tile =
-                (query_tile){batch, token, count, batch, (int64_t)step->key_count - tokens + token, (int64_t)step->key_count};
+            *tile = (query_tile){batch,
+                                 token,
+                                 count,
+                                 batch,
+                                 (int64_t)step->key_count - tokens + token,
+                                 (int64_t)step->key_count};
             find_spans(step, tile);
         }
     }
@@ -425,7 +430,7 @@ void trv_attention_recount(const void *arguments, const trv_frame *frame,
     uint64_t seen = 0;
     uint64_t read = 0;
     for (int64_t token = 0; token < step->queries.type.dims[2]; token++) {
-        trv_position_range range = seen_from(step, positions[token]);
+        trv_position_range range = seen_from(step, &(query_tile){.position = positions[token]}, 0);
         uint64_t count = sequences[token] < 0 ? 0 : (uint64_t)(range.end - range.start);
         seen += count;
         read += token > 0 && sequences[token] == sequences[token - 1] ? TRV_MIN(count, 1) : count;

@@ -112,7 +112,8 @@ static trv_status plan_bias(trv_planner *planner, const trv_value *bias, trv_att
     int64_t reach = view.type.dims[1] / 2;
     trv_view_narrow(&view, 1, reach, reach + 1, 1);
 
-    step->mask = (trv_view){view.address, TRV_TYPE(TRV_F32, 1, view.type.dims[0], 1, reach + 1),
+    step->mask = (trv_view){view.address,
+                            TRV_TYPE(TRV_F32, 1, view.type.dims[0], 1, reach + 1),
                             {0, view.strides[0], 0, 1}};
     step->key_count = TRV_MIN(step->key_count, (size_t)reach + 1);
     return TRV_OK;
@@ -121,7 +122,8 @@ static trv_status plan_bias(trv_planner *planner, const trv_value *bias, trv_att
 trv_status trv_lower_ragged_attention(trv_planner *planner, const trv_node *node) {
     const int64_t *dims = node->inputs[1]->type.dims;
     trv_attention_step step = {
-        .pages = {describe_ragged(planner, node->inputs[1]), describe_ragged(planner, node->inputs[2]), .head_count = dims[1]},
+        .pages = {describe_ragged(planner, node->inputs[1]),
+                  describe_ragged(planner, node->inputs[2]), .head_count = dims[1]},
         .key_count = dims[0],
         .is_ragged = true,
     };
@@ -132,7 +134,7 @@ trv_status trv_lower_ragged_attention(trv_planner *planner, const trv_node *node
     TRV_TRY(plan_output_view(planner, node, &step.out));
     step.queries = as_batch(&step.queries);
     step.out = as_batch(&step.out);
-    return add_step(planner, node, &step, step.key_count);
+    return add_step(planner, node, &step);
 }
 
 trv_status trv_lower_paged_attention(trv_planner *planner, const trv_node *node) {

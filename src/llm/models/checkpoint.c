@@ -100,7 +100,7 @@ static trv_status describe_folder(trv_checkpoint *checkpoint) {
     return describe(checkpoint, trv_json_text(name), NULL);
 }
 
-static trv_status open_safetensors(trv_checkpoint *checkpoint) {
+trv_status trv_checkpoint_open_safetensors(trv_checkpoint *checkpoint) {
     trv_archive *tensors = NULL;
     TRV_TRY(TRV_NEW(&checkpoint->arena->allocator, tensors, 1));
     trv_archive_init(tensors, checkpoint->arena);
@@ -132,7 +132,7 @@ static trv_status open_folder(trv_checkpoint *checkpoint) {
 
     TRV_TRY(trv_json_parse_file(checkpoint->arena, path, &checkpoint->settings));
     TRV_TRY(trv_annotate(describe_folder(checkpoint), "%s", path));
-    return open_safetensors(checkpoint);
+    return trv_checkpoint_open_safetensors(checkpoint);
 }
 
 trv_status trv_checkpoint_open(trv_arena *arena, const char *path,

@@ -19,6 +19,9 @@ typedef struct trv_checkpoint {
 TRV_MUST_USE trv_status trv_checkpoint_open(trv_arena *arena, const char *path,
                                             const trv_checkpoint **out_checkpoint);
 
+// Gives a checkpoint that has an arena and a path the tensors in that folder.
+TRV_MUST_USE trv_status trv_checkpoint_open_safetensors(trv_checkpoint *checkpoint);
+
 // The path of a file in the checkpoint's folder, or NULL if there is no such file.
 TRV_MUST_USE trv_status trv_checkpoint_find_file(const trv_checkpoint *checkpoint, const char *name,
                                                  const char **out_path);

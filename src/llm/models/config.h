@@ -31,6 +31,9 @@ typedef enum trv_activation {
     TRV_ACTIVATION_GELU,
     TRV_ACTIVATION_GELU_TANH,
     TRV_ACTIVATION_RELU,
+    TRV_ACTIVATION_TANH,
+    TRV_ACTIVATION_SIGMOID,
+    TRV_ACTIVATION_IDENTITY,
 } trv_activation;
 
 // Zero in every field but the sizes describes Llama.

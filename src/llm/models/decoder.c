@@ -287,14 +287,17 @@ static trv_value *attention_branch(decoder *self) {
     return attend(self, place_heads(self, queries, "attn_q_norm"), *cache);
 }
 
-static trv_value *activate(const decoder *self, trv_value *x) {
+trv_value *trv_decoder_activate(trv_builder *builder, trv_activation activation, trv_value *x) {
     static trv_value *(*const activations[])(trv_builder *, trv_value *) = {
-        [TRV_ACTIVATION_SILU] = trv_silu,
-        [TRV_ACTIVATION_GELU] = trv_gelu,
-        [TRV_ACTIVATION_GELU_TANH] = trv_gelu_tanh,
-        [TRV_ACTIVATION_RELU] = trv_relu,
+        [TRV_ACTIVATION_SILU] = trv_silu,           [TRV_ACTIVATION_GELU] = trv_gelu,
+        [TRV_ACTIVATION_GELU_TANH] = trv_gelu_tanh, [TRV_ACTIVATION_RELU] = trv_relu,
+        [TRV_ACTIVATION_TANH] = trv_tanh,           [TRV_ACTIVATION_SIGMOID] = trv_sigmoid,
     };
-    return activations[self->config->activation](self->builder, x);
+    return activation == TRV_ACTIVATION_IDENTITY ? x : activations[activation](builder, x);
+}
+
+static trv_value *activate(const decoder *self, trv_value *x) {
+    return trv_decoder_activate(self->builder, self->config->activation, x);
 }
 
 static trv_value *feed_forward_branch(decoder *self) {

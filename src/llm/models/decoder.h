@@ -35,4 +35,6 @@ trv_value *trv_decoder_project(trv_weight_scope scope, trv_value *x, const char 
                                bool has_bias);
 trv_value *trv_decoder_normalize(trv_weight_scope scope, trv_value *x, const char *name);
 
+trv_value *trv_decoder_activate(trv_builder *builder, trv_activation activation, trv_value *x);
+
 #endif

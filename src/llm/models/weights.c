@@ -40,9 +40,15 @@ static stored_name name_in_file(trv_weight_scope scope, const char *name, const 
     return stored;
 }
 
+// Checkpoints that came from TensorFlow call a norm's weight and bias gamma and beta.
 static const trv_archive_entry *find(trv_weight_scope scope, const char *name, const char *suffix) {
-    stored_name stored = name_in_file(scope, name, suffix);
-    return trv_archive_find(scope.weights->checkpoint->tensors, trv_string_of(stored.text));
+    const char *suffixes[] = {suffix, strcmp(suffix, ".bias") == 0 ? ".beta" : ".gamma"};
+    const trv_archive_entry *entry = NULL;
+    for (size_t i = 0; i < TRV_COUNT_OF(suffixes) && !entry; i++) {
+        stored_name stored = name_in_file(scope, name, suffixes[i]);
+        entry = trv_archive_find(scope.weights->checkpoint->tensors, trv_string_of(stored.text));
+    }
+    return entry;
 }
 
 static struct trv_weight_use *use_of(const trv_weights *weights, const trv_archive_entry *entry) {

@@ -144,10 +144,12 @@ trv_status trv_tokenizer_append(const trv_tokenizer *tokenizer, trv_marked_text 
                 (uint8_t)text.text.data[valid_size], valid_size);
 
     encoder encoding = {tokenizer,
-                        flags & TRV_IGNORE_CONTROL_TOKENS, flags & TRV_LOWERCASE_TEXT,
+                        flags & TRV_IGNORE_CONTROL_TOKENS,
+                        flags & TRV_LOWERCASE_TEXT,
                         {allocator, tokens},
                         {allocator},
-                        .lowercased = {allocator}, .normalized = {{allocator}, {allocator}}};
+                        .lowercased = {allocator},
+                        .normalized = {{allocator}, {allocator}}};
     for (size_t i = 0; i < TRV_COUNT_OF(encoding.rewritten); i++) {
         encoding.rewritten[i].allocator = allocator;
     }

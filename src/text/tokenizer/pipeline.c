@@ -4,7 +4,7 @@
 #include "base/arithmetic.h"
 
 #define PUNCTUATION "[\\p{P}!-/:-@\\[-`{-~]"
-#define IDEOGRAPHS \
+#define IDEOGRAPHS                                                                             \
     "[\\u3400-\\u4DBF\\u4E00-\\u9FFF\\uF900-\\uFAFF\\x{20000}-\\x{2A6DF}\\x{2A700}-\\x{2B81F}" \
     "\\x{2B920}-\\x{2CEAF}\\x{2F800}-\\x{2FA1F}]"
 #define WORD_MEMBERS "\\w\\u200C\\u200D"
@@ -112,7 +112,8 @@ static trv_status read_bert_normalizer(stage *reader, const trv_json *options) {
     TRV_TRY(trv_json_get_bool(options, "strip_accents", &strips_accents));
 
     if (cleans) {
-        TRV_TRY(add_removal(reader, "[\\u0000-\\u0008\\v\\f\\u000E-\\u001F\\u007F-\\u009F\\uFFFD\\p{Cf}\\p{Co}]"));
+        TRV_TRY(add_removal(
+            reader, "[\\u0000-\\u0008\\v\\f\\u000E-\\u001F\\u007F-\\u009F\\uFFFD\\p{Cf}\\p{Co}]"));
         TRV_TRY(add_regex_step(reader, "(?! )\\s", (trv_step){TRV_STEP_REPLACE, .text = space}));
     }
     if (spaces_ideographs) {
@@ -363,7 +364,8 @@ static trv_status read_stage(const trv_json *settings, stage reader) {
 }
 
 trv_status trv_token_model_find(const trv_json *options, const trv_token_model **out_model) {
-    static const trv_token_model *const models[] = {&trv_bpe_model, &trv_unigram_model, &trv_word_level_model, &trv_word_piece_model};
+    static const trv_token_model *const models[] = {&trv_bpe_model, &trv_unigram_model,
+                                                    &trv_word_level_model, &trv_word_piece_model};
 
     // Early files give no type, and are known by their members.
     trv_string type =

@@ -37,7 +37,8 @@ static trv_status read_part(const trv_vocabulary *vocabulary, const trv_json *pr
     int64_t type = 0;
     TRV_TRY(trv_json_get_i64(part, "type_id", &type));
     if (!special) {
-        return add_to_layout(layout, trv_string_is(name, "B") ? TRV_SECOND_TEXT : TRV_FIRST_TEXT, type);
+        return add_to_layout(layout, trv_string_is(name, "B") ? TRV_SECOND_TEXT : TRV_FIRST_TEXT,
+                             type);
     }
 
     const trv_json *entry = trv_json_find_string(trv_json_find(processor, "special_tokens"), name);
@@ -75,7 +76,8 @@ static size_t count_parts(const trv_token_layout *layout, int32_t token) {
 static void read_pair(trv_vocabulary *vocabulary, const trv_json *processor) {
     trv_token_layout *pair = &vocabulary->header.pair;
     trv_status status = read_layout(vocabulary, processor, "pair", pair);
-    if (status || count_parts(pair, TRV_FIRST_TEXT) != 1 || count_parts(pair, TRV_SECOND_TEXT) != 1) {
+    if (status || count_parts(pair, TRV_FIRST_TEXT) != 1 ||
+        count_parts(pair, TRV_SECOND_TEXT) != 1) {
         pair->count = 0;
     }
     trv_status_release(status);
@@ -85,7 +87,8 @@ static trv_status read_template(trv_vocabulary *vocabulary, const trv_json *proc
     trv_vocabulary_header *header = &vocabulary->header;
     trv_token_layout single = {0};
     TRV_TRY(read_layout(vocabulary, processor, "single", &single));
-    size_t text_count = count_parts(&single, TRV_FIRST_TEXT) + count_parts(&single, TRV_SECOND_TEXT);
+    size_t text_count =
+        count_parts(&single, TRV_FIRST_TEXT) + count_parts(&single, TRV_SECOND_TEXT);
     TRV_REQUIRE(text_count == 1, TRV_UNSUPPORTED,
                 "expected the text once in the template, found it %zu times", text_count);
 
@@ -117,7 +120,8 @@ static trv_status read_bert_processor(trv_vocabulary *vocabulary, const trv_json
 
     trv_vocabulary_header *header = &vocabulary->header;
     trv_token_layout bert = {5, {{cls}, {TRV_FIRST_TEXT}, {sep}, {TRV_SECOND_TEXT, 1}, {sep, 1}}};
-    trv_token_layout roberta = {6, {{cls}, {TRV_FIRST_TEXT}, {sep}, {sep}, {TRV_SECOND_TEXT}, {sep}}};
+    trv_token_layout roberta = {6,
+                                {{cls}, {TRV_FIRST_TEXT}, {sep}, {sep}, {TRV_SECOND_TEXT}, {sep}}};
     header->pair = is_roberta ? roberta : bert;
     TRV_TRY(add_to_frame(&header->before, cls));
     return add_to_frame(&header->after, sep);

@@ -19,7 +19,8 @@ TRV_MUST_USE trv_status trv_tokenizer_read_gguf(trv_arena *scratch, const char *
                                                 trv_vocabulary_builder *builder);
 
 // Takes the "post_processor" of a tokenizer.json, which may be NULL, once all tokens are there.
-TRV_MUST_USE trv_status trv_post_processor_read(trv_vocabulary *vocabulary, const trv_json *processor);
+TRV_MUST_USE trv_status trv_post_processor_read(trv_vocabulary *vocabulary,
+                                                const trv_json *processor);
 
 // Cuts a merge that is written "LEFT RIGHT". Without a space, the right part is empty.
 static inline void trv_split_merge(trv_string merge, trv_string *out_left, trv_string *out_right) {

@@ -7,10 +7,10 @@
 #include "text/tokenizer/pattern.h"
 
 typedef enum trv_step_kind {
-    TRV_STEP_SPLIT,   // Cuts the text at `pattern`. Every other kind rewrites it.
-    TRV_STEP_REPLACE, // Puts `text` for each match of `pattern`.
+    TRV_STEP_SPLIT,    // Cuts the text at `pattern`. Every other kind rewrites it.
+    TRV_STEP_REPLACE,  // Puts `text` for each match of `pattern`.
     TRV_STEP_SURROUND, // Puts `text` on both sides of each match.
-    TRV_STEP_PREFIX,  // Puts `text` in front.
+    TRV_STEP_PREFIX,   // Puts `text` in front.
     TRV_STEP_LOWERCASE,
     TRV_STEP_UNICODE_FORM,
     TRV_STEP_CHARACTER_MAP,
@@ -34,8 +34,8 @@ typedef struct trv_step {
     trv_split_behavior behavior;
     bool is_inverted; // What lies between the matches counts as the matches.
 
-    bool only_if_absent; // No prefix for a piece that already starts with it.
-    bool only_if_first;  // No prefix but for the first piece of the whole text.
+    bool only_if_absent;      // No prefix for a piece that already starts with it.
+    bool only_if_first;       // No prefix but for the first piece of the whole text.
     trv_string unless_marked; // A piece that starts with this loses it, and gets no prefix.
 
     bool composes;      // NFC and NFKC.

@@ -46,7 +46,8 @@ static void extend_path(const unigram *model, trv_string word, path *paths, size
         bool is_one_character = end == start;
         end = next_character(word, end);
 
-        int32_t token = trv_vocabulary_find_plain(vocabulary, (trv_string){word.data + start, end - start});
+        int32_t token =
+            trv_vocabulary_find_plain(vocabulary, (trv_string){word.data + start, end - start});
         if (token != TRV_NO_TOKEN) {
             offer(paths, start, end, token, vocabulary->tokens[token].score);
         } else if (is_one_character) {
@@ -56,7 +57,8 @@ static void extend_path(const unigram *model, trv_string word, path *paths, size
 }
 
 // From the last byte to the first. Adds nothing unless every byte has a token.
-static trv_status push_bytes(const unigram *model, trv_string text, trv_word_output *output, bool *out_is_done) {
+static trv_status push_bytes(const unigram *model, trv_string text, trv_word_output *output,
+                             bool *out_is_done) {
     size_t count_before = output->tokens->count;
     *out_is_done = true;
     for (size_t at = text.size; at-- > 0 && *out_is_done;) {
@@ -131,7 +133,8 @@ static trv_status prepare(trv_arena *arena, const trv_json *options,
     int64_t unknown = TRV_NO_TOKEN;
     TRV_TRY(trv_json_get_i64(options, "unk_id", &unknown));
     TRV_REQUIRE(unknown >= TRV_NO_TOKEN && unknown < vocabulary->header.token_count,
-                TRV_INVALID_DATA, "unk_id: the id %lld is not in the vocabulary", (long long)unknown);
+                TRV_INVALID_DATA, "unk_id: the id %lld is not in the vocabulary",
+                (long long)unknown);
 
     double least = INFINITY;
     for (size_t token = 0; token < vocabulary->header.token_count; token++) {

@@ -162,7 +162,7 @@ bool trv_vocabulary_map(trv_string bytes, trv_vocabulary *out_vocabulary) {
     *out_vocabulary = vocabulary;
     return trv_cursor_left(&cursor) == 0 && header->name_slot_count > 0 &&
            header->merge_slot_count > 0 && header->token_count <= TRV_LIMIT_VOCABULARY &&
- header->pair.count <= TRV_COUNT_OF(header->pair.parts) &&
+           header->pair.count <= TRV_COUNT_OF(header->pair.parts) &&
            TRV_MAX(header->before.count, header->after.count) <= TRV_LIMIT_FRAME_TOKENS;
 }
 

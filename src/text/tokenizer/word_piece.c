@@ -32,8 +32,9 @@ static int32_t take_longest(const word_piece *model, trv_string prefix, char *na
 
     for (; size > 0; size--) {
         int32_t token = starts_character(*rest, size)
-            ? trv_vocabulary_find_plain(model->vocabulary, (trv_string){name, prefix.size + size})
-            : TRV_NO_TOKEN;
+                            ? trv_vocabulary_find_plain(model->vocabulary,
+                                                        (trv_string){name, prefix.size + size})
+                            : TRV_NO_TOKEN;
         if (token != TRV_NO_TOKEN) {
             *rest = trv_string_slice(*rest, size, SIZE_MAX);
             return token;

@@ -1,0 +1,215 @@
+#include "encoder.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <trivet/trivet.h>
+
+#include "device.h"
+#include "hub/hub.h"
+#include "input.h"
+#include "output.h"
+#include "report.h"
+
+enum {
+    CUTS_LISTED = 5
+};
+
+static const char *text_file;
+static text_list given_texts;
+static const char *output_file;
+static const char *prefix;
+static const char *prefix_name;
+static size_t max_tokens;
+static bool no_truncate;
+static trv_dtype weight_dtype;
+
+const option encoder_options[] = {
+    {'f', "file", "FILE", "A text on each line (default: standard input)", .text = &text_file},
+    {'p', "text", "TEXT", "A text, in place of a file; may be repeated", .list = &given_texts},
+    {'o', "output", "OUT.npy", "Write the results to a NumPy file", .text = &output_file},
+    {0, "prefix", "TEXT", "Put this before each text, or before the query", .text = &prefix},
+    {0, "prefix-name", "NAME", "The same with one of the model's prompts", .text = &prefix_name},
+    {0, "max-tokens", "N", "Where texts are cut (default: the model's limit)", .count = &max_tokens,
+     .least = 1},
+    {0, "no-truncate", NULL, "Fail on a text over the limit", .flag = &no_truncate},
+    {0, "quant", "TYPE", "Convert the weights: f32, f16, bf16, q8_0, q4_0, ...",
+     .dtype = &weight_dtype},
+    {0},
+};
+
+bool is_encoder_folder(const char *path) {
+    trv_runtime_options options;
+    trv_runtime_options_init(&options);
+    options.thread_count = 1;
+
+    trv_runtime *runtime = NULL;
+    trv_status_release(trv_runtime_create(&options, &runtime));
+    bool is_encoder = trv_encoder_recognizes(runtime, path);
+    trv_runtime_release(runtime);
+    return is_encoder;
+}
+
+// A blank line is an empty text, so that result n is always that of line n.
+static void split_lines(input_text text, encoder_job *job) {
+    const char *end = text.data + text.size;
+    size_t most = 1;
+    for (const char *at = text.data; at < end; at++) {
+        most += *at == '\n';
+    }
+
+    job->texts = keep(allocate(most, sizeof *job->texts));
+    for (const char *line = text.data; line < end;) {
+        const char *line_end = memchr(line, '\n', end - line);
+        size_t size = (line_end ? line_end : end) - line;
+        job->texts[job->count++] = (trv_text){line, size};
+        line += size + 1;
+    }
+}
+
+static trv_status read_texts(encoder_job *job) {
+    if (given_texts.count > 0) {
+        job->source = "-p";
+        job->texts = keep(allocate(given_texts.count, sizeof *job->texts));
+        for (; job->count < given_texts.count; job->count++) {
+            const char *text = given_texts.items[job->count];
+            job->texts[job->count] = (trv_text){text, strlen(text)};
+        }
+        return TRV_OK;
+    }
+
+    bool is_stdin = !text_file || strcmp(text_file, "-") == 0;
+    if (is_stdin && isatty(STDIN_FILENO)) {
+        note("Type a text on each line, then Ctrl-D on a line of its own.");
+    }
+    input_text text = {0};
+    job->source = is_stdin ? "standard input" : text_file;
+    TRY(read_text(is_stdin ? "-" : text_file, UNIFY_LINE_ENDS, &text));
+    split_lines(text, job);
+    return job->count > 0 ? TRV_OK : fail("%s is empty: expected a text on each line", job->source);
+}
+
+static bool show_progress(void *user, size_t done) {
+    const encoder_job *job = user;
+    fputs("\r\033[K", stderr);
+    if (done < job->count) {
+        fprintf(stderr, "%zu of %zu texts", done, job->count);
+    }
+    return true;
+}
+
+static void check_usage(void) {
+    if (text_file && given_texts.count > 0) {
+        usage_error("give -p or -f, not both");
+    }
+    if (prefix && prefix_name) {
+        usage_error("give --prefix or --prefix-name, not both");
+    }
+    const char *extension = output_file ? strrchr(output_file, '.') : NULL;
+    if (output_file && (!extension || strcmp(extension, ".npy") != 0)) {
+        usage_error("-o expects the name of a .npy file, found '%s'", output_file);
+    }
+}
+
+static trv_status load(const char *name, trv_encoder **out_encoder) {
+    const char *path = NULL;
+    trv_session *session = NULL;
+    TRY(find_model(name, NEED_EVERYTHING, &path));
+    TRY(open_session(&session));
+
+    trv_encoder_options options;
+    trv_encoder_options_init(&options);
+    options.weight_dtype = weight_dtype;
+    options.max_tokens = max_tokens;
+    trv_status status = trv_encoder_load(session, path, &options, out_encoder);
+    trv_session_release(session);
+    return status;
+}
+
+trv_status with_encoder(const char *name, trv_encoder_task task,
+                        trv_status (*run)(const encoder_job *job)) {
+    encoder_job job = {.is_saved = output_file != NULL};
+    check_usage();
+    TRY(read_texts(&job));
+    job.usage = keep(allocate(job.count, sizeof *job.usage));
+
+    trv_encoding_options_init(&job.options);
+    job.options.prompt = prefix;
+    job.options.prompt_name = prefix_name;
+    job.options.refuse_long_texts = no_truncate;
+    job.options.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+    job.options.user = &job;
+
+    TRY(load(name, &job.encoder));
+    job.info = trv_encoder_describe(job.encoder);
+    trv_status status =
+        job.info->task == task ? run(&job)
+        : task == TRV_ENCODER_EMBEDS
+            ? fail("%s is a reranker, which gives no embeddings: use `trivet rerank`", name)
+            : fail("%s gives embeddings, and scores no pairs: use `trivet embed`", name);
+    trv_encoder_release(job.encoder);
+    return status;
+}
+
+static trv_status save(trv_type type, const float *results, size_t size) {
+    trv_runtime *runtime = NULL;
+    TRY(open_runtime(&runtime));
+
+    trv_tensor *tensor = NULL;
+    trv_status status = trv_tensor_create(runtime, type, results, size, &tensor);
+    if (!status) {
+        status = trv_npy_write(tensor, output_file);
+    }
+    trv_tensor_release(tensor);
+    trv_runtime_release(runtime);
+    return status;
+}
+
+static void note_cuts(const encoder_job *job) {
+    size_t count = 0;
+    const char *list = "";
+    for (size_t i = 0; i < job->count; i++) {
+        trv_text_usage usage = job->usage[i];
+        if (usage.cut_tokens > 0 && count++ < CUTS_LISTED) {
+            list = format_text("%s%s%s %zu had %zu", list, count > 1 ? ", " : "",
+                               given_texts.count > 0 ? "text" : "line", i + 1,
+                               usage.tokens + usage.cut_tokens);
+        }
+    }
+    if (count > 0) {
+        note("trivet: truncated %zu of %zu texts to %zu tokens: %s%s", count, job->count,
+             job->info->max_tokens, list, count > CUTS_LISTED ? ", ..." : "");
+    }
+}
+
+static void put_usage(const encoder_job *job) {
+    put_count("max_tokens", job->info->max_tokens);
+    put_open("token_counts", '[');
+    for (size_t i = 0; i < job->count; i++) {
+        put_count(NULL, job->usage[i].tokens);
+    }
+    put_close(']');
+
+    put_open("truncated", '[');
+    for (size_t i = 0; i < job->count; i++) {
+        if (job->usage[i].cut_tokens > 0) {
+            put_open(NULL, '{');
+            put_count("index", i);
+            put_count("cut_tokens", job->usage[i].cut_tokens);
+            put_close('}');
+        }
+    }
+    put_close(']');
+}
+
+trv_status report_results(const encoder_job *job, trv_type type, const float *results) {
+    size_t row_size = type.rank > 1 ? (size_t)type.dims[1] : 1;
+    TRY(output_file ? save(type, results, job->count * row_size * sizeof *results) : TRV_OK);
+    note_cuts(job);
+    if (wants_json()) {
+        put_open(NULL, '{');
+        put_usage(job);
+    }
+    return TRV_OK;
+}
