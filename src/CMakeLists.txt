@@ -6,20 +6,15 @@ endif()
 
 set(for_speed $<NOT:$<CONFIG:Debug,MinSizeRel>>)
 
-# Only the files of a tier are compiled for its instructions. They run after the processor is known.
+include(${PROJECT_SOURCE_DIR}/cmake/tiers.cmake)
+
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.c)
-file(GLOB avx2 CONFIGURE_DEPENDS kernels/x86/*_avx2.c)
 set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS $<${for_speed}:-O3>)
-set_property(SOURCE ${avx2} APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
 
 # GCC would write out the tail of each of these many small loops, and so double their size.
 file(GLOB_RECURSE maps CONFIGURE_DEPENDS kernels/*/vector*.c)
 set_property(SOURCE ${maps} APPEND PROPERTY COMPILE_OPTIONS
              $<$<C_COMPILER_ID:GNU>:--param=max-completely-peel-times=2>)
-
-if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(FILTER sources EXCLUDE REGEX "^kernels/x86/")
-endif()
 
 # Code that runs once for a model or a message is compiled for size, except where it loops over a
 # tensor's elements.

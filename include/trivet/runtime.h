@@ -34,8 +34,8 @@ typedef struct trv_runtime_options {
     const char *cache_folder;
     uint64_t cache_limit;
 
-    // The kernel tier: "portable" or "avx2". NULL means the environment's TRIVET_ISA or, without
-    // it, the best that the processor runs.
+    // The kernel tier: "portable", "avx2", "avx_vnni", "avx512" or "neon". NULL means the
+    // environment's TRIVET_ISA or, without it, the best that the processor runs.
     const char *isa;
 } trv_runtime_options;
 

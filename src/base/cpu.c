@@ -10,25 +10,48 @@
 #include "base/number.h"
 
 #if defined(__x86_64__)
-#include <cpuid.h>
 #include <xmmintrin.h>
 #endif
 
 const char *trv_isa_name(trv_isa isa) {
-    static const char *const names[TRV_ISA_COUNT] = {"portable", "avx2"};
+    static const char *const names[TRV_ISA_COUNT] = {"portable", "avx2", "avx_vnni", "avx512",
+                                                     "neon"};
     return names[isa];
 }
 
-bool trv_isa_is_supported(trv_isa isa) {
-#if defined(__x86_64__)
-    if (isa == TRV_ISA_AVX2) {
-        unsigned registers[4] = {0};
-        __get_cpuid(1, &registers[0], &registers[1], &registers[2], &registers[3]);
-        return __builtin_cpu_supports("avx2") && (registers[2] & bit_FMA) &&
-               (registers[2] & bit_F16C);
+static bool has_all(uint32_t word, uint32_t bits) {
+    return (word & bits) == bits;
+}
+
+// The bits are those of Intel's manual, volume 2, under CPUID, and volume 1, chapter 13.
+unsigned trv_isas_of_x86(trv_x86_features features) {
+    const uint32_t fma_avx_f16c = 1U << 12 | 1U << 28 | 1U << 29;
+    const uint32_t avx2 = 1U << 5;
+    const uint32_t avx_vnni = 1U << 4;
+    const uint32_t avx512_f_dq_bw_vl = 1U << 16 | 1U << 17 | 1U << 30 | 1U << 31;
+    const uint32_t avx512_vnni = 1U << 11;
+    const uint32_t ymm_state = 0x06;
+    const uint32_t zmm_state = 0xE0;
+
+    unsigned isas = 1U << TRV_ISA_PORTABLE;
+    if (!has_all(features.leaf_1_ecx, fma_avx_f16c) || !has_all(features.leaf_7_ebx, avx2) ||
+        !has_all(features.saved_state, ymm_state)) {
+        return isas;
     }
-#endif
-    return isa == TRV_ISA_PORTABLE;
+
+    isas |= 1U << TRV_ISA_AVX2;
+    if (has_all(features.leaf_7_1_eax, avx_vnni)) {
+        isas |= 1U << TRV_ISA_AVX_VNNI;
+    }
+    if (has_all(features.leaf_7_ebx, avx512_f_dq_bw_vl) &&
+        has_all(features.leaf_7_ecx, avx512_vnni) && has_all(features.saved_state, zmm_state)) {
+        isas |= 1U << TRV_ISA_AVX512;
+    }
+    return isas;
+}
+
+bool trv_isa_is_supported(trv_isa isa) {
+    return trv_isas_of_processor() >> isa & 1;
 }
 
 trv_status trv_isa_choose(const char *name, trv_isa *out_isa) {
@@ -41,7 +64,8 @@ trv_status trv_isa_choose(const char *name, trv_isa *out_isa) {
             return TRV_OK;
         }
     }
-    return trv_fail(TRV_INVALID_ARGUMENT, "unknown kernel tier '%s': expected portable or avx2",
+    return trv_fail(TRV_INVALID_ARGUMENT,
+                    "unknown kernel tier '%s': expected portable, avx2, avx_vnni, avx512 or neon",
                     name);
 }
 

@@ -4,12 +4,28 @@
 
 #include "base/status.h"
 
-// A kernel tier. Each is laid over the portable one.
+// A kernel tier. Of those that a processor runs, the last is the best.
 typedef enum trv_isa {
     TRV_ISA_PORTABLE,
-    TRV_ISA_AVX2, // With FMA and F16C.
+    TRV_ISA_AVX2,     // With FMA and F16C.
+    TRV_ISA_AVX_VNNI, // AVX2, and byte dot products on its vectors.
+    TRV_ISA_AVX512,   // F, BW, DQ, VL and VNNI.
+    TRV_ISA_NEON,     // With byte dot products.
     TRV_ISA_COUNT,
 } trv_isa;
+
+// What an x86 processor says of itself. A word of a leaf that it lacks is 0.
+typedef struct trv_x86_features {
+    uint32_t leaf_1_ecx;
+    uint32_t leaf_7_ebx;
+    uint32_t leaf_7_ecx;
+    uint32_t leaf_7_1_eax;
+    uint32_t saved_state; // XCR0: the registers that the system keeps across a switch of threads.
+} trv_x86_features;
+
+// A set of tiers has the bit 1 << isa for each.
+unsigned trv_isas_of_x86(trv_x86_features features);
+unsigned trv_isas_of_processor(void);
 
 const char *trv_isa_name(trv_isa isa);
 bool trv_isa_is_supported(trv_isa isa);

@@ -14,7 +14,7 @@ typedef struct trv_copy_kernels {
     trv_copy_kernel *by_size[9];
 } trv_copy_kernels;
 
-TRV_DECLARE_TIERS(trv_copy_kernels)
+TRV_DECLARE_LOWER_TIERS(trv_copy_kernels)
 
 static inline trv_copy_kernel *trv_find_copy_kernel(trv_isa isa, size_t element_size) {
     return trv_copy_kernels_of(isa)->by_size[element_size];

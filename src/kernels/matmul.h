@@ -120,7 +120,7 @@ typedef struct trv_matmul_kernels {
     trv_dot_kernel *dots[TRV_PLAIN_DTYPE_COUNT]; // For f32, f64 and integers of 32 and 64 bits.
 } trv_matmul_kernels;
 
-TRV_DECLARE_TIERS(trv_matmul_kernels)
+TRV_DECLARE_TIERS_AS(trv_matmul_kernels, avx2, avx2, portable)
 
 // `dtype` is packable. The method takes blocks of at most `token_count` tokens, and of at least two
 // unless that is 1.

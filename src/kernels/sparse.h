@@ -25,6 +25,6 @@ typedef struct trv_sparse_kernels {
     trv_picked_kernel *dot_rows[2];
 } trv_sparse_kernels;
 
-TRV_DECLARE_TIERS(trv_sparse_kernels)
+TRV_DECLARE_LOWER_TIERS(trv_sparse_kernels)
 
 #endif

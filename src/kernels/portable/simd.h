@@ -3,6 +3,8 @@
 #define TRV_KERNELS_PORTABLE_SIMD_H
 
 #define LANES 4
+#define REGISTERS 16
+#define THIS_ISA TRV_ISA_PORTABLE
 #define TRV_TIER(name) name##_portable
 
 #include "kernels/templates/lanes.h"

@@ -111,9 +111,9 @@ static panel make_panel(const attention_job *job, const panel_source *source, co
         if (source->columns < PANEL) {
             memset(job->panel, 0, source->lines * PANEL * size);
         }
-        TRV_TIER(trv_copy_kernels)
-            .by_size[size](job->panel, PANEL, source->elements, source->line_stride,
-                           source->column_stride, source->lines, source->columns);
+        trv_find_copy_kernel(THIS_ISA, size)(job->panel, PANEL, source->elements,
+                                             source->line_stride, source->column_stride,
+                                             source->lines, source->columns);
         return (panel){source->kind, (const char *)job->panel, (ptrdiff_t)(PANEL * size), scales};
     }
 

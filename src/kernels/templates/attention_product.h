@@ -70,16 +70,16 @@ SIMD_INLINE vf32 load_panel(panel_kind kind, const char *line, const float *scal
     return steps * scales[group * TRV_KV_BLOCK + k];
 }
 
-// Twelve sums are what sixteen registers can hold, so a tall tile goes over the depth twice.
+// Three quarters of the registers can hold sums, so with sixteen a tall tile goes over the depth
+// twice.
 SIMD_INLINE int passes_for(size_t rows) {
-    return rows * PANEL_VECTORS <= 12 ? 1 : 2;
+    return rows * PANEL_VECTORS <= REGISTERS * 3 / 4 ? 1 : 2;
 }
 
-SIMD_INLINE void prefetch_step(const product *job, size_t k, size_t ahead, bool takes_two_lines) {
+SIMD_INLINE void prefetch_step(const product *job, size_t k, size_t ahead, size_t size) {
     const char *wanted = job->upcoming[k % TRV_SPAN_BLOCKS] + ahead / TRV_SPAN_BLOCKS;
-    __builtin_prefetch(wanted, 0, 2);
-    if (takes_two_lines) {
-        __builtin_prefetch(wanted + CACHE_LINE, 0, 2);
+    UNROLLED for (size_t line = 0; line < size; line += CACHE_LINE) {
+        __builtin_prefetch(wanted + line, 0, 2);
     }
 }
 
@@ -102,13 +102,17 @@ SIMD_INLINE void multiply_pass(product *job, size_t column, int rows, int vector
     const char *line = job->right.lines;
     size_t ahead = job->ahead;
     for (size_t k = 0; k < job->depth; k++) {
-        prefetch_step(job, k, ahead, kind == PANEL_F32 && vectors * sizeof(vf32) > CACHE_LINE);
+        prefetch_step(job, k, ahead,
+                      vectors * LANES *
+                          (kind == PANEL_F32   ? 4
+                           : kind == PANEL_F16 ? 2
+                                               : 1));
         UNROLLED for (int outer = 0; outer < longer; outer++) {
             UNROLLED for (int inner = 0; inner < shorter; inner++) {
                 int row = is_tall ? outer : inner;
                 int v = is_tall ? inner : outer;
                 vf32 right = load_panel(kind, line, job->right.scales, k, column + v * LANES);
-                sums[row][v] = simd_fma(simd_splat(left[row][k]), right, sums[row][v]);
+                sums[row][v] = simd_fma_by(right, left[row][k], sums[row][v]);
             }
         }
         ahead += job->ahead_step;

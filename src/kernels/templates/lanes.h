@@ -1,7 +1,8 @@
 // What every tier's vector header shares: the vector types, and what C's operators can say of them.
 //
-// A tier defines LANES and TRV_TIER(name), includes this file, and defines the primitives declared
-// below. Comparing two vectors gives a mask: a vi32 whose lanes are 0 or -1.
+// A tier defines LANES, REGISTERS (how many vectors it has), THIS_ISA and TRV_TIER(name), includes
+// this file, and defines the primitives declared below. Comparing two vectors gives a mask: a vi32
+// whose lanes are 0 or -1.
 #ifndef TRV_KERNELS_TEMPLATES_LANES_H
 #define TRV_KERNELS_TEMPLATES_LANES_H
 
@@ -65,6 +66,17 @@ SIMD_INLINE void simd_transpose(vf32 rows[LANES]);
 // Subtracting zero changes no value, not even -0.
 SIMD_INLINE vf32 simd_splat(float value) {
     return value - (vf32){0};
+}
+
+// simd_fma with one factor for all lanes. NEON takes that from a lane, and so saves the broadcast,
+// but compilers do not find the instruction for a factor that is used twice.
+SIMD_INLINE vf32 simd_fma_by(vf32 a, float factor, vf32 c) {
+#if defined(__aarch64__)
+    __asm__("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(c) : "w"(a), "w"(factor));
+    return c;
+#else
+    return simd_fma(a, simd_splat(factor), c);
+#endif
 }
 
 SIMD_INLINE vi32 simd_lane_numbers(void) {

@@ -3,6 +3,8 @@
 #define TRV_KERNELS_X86_SIMD_AVX2_H
 
 #define LANES 8
+#define REGISTERS 16
+#define THIS_ISA TRV_ISA_AVX2
 #define TRV_TIER(name) name##_avx2
 
 #include <immintrin.h>

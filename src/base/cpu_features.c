@@ -1,0 +1,35 @@
+// Asks the processor which tiers it runs. The tests that emulate tiers link their own answer in
+// place of this file.
+#include "base/cpu.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+unsigned trv_isas_of_processor(void) {
+    trv_x86_features features = {0};
+    uint32_t last_subleaf = 0;
+    uint32_t unused[3];
+
+    __get_cpuid(1, &unused[0], &unused[1], &features.leaf_1_ecx, &unused[2]);
+    __get_cpuid_count(7, 0, &last_subleaf, &features.leaf_7_ebx, &features.leaf_7_ecx, &unused[0]);
+    if (last_subleaf >= 1) {
+        __get_cpuid_count(7, 1, &features.leaf_7_1_eax, &unused[0], &unused[1], &unused[2]);
+    }
+
+    // The instruction faults unless the system has enabled it.
+    if (features.leaf_1_ecx & bit_OSXSAVE) {
+        __asm__ volatile("xgetbv" : "=a"(features.saved_state) : "c"(0) : "edx");
+    }
+    return trv_isas_of_x86(features);
+}
+
+#else
+#include <sys/auxv.h>
+
+unsigned trv_isas_of_processor(void) {
+    // The tier is compiled for Armv8.2, of which the compiler may also use these two parts.
+    const unsigned long needed = HWCAP_ASIMDDP | HWCAP_ASIMDRDM | HWCAP_ATOMICS;
+    bool has_neon = (getauxval(AT_HWCAP) & needed) == needed;
+    return 1U << TRV_ISA_PORTABLE | (unsigned)has_neon << TRV_ISA_NEON;
+}
+#endif

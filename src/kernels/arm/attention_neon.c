@@ -1,0 +1,3 @@
+#include "kernels/arm/simd_neon.h"
+
+#include "kernels/templates/attention.h"

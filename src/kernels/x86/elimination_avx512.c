@@ -1,0 +1,3 @@
+#include "kernels/x86/simd_avx512.h"
+
+#include "kernels/templates/elimination.h"
