@@ -31,13 +31,14 @@
 
 // The most tokens that a kernel takes at once, and the scratch memory that it may use.
 #define TRV_MATMUL_MAX_TOKENS 128
-#define TRV_MATMUL_SCRATCH_SIZE (24 << 10)
+#define TRV_MATMUL_SCRATCH_SIZE (56 << 10)
 
 // How a token is laid out for a kernel. Products that want the same form can share their tokens.
 typedef enum trv_activation_form {
     TRV_FORM_F32,   // As it is.
     TRV_FORM_BYTES, // A trv_rounded_row of trv_byte_part.
     TRV_FORM_WIDE,  // A trv_rounded_row of trv_wide_part, with the same codes.
+    TRV_FORM_DOT,   // A trv_rounded_row of trv_dot_part, with the same codes.
 } trv_activation_form;
 
 typedef struct trv_rounded_row {
@@ -63,7 +64,20 @@ typedef struct trv_wide_part {
     float float_multiplier;
 } trv_wide_part;
 
+// For byte dot products, whose sums start at the bits of a float: see templates/byte_dot_span.h.
+// The arrays are of the whole part and of its halves.
+typedef struct trv_dot_part {
+    int8_t codes[TRV_PART_DEPTH];
+    float multiplier;
+    float excess;    // -SUM_BASE * multiplier
+    float starts[3]; // SUM_BASE - 128 times the codes' sum
+    float sums[3];   // Of multiplier * code.
+} trv_dot_part;
+
 static inline size_t trv_form_part_size(trv_activation_form form) {
+    if (form == TRV_FORM_DOT) {
+        return sizeof(trv_dot_part);
+    }
     return form == TRV_FORM_WIDE ? sizeof(trv_wide_part) : sizeof(trv_byte_part);
 }
 
@@ -102,6 +116,7 @@ typedef struct trv_matmul_method {
     trv_activation_form form;
     trv_form_kernel *to_form;
     trv_matmul_kernel *multiply;
+    size_t group_step; // Blocks are fastest with a multiple of this many groups.
 } trv_matmul_method;
 
 // out[row] = the sum over k of a[k] * rows[row * depth + k], with nothing packed. For the types
@@ -120,12 +135,20 @@ typedef struct trv_matmul_kernels {
     trv_dot_kernel *dots[TRV_PLAIN_DTYPE_COUNT]; // For f32, f64 and integers of 32 and 64 bits.
 } trv_matmul_kernels;
 
-TRV_DECLARE_TIERS_AS(trv_matmul_kernels, avx2, avx2, portable)
+typedef struct trv_quantized_kernels {
+    trv_matmul_method (*find_method)(trv_dtype dtype, size_t token_count);
+} trv_quantized_kernels;
+
+TRV_DECLARE_TIERS(trv_matmul_kernels)
+TRV_DECLARE_TIERS_AS(trv_quantized_kernels, avx_vnni, avx512, neon)
 
 // `dtype` is packable. The method takes blocks of at most `token_count` tokens, and of at least two
 // unless that is 1.
 static inline trv_matmul_method trv_find_matmul_method(trv_isa isa, trv_dtype dtype,
                                                        size_t token_count) {
+    if (trv_dtype_is(dtype, TRV_KIND_QUANTIZED)) {
+        return trv_quantized_kernels_of(isa)->find_method(dtype, token_count);
+    }
     return trv_matmul_kernels_of(isa)->find_method(dtype, token_count);
 }
 

@@ -26,6 +26,7 @@ typedef struct product_step {
     trv_product product;
     size_t group_count;
     size_t group_size;
+    size_t group_step; // Tasks start at a multiple of this many groups.
 
     size_t row_tasks;
     size_t token_tasks;
@@ -63,7 +64,9 @@ static product_task task_of(const product_step *step, const trv_frame *frame, si
     task.tokens = share_of(product->token_count, step->token_tasks,
                            index / step->row_tasks % step->token_tasks);
 
-    range groups = share_of(step->group_count, step->row_tasks, index % step->row_tasks);
+    range steps = share_of(trv_divide_up(step->group_count, step->group_step), step->row_tasks,
+                           index % step->row_tasks);
+    range groups = {steps.start * step->group_step, steps.count * step->group_step};
     task.rows.start = groups.start * TRV_GROUP_ROWS;
     task.rows.count = TRV_MIN(groups.count * TRV_GROUP_ROWS, product->row_count - task.rows.start);
 
@@ -170,7 +173,15 @@ static void divide(product_step *step, size_t thread_count) {
     if (step->token_tasks % sharing != 0 && step->token_tasks * row_tasks < 8 * sharing) {
         row_tasks = trv_round_up(row_tasks, sharing);
     }
-    step->row_tasks = TRV_MIN(row_tasks, step->group_count);
+
+    // The kernel's liking for whole tiles must leave no thread idle.
+    size_t other_tasks = step->token_tasks * product->batch_count;
+    step->group_step = product->method.group_step;
+    while (step->group_step > 1 &&
+           trv_divide_up(step->group_count, step->group_step) * other_tasks < sharing) {
+        step->group_step /= 2;
+    }
+    step->row_tasks = TRV_MIN(row_tasks, trv_divide_up(step->group_count, step->group_step));
 }
 
 trv_status trv_plan_product(trv_planner *planner, const char *name, const trv_product *product) {
@@ -184,7 +195,9 @@ trv_status trv_plan_product(trv_planner *planner, const char *name, const trv_pr
     size_t kernel_size = product->method.form == TRV_FORM_F32 ? 0 : TRV_MATMUL_SCRATCH_SIZE;
     step.packing_offset =
         trv_round_up(TRV_MAX(kernel_size, product->result.scratch_size), TRV_ALIGNMENT);
-    size_t packing_size = trv_divide_up(step.group_count, step.row_tasks) * step.group_size;
+    size_t task_groups =
+        trv_round_up(trv_divide_up(step.group_count, step.row_tasks), step.group_step);
+    size_t packing_size = task_groups * step.group_size;
 
     uint64_t rows = (uint64_t)product->batch_count * product->row_count;
     trv_step description = {

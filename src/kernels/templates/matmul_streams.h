@@ -2,10 +2,10 @@
 //
 // This is bound by memory, which delivers most to a few distant streams that are read evenly. So
 // each stream takes a run of groups, and the streams take turns a part at a time.
-#include "kernels/templates/span.h"
+//
+// The arithmetic comes from span.h or byte_dot_span.h, whichever was included before.
 
 enum {
-    MOST_STREAM_TOKENS = 8,
     MOST_STREAMS = 4,
     PREFETCH_DISTANCE = 768,
 
@@ -20,45 +20,15 @@ typedef struct streams {
     size_t pitch;
     size_t count;
 
-    const trv_byte_part *parts;
+    const stream_part *parts;
     size_t token_pitch; // In parts.
     size_t token_count;
 } streams;
 
 typedef vf32 stream_totals[MOST_STREAM_TOKENS][GROUP_STRIPS];
 
-// With more tokens than this, a panel pays for its unpacking. That of signed codes costs most.
-SIMD_INLINE size_t most_stream_tokens(trv_dtype dtype) {
-    return layout_of(dtype) == SIGNED_32 ? MOST_STREAM_TOKENS : 3;
-}
-
 SIMD_INLINE size_t prefetch_distance(size_t block_size) {
     return TRV_MAX(PREFETCH_DISTANCE, TRV_GROUP_ROWS * block_size);
-}
-
-// `words` are the span's codes.
-SIMD_INLINE vf32 multiply_span(trv_dtype dtype, const vu32 *words, span_scales scales,
-                               const trv_byte_part *part, size_t span, vf32 total) {
-    layout kind = layout_of(dtype);
-    size_t word_count = PART_WORDS / spans_per_part(kind);
-    const int8_t *codes = part->codes + 4 * span * word_count;
-
-    if (kind == SIGNED_32) {
-        vi32 sum = {0};
-        UNROLLED for (size_t word = 0; word < word_count; word++) {
-            sum +=
-                widen_pairs(signed_pairs(words[word], broadcast(codes + 4 * word)), (vu16){0} + 1);
-            KEEP_IN_REGISTER(sum);
-        }
-        return finish_signed(total, sum, scales.scale, &part->float_multiplier);
-    }
-
-    vu16 pairs = start_pairs(kind, trv_quant_types[dtype].codes.centre, part, span);
-    UNROLLED for (size_t word = 0; word < word_count; word++) {
-        pairs += unsigned_pairs(words[word], broadcast(codes + 4 * word));
-        KEEP_IN_REGISTER(pairs);
-    }
-    return finish_pairs(kind, total, pairs, scales, part, span);
 }
 
 SIMD_INLINE void multiply_part(packed_strip strip, span_scales scales, streams at, size_t part,
@@ -69,7 +39,7 @@ SIMD_INLINE void multiply_part(packed_strip strip, span_scales scales, streams a
         span_scales line = read_span_scales(strip, scales, start);
         vu32 words[PART_WORDS];
         UNROLLED for (size_t word = 0; word < PART_WORDS / span_count; word++) {
-            words[word] = read_codes(strip, start + 4 * word);
+            words[word] = read_stream_codes(strip, start + 4 * word);
         }
 
         size_t token = 0;
@@ -78,7 +48,7 @@ SIMD_INLINE void multiply_part(packed_strip strip, span_scales scales, streams a
             *total = multiply_span(strip.dtype, words, line,
                                    at.parts + token * at.token_pitch + part, span, *total);
         }
-        while (++token < at.token_count)
+        while (MOST_STREAM_TOKENS > 1 && ++token < at.token_count)
             ;
     }
 }
@@ -93,7 +63,7 @@ SIMD_INLINE void multiply_blocks(trv_dtype dtype, size_t block_size, streams at,
             const uint8_t *packed = at.first + stream * at.pitch;
             uintptr_t ahead = (uintptr_t)packed + prefetch_distance(block_size);
 
-            NOT_UNROLLED for (size_t index = 0; index < GROUP_STRIPS; index++) {
+            FOR_STREAM_STRIPS for (size_t index = 0; index < GROUP_STRIPS; index++) {
                 packed_strip strip = {dtype, packed, index};
                 prefetch(ahead + (part * GROUP_STRIPS + index) * share, share);
                 if (part == 0) {
@@ -126,8 +96,8 @@ static void multiply_in_streams(const trv_matmul_block *block, streams_kernel *k
     streams at = {block->weights,
                   run * row_size,
                   0,
-                  (const trv_byte_part *)rounded_row(block, 0)->parts,
-                  block->token_pitch / sizeof(trv_byte_part),
+                  (const stream_part *)rounded_row(block, 0)->parts,
+                  block->token_pitch / sizeof(stream_part),
                   block->token_count};
     for (size_t line = 0; line < distance; line += 64) {
         for (size_t stream = 0; stream < stream_count; stream++) {

@@ -35,22 +35,45 @@ SIMD_INLINE vf32 finish_signed(vf32 total, vi32 sum, vf32 scale, const float *mu
     return fused(to_floats(sum) * (vf32)broadcast(multiplier), scale, total);
 }
 
-SIMD_INLINE const trv_rounded_row *rounded_row(const trv_matmul_block *block, size_t token) {
-    return (const void *)((const uint8_t *)block->tokens + token * block->token_pitch);
+// ---- For matmul_streams.h ----
+
+typedef trv_byte_part stream_part;
+
+#define MOST_STREAM_TOKENS 8
+#define FOR_STREAM_STRIPS NOT_UNROLLED
+
+// With more tokens than this, a panel pays for its unpacking. That of signed codes costs most.
+SIMD_INLINE size_t most_stream_tokens(trv_dtype dtype) {
+    return layout_of(dtype) == SIGNED_32 ? MOST_STREAM_TOKENS : 3;
 }
 
-// Stores a group's results for `count` tokens from `first` on, and clears their totals for the
-// next.
-SIMD_INLINE void take_totals(const trv_matmul_block *block, size_t row, size_t first, size_t count,
-                             vf32 (*totals)[GROUP_STRIPS]) {
-    for (size_t token = first; token < first + count; token++) {
-        vf32 scaled[GROUP_STRIPS];
-        UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
-            scaled[strip] = totals[token][strip] * rounded_row(block, token)->scale;
-            totals[token][strip] = (vf32){0};
+SIMD_INLINE vu32 read_stream_codes(packed_strip strip, size_t index) {
+    return read_codes(strip, index);
+}
+
+// `words` are the span's codes.
+SIMD_INLINE vf32 multiply_span(trv_dtype dtype, const vu32 *words, span_scales scales,
+                               const trv_byte_part *part, size_t span, vf32 total) {
+    layout kind = layout_of(dtype);
+    size_t word_count = PART_WORDS / spans_per_part(kind);
+    const int8_t *codes = part->codes + 4 * span * word_count;
+
+    if (kind == SIGNED_32) {
+        vi32 sum = {0};
+        UNROLLED for (size_t word = 0; word < word_count; word++) {
+            sum +=
+                widen_pairs(signed_pairs(words[word], broadcast(codes + 4 * word)), (vu16){0} + 1);
+            KEEP_IN_REGISTER(sum);
         }
-        store_group(block->out + token * block->out_pitch + row, scaled, block->row_count - row);
+        return finish_signed(total, sum, scales.scale, &part->float_multiplier);
     }
+
+    vu16 pairs = start_pairs(kind, trv_quant_types[dtype].codes.centre, part, span);
+    UNROLLED for (size_t word = 0; word < word_count; word++) {
+        pairs += unsigned_pairs(words[word], broadcast(codes + 4 * word));
+        KEEP_IN_REGISTER(pairs);
+    }
+    return finish_pairs(kind, total, pairs, scales, part, span);
 }
 
 #endif

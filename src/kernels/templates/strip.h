@@ -4,11 +4,15 @@
 //
 //   KEEP_IN_REGISTER(vector)   stops the compiler from reordering a chain of sums, and spilling
 //   UNROLLED_IF_TUNED          goes before a loop that only a tuned tier finds worth its size
+//
+// One with byte dot products first defines DOT_CENTRE: 128 if they take unsigned weights, and 0 if
+// they take signed ones.
 #ifndef TRV_KERNELS_TEMPLATES_STRIP_H
 #define TRV_KERNELS_TEMPLATES_STRIP_H
 
 #include "kernels/matmul.h"
 
+typedef uint8_t vu8 __attribute__((vector_size(4 * LANES)));
 typedef uint16_t vu16 __attribute__((vector_size(4 * LANES)));
 typedef int16_t vi16 __attribute__((vector_size(4 * LANES)));
 
@@ -16,13 +20,22 @@ typedef int16_t vi16 __attribute__((vector_size(4 * LANES)));
 #define PART_WORDS (TRV_PART_DEPTH / 4)
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 
-// a * b + c, rounded once on every tier.
-SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c);
-
 SIMD_INLINE vf32 load_bf16(const uint16_t *from);
 
 // The f16 in the low half of each lane.
 SIMD_INLINE vf32 low_f16(vu32 pairs);
+
+#if defined(DOT_CENTRE)
+// Adds to each lane the products of its four weights with word `word` of `codes`, which is
+// constant.
+SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, const int8_t codes[TRV_PART_DEPTH], size_t word);
+
+// The sum of each lane's signed bytes.
+SIMD_INLINE vi32 sum_bytes(vu32 codes);
+
+#else
+// a * b + c, rounded once on every tier.
+SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c);
 
 // weights[2i] * codes[2i] + weights[2i+1] * codes[2i+1], of bytes. Codes are signed, and above
 // -128.
@@ -31,6 +44,7 @@ SIMD_INLINE vu16 signed_pairs(vu32 weights, vu32 codes);
 
 // The same of signed 16-bit integers.
 SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b);
+#endif
 
 // The nearest integers, which are within 127 of 0, in order.
 SIMD_INLINE vu32 round_to_bytes(const vf32 values[4]);
@@ -79,6 +93,34 @@ SIMD_INLINE void store_group(float *out, const vf32 sums[GROUP_STRIPS], size_t c
     }
     UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
         simd_store(out + strip * LANES, sums[strip]);
+    }
+}
+
+SIMD_INLINE const trv_rounded_row *rounded_row(const trv_matmul_block *block, size_t token) {
+    return (const void *)((const uint8_t *)block->tokens + token * block->token_pitch);
+}
+
+// Stores a token's results for `strip_count` strips from `row` on, or for as many rows as the block
+// has left, and clears their totals.
+SIMD_INLINE void take_strips(const trv_matmul_block *block, size_t token, size_t row, vf32 *totals,
+                             size_t strip_count) {
+    float *out = block->out + token * block->out_pitch;
+    float scale = rounded_row(block, token)->scale;
+    size_t end = block->row_count;
+    UNROLLED for (size_t strip = 0; strip < strip_count; strip++) {
+        size_t first = row + strip * LANES;
+        if (first < end) {
+            simd_store_up_to(out + first, totals[strip] * scale, end - first);
+        }
+        totals[strip] = (vf32){0};
+    }
+}
+
+// The same for a group, and `count` tokens from `first` on.
+SIMD_INLINE void take_totals(const trv_matmul_block *block, size_t row, size_t first, size_t count,
+                             vf32 (*totals)[GROUP_STRIPS]) {
+    for (size_t token = first; token < first + count; token++) {
+        take_strips(block, token, row, totals[token], GROUP_STRIPS);
     }
 }
 

@@ -1,6 +1,13 @@
 // Reads codes and scales out of a packed quantized block, a strip at a time. The dtype and the
 // index are constants wherever these are used, so each read becomes a load, a shift and a mask.
 
+// Each type with the size of its block, which the kernels need as a constant.
+// clang-format off
+#define QUANTIZED_TYPES(X) \
+    X(Q8_0, 34) X(Q4_0, 18)  X(Q4_1, 20)  X(Q5_0, 22)  X(Q5_1, 24)  X(IQ4_NL, 18) \
+    X(Q2_K, 84) X(Q3_K, 110) X(Q4_K, 144) X(Q5_K, 176) X(Q6_K, 210) X(IQ4_XS, 136)
+// clang-format on
+
 // How a type's weights are multiplied. In the first four, codes are unsigned and so small that a
 // whole span sums in 16 bits: 16 products of 127 by 16, or 8 products of 127 by 32, to a lane.
 typedef enum layout {
@@ -58,6 +65,12 @@ SIMD_INLINE vu32 read_plane(packed_strip strip, trv_bit_plane plane, size_t inde
     plane.run = TRV_MAX(plane.run, 4);
     vu32 word = read_word(strip, trv_bit_plane_byte(plane, index));
     unsigned shift = trv_bit_plane_shift(plane, index);
+    if (THIS_ISA == TRV_ISA_NEON) {
+        // It can shift single bytes, after which the topmost field needs no mask.
+        vu8 bytes = (vu8)word;
+        bytes = shift >= position ? bytes >> (shift - position) : bytes << (position - shift);
+        return (vu32)(bytes & (uint8_t)(((1U << plane.bits) - 1) << position));
+    }
     word = shift >= position ? word >> (shift - position) : word << (position - shift);
     return word & (((1U << plane.bits) - 1) << position) * 0x01010101U;
 }

@@ -4,8 +4,12 @@
 
 #define LANES 8
 #define REGISTERS 16
+
+// AVX-VNNI has the same vectors under its own name.
+#if !defined(THIS_ISA)
 #define THIS_ISA TRV_ISA_AVX2
 #define TRV_TIER(name) name##_avx2
+#endif
 
 #include <immintrin.h>
 

@@ -1,0 +1,3 @@
+#include "kernels/arm/strip_neon.h"
+
+#include "kernels/templates/byte_dot.h"

@@ -1,0 +1,3 @@
+#include "kernels/x86/strip_avx512.h"
+
+#include "kernels/templates/byte_dot.h"
