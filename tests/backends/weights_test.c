@@ -353,10 +353,12 @@ static trv_status run_layer(trv_runtime *runtime, void *context) {
 }
 
 // The value of the weights that the layer ran with.
-static double cached_value(const char *folder, uint64_t cache_key, float value) {
+static double cached_value_on(const char *isa, const char *folder, uint64_t cache_key,
+                              float value) {
     trv_runtime_options options;
     trv_runtime_options_init(&options);
     options.cache_folder = folder;
+    options.isa = isa;
     trv_runtime *runtime = NULL;
     assert_ok(trv_runtime_create(&options, &runtime));
 
@@ -366,11 +368,16 @@ static double cached_value(const char *folder, uint64_t cache_key, float value) 
     return sqrt(job.result / (64.0 * 17));
 }
 
+static double cached_value(const char *folder, uint64_t cache_key, float value) {
+    return cached_value_on(NULL, folder, cache_key, value);
+}
+
 static void weights_come_from_the_cache_for_the_same_key_only(void **state) {
     (void)state;
     const char *folder = temporary_path("same_key");
     assert_near(cached_value(folder, 7, 2), 2, 1e-5);
     assert_near(cached_value(folder, 7, 3), 2, 1e-5);
+    assert_near(cached_value_on("portable", folder, 7, 3), 2, 1e-5);
     assert_near(cached_value(folder, 8, 4), 4, 1e-5);
     assert_near(cached_value(folder, 0, 5), 5, 1e-5);
     assert_near(cached_value(folder, 0, 6), 6, 1e-5);

@@ -165,10 +165,9 @@ static trv_status pack_in_memory(packer *self, trv_weight *weights, size_t count
 
 // ---- In the cache ----
 
-static trv_cache_key key_of(const trv_runtime *runtime, uint64_t cache_key,
-                            const trv_weight *weights, size_t count) {
-    const char *tier = trv_isa_name(runtime->isa);
-    uint64_t hash = trv_hash(cache_key, tier, strlen(tier));
+// Every kernel tier reads the same packed layout, so they share their entries.
+static trv_cache_key key_of(uint64_t cache_key, const trv_weight *weights, size_t count) {
+    uint64_t hash = trv_hash_integer(cache_key);
     for (const trv_weight *weight = weights; weight < weights + count; weight++) {
         const trv_matrix_layout *layout = &weight->layout;
         uint64_t facts[] = {weight->dtype,
@@ -222,7 +221,7 @@ static void find_entry(packer *self, uint64_t cache_key, const trv_weight *weigh
         size += padded_size(&weights[i]);
     }
 
-    trv_cache_key key = key_of(self->runtime, cache_key, weights, count);
+    trv_cache_key key = key_of(cache_key, weights, count);
     bool is_found = trv_cache_find(self->runtime, key, out_entry) ||
                     write_entry(self, key, size, weights, count, out_entry);
     if (is_found && out_entry->bytes.size != size) {

@@ -1,0 +1,7 @@
+// Stands in for src/base/cpu_features.c: with the emulated kernels, every x86 tier runs.
+#include "base/cpu.h"
+
+unsigned trv_isas_of_processor(void) {
+    return 1U << TRV_ISA_PORTABLE | 1U << TRV_ISA_AVX2 | 1U << TRV_ISA_AVX_VNNI |
+           1U << TRV_ISA_AVX512;
+}
