@@ -36,6 +36,8 @@
 // The build defines this for its users if it was made with TRIVET_TEXT=OFF.
 #ifndef TRV_WITHOUT_TEXT
 #include <trivet/chat.h>
+#include <trivet/collectives.h>
+#include <trivet/communicator.h>
 #include <trivet/context.h>
 #include <trivet/encoder.h>
 #include <trivet/generation.h>

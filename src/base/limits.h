@@ -64,6 +64,9 @@
 // The tasks of a Shard, whose numbers take 24 bits of each position's slot.
 #define TRV_LIMIT_SHARD_TASKS (1 << 20)
 
+// The ranks of a job. Each has a buffer for every other.
+#define TRV_LIMIT_RANKS 1024
+
 #define TRV_LIMIT_EINSUM_OPERANDS 16
 
 // The indices that an einsum may loop over because a fill value is not the semiring's zero.

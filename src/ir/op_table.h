@@ -44,6 +44,11 @@
     X(REFORMAT,             reformat,             1, 1,   1,      reformat,   TRV_TAKES_SPARSE) \
     X(WHILE,                while,                0, ANY, ANY,    none,       TRV_HAS_REGIONS) \
     X(CASE,                 case,                 1, 1,   ANY,    none,       TRV_HAS_REGIONS) \
+    X(ALL_REDUCE,           all_reduce,           1, 1,   1,      all_reduce, TRV_HAS_EFFECT) \
+    X(ALL_GATHER,           all_gather,           1, 1,   1,      all_gather, TRV_HAS_EFFECT) \
+    X(BROADCAST_FROM,       broadcast_from,       1, 1,   1,      broadcast_from, TRV_HAS_EFFECT) \
+    X(BARRIER,              barrier,              0, 0,   0,      ranks,      TRV_HAS_EFFECT) \
+    X(OWN_RANK,             own_rank,             0, 0,   1,      ranks,      TRV_HAS_EFFECT) \
     X(CUSTOM,               custom,               0, ANY, ANY,    custom,     TRV_HAS_EFFECT)
 
 #define TRV_COMPOSITE_OPS(X) \

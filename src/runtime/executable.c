@@ -3,6 +3,7 @@
 
 #include "backends/split/backend.h"
 #include "ir/shape.h"
+#include "runtime/collectives/bind.h"
 
 void trv_compile_options_init(trv_compile_options *options) {
     *options = (trv_compile_options){.size = sizeof *options, .fold_constants = true, .fuse = true};
@@ -63,7 +64,10 @@ trv_status trv_session_compile(trv_session *session, const trv_module *module,
     trv_arena_init(&executable->arena, &session->runtime->allocator);
     executable->staged.allocator = &executable->arena.allocator;
 
-    trv_status status = prepare(executable, module);
+    trv_module *bound = NULL;
+    trv_status status = trv_bind_collectives(module, session->communicator, &bound);
+    status = status ? status : prepare(executable, bound);
+    trv_module_release(bound);
     if (status) {
         trv_executable_release(executable);
         return status;

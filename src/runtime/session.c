@@ -71,6 +71,7 @@ void trv_session_release(trv_session *session) {
 
     trv_worker_destroy(session->worker);
     session->backend->methods->destroy(session->backend);
+    trv_communicator_release(session->communicator);
     pthread_mutex_destroy(&session->lock);
     trv_runtime_free_handle(session->runtime, session);
 }
@@ -81,6 +82,18 @@ trv_runtime *trv_session_runtime(const trv_session *session) {
 
 const trv_device_info *trv_session_device(const trv_session *session) {
     return session ? &session->backend->device : NULL;
+}
+
+trv_status trv_session_set_communicator(trv_session *session, trv_communicator *communicator) {
+    TRV_REQUIRE_ARGUMENT(session);
+    TRV_REQUIRE(!session->communicator, TRV_INVALID_ARGUMENT,
+                "the session has a communicator already");
+    session->communicator = trv_communicator_retain(communicator);
+    return TRV_OK;
+}
+
+trv_communicator *trv_session_communicator(const trv_session *session) {
+    return session ? session->communicator : NULL;
 }
 
 trv_status trv_session_worker(trv_session *session, trv_worker **out_worker) {

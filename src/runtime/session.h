@@ -2,6 +2,8 @@
 #ifndef TRV_RUNTIME_SESSION_H
 #define TRV_RUNTIME_SESSION_H
 
+#include <trivet/communicator.h>
+
 #include "backends/backend.h"
 #include "base/worker.h"
 
@@ -9,6 +11,7 @@ struct trv_session {
     trv_refcount references;
     trv_runtime *runtime;
     trv_backend *backend;
+    trv_communicator *communicator; // May be NULL.
 
     pthread_mutex_t lock; // Guards the next.
     trv_worker *worker;

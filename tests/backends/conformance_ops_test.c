@@ -88,7 +88,7 @@ static void check_outputs(test_graph *test) {
 static void every_op_is_spelled_legalized_decomposed_or_known_to_be_refused(void **state) {
     (void)state;
     for (trv_op op = 0; op < TRV_OP_COUNT; op++) {
-        bool is_refused = op == TRV_OP_CUSTOM || trv_op_has(op, TRV_TAKES_SPARSE);
+        bool is_refused = trv_op_has(op, TRV_HAS_EFFECT) || trv_op_has(op, TRV_TAKES_SPARSE);
         if (!is_refused && !trv_spellings[op].name && !trv_ops[op].decompose &&
             !trv_is_legalized(&(trv_node){op})) {
             fail_msg("%s cannot be written as StableHLO", trv_ops[op].name);

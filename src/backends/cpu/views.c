@@ -91,6 +91,20 @@ trv_status trv_lower_reverse(trv_planner *planner, const trv_node *node) {
     return alias(planner, node, &view);
 }
 
+// Quantized values have no gaps, so blocks that are cut from each row are copied, as bytes.
+static trv_status copy_blocks(trv_planner *planner, const trv_node *node, const trv_view *cut) {
+    const trv_type *whole = trv_input_type(node, 0);
+    int last = whole->rank - 1;
+    trv_type bytes = TRV_TYPE(TRV_U8, (int64_t)trv_type_span(&cut->type, 0, last),
+                              (int64_t)trv_dtype_bytes(whole->dtype, (size_t)cut->type.dims[last]));
+    trv_view from = trv_view_dense(cut->address, &bytes);
+    trv_view to = from;
+    from.strides[0] = (ptrdiff_t)trv_dtype_bytes(whole->dtype, (size_t)whole->dims[last]);
+
+    TRV_TRY(trv_plan_output(planner, node->outputs, &to.address));
+    return trv_plan_copy(planner, &to, &from);
+}
+
 trv_status trv_lower_slice(trv_planner *planner, const trv_node *node) {
     const trv_slice_attributes *attributes = node->attributes;
     trv_view view = trv_plan_view(planner, node->inputs[0]);
@@ -98,6 +112,9 @@ trv_status trv_lower_slice(trv_planner *planner, const trv_node *node) {
     for (int axis = 0; axis < view.type.rank; axis++) {
         trv_view_narrow(&view, axis, attributes->starts.values[axis],
                         node->outputs[0].type.dims[axis], attributes->steps.values[axis]);
+    }
+    if (trv_dtype_is(view.type.dtype, TRV_KIND_QUANTIZED) && !trv_view_is_dense(&view)) {
+        return copy_blocks(planner, node, &view);
     }
     return alias(planner, node, &view);
 }

@@ -27,6 +27,14 @@ static trv_status slice_dim(int64_t start, int64_t limit, int64_t step, int axis
     return TRV_OK;
 }
 
+static bool cuts_between_blocks(const trv_type *type, const trv_slice_attributes *slice, int axis) {
+    int64_t start = slice->starts.values[axis];
+    int64_t limit = slice->limits.values[axis];
+    int64_t block = trv_dtypes[type->dtype].block_elements;
+    bool is_aligned = start >= 0 && limit >= 0 && start % block == 0 && limit % block == 0;
+    return slice->steps.values[axis] == 1 && (axis == type->rank - 1 ? is_aligned : axis == 0);
+}
+
 trv_status trv_infer_slice(trv_node *node) {
     const trv_slice_attributes *attributes = node->attributes;
     const trv_type *whole = trv_input_type(node, 0);
@@ -41,9 +49,10 @@ trv_status trv_infer_slice(trv_node *node) {
         int64_t step = attributes->steps.values[axis];
         TRV_TRY(slice_dim(attributes->starts.values[axis], attributes->limits.values[axis], step,
                           axis, &type.dims[axis]));
-        bool may_be_cut = axis == 0 && type.rank > 1 && step == 1;
-        TRV_EXPECT(!is_quantized || may_be_cut || type.dims[axis] == whole->dims[axis],
-                   "only a run of whole rows can be cut from quantized blocks");
+        TRV_EXPECT(!is_quantized || type.dims[axis] == whole->dims[axis] ||
+                       cuts_between_blocks(whole, attributes, axis),
+                   "only a run of whole rows, or of whole blocks in each, can be cut from quantized "
+                   "blocks");
     }
     node->outputs[0].type = type;
     return TRV_OK;
