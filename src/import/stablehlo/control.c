@@ -1,4 +1,4 @@
-// Calls, loops, branches and tuples, and what means nothing on one device.
+// Calls, loops, branches and tuples, and marks that change no value.
 #include "import/stablehlo/translation.h"
 
 static void call(trv_site *site, const char *names) {
@@ -21,7 +21,7 @@ static void translate_composite(trv_site *site) {
     }
 }
 
-static bool keeps_count(trv_site *site) {
+bool trv_site_keeps_count(trv_site *site) {
     if (site->output_count != site->input_count) {
         trv_builder_fail(site->builder, "expected %zu results, found %zu", site->input_count,
                          site->output_count);
@@ -30,7 +30,7 @@ static bool keeps_count(trv_site *site) {
 }
 
 static void translate_while(trv_site *site) {
-    if (keeps_count(site)) {
+    if (trv_site_keeps_count(site)) {
         trv_builder *condition =
             trv_site_region(site, trv_site_body(site, 0), site->inputs, site->input_count);
         trv_builder *body =
@@ -59,7 +59,7 @@ static void translate_if(trv_site *site) {
 }
 
 static void translate_identity(trv_site *site) {
-    for (size_t i = 0; keeps_count(site) && i < site->output_count; i++) {
+    for (size_t i = 0; trv_site_keeps_count(site) && i < site->output_count; i++) {
         site->outputs[i] = site->inputs[i];
     }
 }
@@ -77,25 +77,6 @@ static void translate_tuple_element(trv_site *site) {
     }
     site->input_count = types->items->members[index.values[0]].leaf_count;
     translate_identity(site);
-}
-
-// A collective whose groups name no other device gives back what it is given.
-static void translate_collective(trv_site *site) {
-    trv_ints devices = trv_site_ints(site, "replica_groups|source_target_pairs");
-    trv_ints zeros = trv_ints_repeat(0, devices.count);
-    bool sends =
-        devices.count > 0 || !trv_string_is(site->op->name, "stablehlo.collective_permute");
-    if (!trv_ints_equal(&devices, &zeros)) {
-        trv_builder_check(site->builder, trv_fail(TRV_UNSUPPORTED, "it needs several devices"));
-    }
-    translate_identity(site);
-    for (size_t i = 0; !sends && i < site->output_count; i++) {
-        site->outputs[i] = trv_full(site->builder, *trv_value_type(site->outputs[i]), 0);
-    }
-}
-
-static void translate_device_id(trv_site *site) {
-    site->outputs[0] = trv_integer(site->builder, TRV_U32, 0);
 }
 
 typedef TRV_ARRAY(trv_attribute) attribute_array;
@@ -157,15 +138,6 @@ const trv_translation trv_control_translations[] = {
     {"stablehlo.while", ANY, ANY, 2, translate_while},
     {"stablehlo.after_all", 0, 0, 0, translate_identity},
     {"stablehlo.create_token", 0, 0, 0, translate_identity},
-
-    {"stablehlo.all_gather", ANY, ANY, 0, translate_collective},
-    {"stablehlo.all_reduce", ANY, ANY, 1, translate_collective},
-    {"stablehlo.all_to_all", ANY, ANY, 0, translate_collective},
-    {"stablehlo.collective_broadcast", 1, 1, 0, translate_collective},
-    {"stablehlo.collective_permute", 1, 1, 0, translate_collective},
-    {"stablehlo.reduce_scatter", 1, 1, 1, translate_collective},
-    {"stablehlo.partition_id", 0, 1, 0, translate_device_id},
-    {"stablehlo.replica_id", 0, 1, 0, translate_device_id},
 
     {"sdy.reshard", 1, 1, 0, translate_identity},
     {"sdy.sharding_constraint", 1, 1, 0, translate_identity},

@@ -73,6 +73,7 @@ static trv_status parse_dialect_attribute(trv_mlir_parser *parser, trv_mlir_attr
     bool is_enumerator = trv_string_is(name, "stablehlo") || trv_string_is(name, "chlo");
     bool is_struct = trv_string_is(name, "stablehlo.gather") ||
                      trv_string_is(name, "stablehlo.scatter") ||
+                     trv_string_is(name, "stablehlo.channel_handle") ||
                      trv_string_is(name, "stablehlo.dot") || trv_string_is(name, "stablehlo.conv");
     if (!is_enumerator && !is_struct) {
         return trv_mlir_skip_brackets(parser);

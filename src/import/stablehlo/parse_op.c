@@ -1,6 +1,7 @@
 // The structure of MLIR text: ops in the generic form, their values and their regions.
 //
 //     %a, %b:2 = "dialect.op"(%x, %y#1) <{properties}> ({region}, ...) {attributes} : type
+#include "base/limits.h"
 #include "import/stablehlo/parser.h"
 
 trv_status trv_mlir_parse_value_name(trv_mlir_parser *parser, trv_string *out_name) {
@@ -188,7 +189,8 @@ static trv_status parse_op_name(trv_mlir_parser *parser, trv_mlir_op *op) {
 
     if (trv_string_is(op->name, "module")) {
         op->name = trv_string_of("builtin.module");
-    } else if (trv_string_is(op->name, "return") || trv_string_is(op->name, "stablehlo.return")) {
+    } else if (trv_string_is(op->name, "return") || trv_string_is(op->name, "stablehlo.return") ||
+               trv_string_is(op->name, "sdy.return")) {
         op->name = trv_string_of("func.return");
     } else if (trv_string_is(op->name, "call")) {
         op->name = trv_string_of("func.call");
@@ -220,17 +222,24 @@ static trv_status parse_function(trv_mlir_parser *parser, trv_mlir_op *op) {
     return TRV_ARRAY_PUSH(parser->allocator, &parser->module->functions, op);
 }
 
+static int64_t device_count(const trv_mlir_op *module, const char *name) {
+    const trv_mlir_attribute *count = trv_mlir_find(&module->attributes, name);
+    return count && count->kind == TRV_MLIR_INTEGER && count->integer > 0 ? count->integer : 0;
+}
+
 static trv_status parse_module(trv_mlir_parser *parser, trv_mlir_op *op) {
-    static const char *const device_counts[] = {"mhlo.num_partitions", "mhlo.num_replicas"};
     TRV_TRY(parse_form(parser, op, 0));
-    for (size_t i = 0; i < 2; i++) {
-        const trv_mlir_attribute *count = trv_mlir_find(&op->attributes, device_counts[i]);
-        if (count && count->kind == TRV_MLIR_INTEGER && count->integer > 1) {
-            TRV_TRY(trv_import_note_unsupported(parser->import, "module",
-                                                trv_string_of("for several devices")));
-        }
+    int64_t replicas = parser->module->replica_count = device_count(op, "mhlo.num_replicas");
+    int64_t partitions = parser->module->partition_count = device_count(op, "mhlo.num_partitions");
+
+    const char *fault = NULL;
+    if (replicas > TRV_LIMIT_RANKS || partitions > TRV_LIMIT_RANKS) {
+        fault = "for more devices than a job can have ranks";
+    } else if (replicas > 1 && partitions > 1) {
+        fault = "with both replicas and partitions";
     }
-    return TRV_OK;
+    return fault ? trv_import_note_unsupported(parser->import, "module", trv_string_of(fault))
+                 : TRV_OK;
 }
 
 static trv_status parse_op(trv_mlir_parser *parser, trv_mlir_block *block) {
@@ -267,7 +276,7 @@ static trv_status parse_op(trv_mlir_parser *parser, trv_mlir_block *block) {
 trv_status trv_mlir_parse(trv_import *import, const trv_map *translations,
                           trv_mlir_module *out_module) {
     const trv_allocator *allocator = &import->arena.allocator;
-    *out_module = (trv_mlir_module){.mentioned = {allocator}};
+    *out_module = (trv_mlir_module){.mentioned = {allocator}, .meshes = {allocator}};
     trv_mlir_parser parser = {
         .import = import,
         .allocator = allocator,

@@ -262,6 +262,8 @@ static const struct {
     {"func.return", parse_return},      {"stablehlo.custom_call", parse_plain},
     {"stablehlo.reduce", parse_reduce}, {"stablehlo.slice", parse_slice},
     {"stablehlo.while", parse_while},
+    {"sdy.mesh", trv_mlir_parse_mesh},
+    {"sdy.manual_computation", trv_mlir_parse_manual_computation},
 };
 
 trv_status trv_mlir_parse_pretty(trv_mlir_parser *parser, trv_mlir_op *op, size_t result_count) {
@@ -273,8 +275,7 @@ trv_status trv_mlir_parse_pretty(trv_mlir_parser *parser, trv_mlir_op *op, size_
 
     // The grammar of an unknown op is unknown too, but printers start a line for the next one.
     uintptr_t ignored = 0;
-    if (!trv_map_get(parser->translations, op->name, &ignored) ||
-        trv_string_is(op->name, "sdy.mesh")) {
+    if (!trv_map_get(parser->translations, op->name, &ignored)) {
         return trv_mlir_skip_line(parser);
     }
     return parse_plain(parser, op, result_count);

@@ -123,4 +123,10 @@ TRV_MUST_USE trv_status trv_mlir_resolve(trv_mlir_parser *parser, trv_mlir_op *o
 TRV_MUST_USE trv_status trv_mlir_parse_pretty(trv_mlir_parser *parser, trv_mlir_op *op,
                                               size_t result_count);
 
+// The pretty forms of sdy.mesh and sdy.manual_computation.
+TRV_MUST_USE trv_status trv_mlir_parse_mesh(trv_mlir_parser *parser, trv_mlir_op *op,
+                                            size_t result_count);
+TRV_MUST_USE trv_status trv_mlir_parse_manual_computation(trv_mlir_parser *parser, trv_mlir_op *op,
+                                                          size_t result_count);
+
 #endif

@@ -69,11 +69,17 @@ struct trv_mlir_op {
     TRV_ARRAY(trv_mlir_block *) regions;
 
     size_t value_count; // Of a function.
+    bool is_pretty;     // Set for a manual computation whose shardings have been read.
 };
 
 typedef struct trv_mlir_module {
     TRV_ARRAY(const trv_mlir_op *) functions;
     trv_map mentioned; // The symbols that attributes name.
+    trv_map meshes;    // By name, trv_mlir_attributes with the size of each axis.
+
+    // 0 if the module does not say. At most one of them is above 1.
+    int64_t replica_count;
+    int64_t partition_count;
 } trv_mlir_module;
 
 // `translations` maps the names of ops, and "@" with that of a custom call, to trv_translations.

@@ -20,7 +20,7 @@ typedef struct trv_translator {
     const trv_mlir_op *culprit; // The innermost op that was under way at the first error.
 } trv_translator;
 
-// Ends a block. A mesh says nothing about one device.
+// Ends a block. The parser has put the meshes in the module.
 static const trv_translation structure[] = {{"func.return"}, {"sdy.mesh"}, {NULL}};
 
 static bool spend(trv_site *site, size_t work) {
@@ -337,6 +337,7 @@ static trv_status list_translations(const trv_import *import, trv_map *map) {
         trv_control_translations,
         trv_random_translations,
         trv_check_translations,
+        trv_collective_translations,
     };
     for (size_t i = 0; i < TRV_COUNT_OF(tables); i++) {
         for (const trv_translation *row = tables[i]; row->name; row++) {
@@ -394,7 +395,7 @@ trv_status trv_import_stablehlo(trv_import *import, trv_module *module) {
         const trv_mlir_op *function = parsed.functions.items[i];
         if (is_entry(&parsed, function)) {
             main_function = main_function ? main_function : (uintptr_t)function;
-            TRV_TRY(add_function((trv_site){import, &translator}, function,
+            TRV_TRY(add_function((trv_site){import, &translator, &parsed}, function,
                                  main_function == (uintptr_t)function, module));
         }
     }

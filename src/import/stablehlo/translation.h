@@ -13,6 +13,7 @@
 typedef struct trv_site {
     trv_import *import;
     struct trv_translator *translator;
+    const trv_mlir_module *module;
     struct trv_leaves *values; // Those of the function around the op, by number.
 
     const trv_mlir_op *op;
@@ -49,6 +50,9 @@ extern const trv_translation trv_region_translations[];
 extern const trv_translation trv_control_translations[];
 extern const trv_translation trv_random_translations[];
 extern const trv_translation trv_check_translations[];
+extern const trv_translation trv_collective_translations[];
+
+void trv_translate_manual_computation(trv_site *site);
 
 // For a custom call that names an op of the caller's.
 extern const trv_translation trv_custom_call_translation;
@@ -106,6 +110,9 @@ void trv_site_inline(trv_site *site, trv_body body, trv_builder *builder, trv_va
 // A region of the site's builder that holds the body. Its arguments have the types of `like` or,
 // if that is NULL, those in the text.
 trv_builder *trv_site_region(trv_site *site, trv_body body, trv_value *const *like, size_t count);
+
+// Whether the op has a result for each operand, and the builder has not failed.
+bool trv_site_keeps_count(trv_site *site);
 
 // The row for that name, or NULL.
 const trv_translation *trv_site_find_translation(const trv_site *site, trv_string name);
