@@ -1,4 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(FILTER sources EXCLUDE REGEX "^mpi/")
 if(NOT TRIVET_TEXT)
   list(FILTER sources EXCLUDE REGEX
        "^(hub/|answer|chat_|encoder|language_model|line_editor|sampling)")
@@ -24,6 +25,27 @@ endif()
 
 if(TRIVET_SERVER)
   target_link_libraries(trivet_command PRIVATE PkgConfig::trivet_event)
+endif()
+
+# MPI too is loaded only when it is needed, through a module that calls back into the command.
+if(TRIVET_MPI)
+  include(GNUInstallDirs)
+  add_library(trivet_mpi_module MODULE mpi/module.c)
+  target_link_libraries(trivet_mpi_module PRIVATE trivet_mpi_objects)
+  set_target_properties(trivet_mpi_module PROPERTIES
+    PREFIX ""
+    OUTPUT_NAME trivet-mpi
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+  add_dependencies(trivet_command trivet_mpi_module)
+  file(RELATIVE_PATH to_modules ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/trivet)
+  set_target_properties(trivet_command PROPERTIES
+    BUILD_RPATH $ORIGIN
+    INSTALL_RPATH $ORIGIN/${to_modules})
+  foreach(symbol trv_communicator_create trv_status_create)
+    target_link_options(trivet_command PRIVATE
+                        LINKER:--undefined=${symbol},--export-dynamic-symbol=${symbol})
+  endforeach()
 endif()
 
 # The command sees the public API alone. Its JSON wrapper is the one exception, so that the project

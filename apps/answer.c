@@ -39,7 +39,7 @@ trv_status prepare_generation(trv_generation_options *out_options) {
 
     if (schema_file) {
         json_value schema = NULL;
-        TRY(read_json(schema_file, &schema));
+        TRY(read_shared_json(schema_file, &schema));
         out_options->json_schema = json_source(schema);
     }
     return TRV_OK;

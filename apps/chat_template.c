@@ -48,7 +48,7 @@ static const char *as_json(const char *value) {
 
 static trv_status read_tools(void) {
     json_value tools = NULL;
-    TRY(read_json(tools_file, &tools));
+    TRY(read_shared_json(tools_file, &tools));
     if (!json_is_array(tools)) {
         return fail("%s: expected a JSON array of tools", tools_file);
     }
@@ -77,7 +77,7 @@ trv_status create_chat(trv_model *model, trv_chat **out_chat) {
 
     if (template_file) {
         input_text source = {0};
-        TRY(read_text(template_file, KEEP_LINE_ENDS, &source));
+        TRY(read_shared_text(template_file, KEEP_LINE_ENDS, &source));
         options.chat_template = source.data;
     }
     if (tools_file) {

@@ -21,6 +21,7 @@ typedef struct command {
     size_t least_operands;
     size_t most_operands;
     const option *options[MOST_OPTION_TABLES];
+    bool runs_on_ranks; // It may be started by mpirun.
 
     // The options have been set by then. An error is printed, and gives exit status 1.
     trv_status (*run)(text_list operands);

@@ -5,6 +5,7 @@
 #include "graph_model.h"
 #include "output.h"
 #include "profile.h"
+#include "ranks.h"
 #include "report.h"
 #include "statistics.h"
 
@@ -74,7 +75,11 @@ static trv_status measure(graph_model *graph, size_t repetitions, bool profiles)
     TRY(plan_graph(graph, &plan));
     trv_tensor_release(plan);
     TRY(time_runs(graph, 1, &first_run));
+
+    // All ranks must make the same number of runs.
+    TRY(SHARE(first_run));
     TRY(time_runs(graph, first_run < SAMPLE_SECONDS ? 100 : 1, &estimate));
+    TRY(SHARE(estimate));
 
     estimate += 1e-8;
     size_t batch = 1 + (size_t)(SAMPLE_SECONDS / estimate);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "device.h"
+#include "ranks.h"
 #include "report.h"
 #include "tensor_file.h"
 
@@ -20,7 +21,7 @@ static const char *split = "auto";
 
 const option graph_options[] = {
     {'i', "input", "[NAME=]FILE", "An input of a graph, by name or else in order",
-     .list = &input_files},
+     .list = &input_files, .is_local = true},
     {0, "constant", "INPUTS",
      "Compile these in as weights: a name, a number or a range, as in 0-11",
      .list = &constant_inputs},
@@ -156,8 +157,8 @@ static trv_status read_input(graph_model *graph, size_t index, const char *path)
         return fail("input %zu is given twice", index);
     }
     const trv_type *type = &graph->input_ports[index].type;
-    return read_tensor_file(trv_session_runtime(graph->session), path, type->dtype, type->rank,
-                            &graph->inputs[index]);
+    return read_tensor_file(trv_session_runtime(graph->session), path_for_rank(path), type->dtype,
+                            type->rank, &graph->inputs[index]);
 }
 
 // Those with names first, and then the others in the places that are left.

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "ranks.h"
 #include "report.h"
 
 typedef struct buffer {
@@ -102,6 +103,18 @@ trv_status read_json(const char *path, json_value *out_root) {
     return annotate(json_parse(text.data, text.size, out_root), path);
 }
 
+trv_status read_shared_text(const char *path, line_ends ends, input_text *out_text) {
+    *out_text = (input_text){0};
+    trv_status status = is_first_rank() ? read_text(path, ends, out_text) : TRV_OK;
+    return share_text(status, &out_text->data, &out_text->size);
+}
+
+trv_status read_shared_json(const char *path, json_value *out_root) {
+    input_text text = {0};
+    TRY(read_shared_text(path, KEEP_LINE_ENDS, &text));
+    return annotate(json_parse(text.data, text.size, out_root), path);
+}
+
 bool prompt_is_given(void) {
     return prompt_text || prompt_file;
 }
@@ -118,7 +131,7 @@ trv_status read_prompt(line_ends ends, input_text *out_text) {
     if (!prompt_file && isatty(STDIN_FILENO)) {
         note("Type the text, then Ctrl-D on a line of its own.");
     }
-    return read_text(prompt_file ? prompt_file : "-", ends, out_text);
+    return read_shared_text(prompt_file ? prompt_file : "-", ends, out_text);
 }
 
 const char *environment(const char *name) {

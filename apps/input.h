@@ -20,6 +20,10 @@ typedef enum line_ends {
 TRV_MUST_USE trv_status read_text(const char *path, line_ends ends, input_text *out_text);
 TRV_MUST_USE trv_status read_json(const char *path, json_value *out_root);
 
+// The same for a file that the user names. Among several ranks, the first reads it for all.
+TRV_MUST_USE trv_status read_shared_text(const char *path, line_ends ends, input_text *out_text);
+TRV_MUST_USE trv_status read_shared_json(const char *path, json_value *out_root);
+
 // -p TEXT and -f FILE. With neither, the text is standard input.
 extern const option prompt_options[];
 bool prompt_is_given(void);

@@ -7,6 +7,7 @@
 
 #include "device.h"
 #include "hub/hub.h"
+#include "ranks.h"
 #include "report.h"
 
 static size_t context_length;
@@ -77,8 +78,21 @@ static trv_status load(trv_session *session, const char *path, model_use use,
     return retried;
 }
 
+typedef struct search {
+    const char *name;
+    model_need need;
+    const char **out_path;
+} search;
+
+static trv_status run_search(void *user) {
+    const search *wanted = user;
+    return find_model(wanted->name, wanted->need, wanted->out_path);
+}
+
+// Ranks take turns, so that a model is downloaded once for each cache.
 static trv_status find(const char *name, model_use use, const char **out_path) {
-    return find_model(name, use == WITH_TOKENS_ONLY ? NEED_WEIGHTS : NEED_EVERYTHING, out_path);
+    search wanted = {name, use == WITH_TOKENS_ONLY ? NEED_WEIGHTS : NEED_EVERYTHING, out_path};
+    return take_turns(run_search, &wanted);
 }
 
 static trv_status create_context(language_model *loaded) {

@@ -10,6 +10,7 @@
 #include "language_model.h"
 #include "output.h"
 #include "profile.h"
+#include "ranks.h"
 #include "report.h"
 #include "statistics.h"
 
@@ -171,13 +172,14 @@ static void print_results(const trv_runtime *runtime, phase *prefill, phase *dec
         put_text("device", device_name());
         put_text("isa", trv_runtime_isa(runtime));
         put_count("threads", trv_runtime_thread_count(runtime));
+        put_count("ranks", trv_communicator_rank_count(ranks()));
         put_count("depth", depth);
         put_count("candidates", candidate_count);
         put_count("repetitions", repetitions);
     } else {
-        printf("%s (%s), threads %zu, depth %zu, candidates %zu, median of %zu\n", device_name(),
-               trv_runtime_isa(runtime), trv_runtime_thread_count(runtime), depth, candidate_count,
-               repetitions);
+        printf("%s (%s), threads %zu, ranks %zu, depth %zu, candidates %zu, median of %zu\n",
+               device_name(), trv_runtime_isa(runtime), trv_runtime_thread_count(runtime),
+               trv_communicator_rank_count(ranks()), depth, candidate_count, repetitions);
     }
 
     print_speed(prefill->name, prefill->size, prefill->speeds);

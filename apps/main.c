@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "command.h"
+#include "ranks.h"
 
 // In the order of the help.
 static const command *const commands[] = {
@@ -83,6 +84,11 @@ static trv_status start_command(const command *chosen, char *const *arguments, s
     if (operands.count > chosen->most_operands) {
         usage_error("unexpected argument '%s'", operands.items[chosen->most_operands]);
     }
+    if (ranks() && !chosen->runs_on_ranks) {
+        usage_error("%s does not run on several ranks: start it without mpirun", chosen->name);
+    }
+
+    TRY(expect_same("options", format_text("%s%s", chosen->name, parsed_options())));
     return chosen->run(operands);
 }
 
@@ -110,12 +116,13 @@ int main(int argc, char **argv) {
         return EXIT_USAGE;
     }
 
-    trv_status status = dispatch(argv + 1, argc - 1);
+    trv_status status = join_ranks();
+    status = status ? status : dispatch(argv + 1, argc - 1);
     if (!status && (fflush(stdout) != 0 || ferror(stdout))) {
         status = fail("cannot write to standard output");
     }
 
-    bool failed = report_error(status);
+    int exit_status = leave_ranks(status, EXIT_FAILURE);
     free_kept();
-    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    return exit_status;
 }

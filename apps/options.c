@@ -86,7 +86,21 @@ static trv_dtype parse_dtype(const option *row, const char *value) {
     return dtype;
 }
 
+static const char *parsed = "";
+
+static void remember(const option *row, const char *value) {
+    if (!row->is_local) {
+        parsed =
+            format_text("%s --%s%s%s", parsed, row->name, value ? "=" : "", value ? value : "");
+    }
+}
+
+const char *parsed_options(void) {
+    return parsed;
+}
+
 static void set_value(const option *row, const char *value) {
+    remember(row, value);
     if (row->text) {
         check_choice(row, value);
         *row->text = value;
@@ -121,6 +135,7 @@ text_list parse_options(const option *const *tables, char *const *arguments, siz
         if (row->flag && value) {
             usage_error("--%s takes no value", row->name);
         } else if (row->flag) {
+            remember(row, NULL);
             *row->flag = true;
         } else if (value || i + 1 < count) {
             set_value(row, value ? value : arguments[++i]);

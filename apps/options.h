@@ -29,6 +29,8 @@ typedef struct option {
     double *real;
     trv_dtype *dtype;
 
+    bool is_local; // The ranks of a job need not have the same value.
+
     double least;
     double most;         // 0 means no limit.
     const char *choices; // For a text or a dtype, as in "f32|f16". NULL allows any.
@@ -36,6 +38,10 @@ typedef struct option {
 
 // A table ends in a row without a name, and a list of tables in NULL. Wrong usage exits.
 text_list parse_options(const option *const *tables, char *const *arguments, size_t count);
+
+// Those that have been parsed and are not local, in one spelling, as in " --temp=0 --raw".
+const char *parsed_options(void);
+
 void print_options(const option *const *tables);
 
 void text_list_add(text_list *list, const char *text);

@@ -8,6 +8,9 @@
 #include <string.h>
 #include <time.h>
 
+#include "ranks.h"
+
+static bool is_silent;
 static void **kept;
 static size_t kept_count;
 
@@ -95,7 +98,13 @@ trv_status annotate(trv_status status, const char *context) {
 void note(const char *format, ...) {
     FORMAT_ARGUMENTS(line);
     fflush(stdout);
-    fprintf(stderr, "%s\n", line);
+    if (!is_silent) {
+        fprintf(stderr, "%s\n", line);
+    }
+}
+
+void silence_notes(bool are_silent) {
+    is_silent = are_silent;
 }
 
 bool report_error(trv_status status) {
@@ -110,8 +119,7 @@ bool report_error(trv_status status) {
 
 void usage_error(const char *format, ...) {
     FORMAT_ARGUMENTS(message);
-    note("trivet: %s (see --help)", message);
-    exit(EXIT_USAGE);
+    exit(leave_ranks(fail("%s (see --help)", message), EXIT_USAGE));
 }
 
 double seconds_now(void) {

@@ -33,8 +33,9 @@ bool report_error(trv_status status);
 // Prints the message and exits with EXIT_USAGE.
 _Noreturn PRINTF_LIKE void usage_error(const char *format, ...);
 
-// Prints a line.
+// Prints a line, unless notes are silenced. Errors are notes too.
 PRINTF_LIKE void note(const char *format, ...);
+void silence_notes(bool are_silent);
 
 // Zeroed memory, and a change of its size. The command exits if there is none.
 void *allocate(size_t count, size_t size);

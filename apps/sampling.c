@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "answer.h"
+#include "ranks.h"
 #include "report.h"
 
 static double temperature = NAN;
@@ -65,5 +66,6 @@ trv_status apply_sampling(trv_context *context, bool new_seed) {
     if (seed != NOT_GIVEN || new_seed) {
         sampling.seed = seed != NOT_GIVEN ? seed : random_seed();
     }
+    TRY(SHARE(sampling.seed));
     return trv_context_set_sampling(context, &sampling);
 }

@@ -39,5 +39,6 @@ const command bench_command = {
                 token_bench_options, model_options, hub_options,
 #endif
                 graph_options, split_options, runtime_options, device_options, output_options},
+    .runs_on_ranks = true,
     .run = run,
 };

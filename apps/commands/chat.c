@@ -12,6 +12,7 @@
 #include "hub/hub.h"
 #include "line_editor.h"
 #include "output.h"
+#include "ranks.h"
 
 #define FILE_VERSION "1"
 
@@ -142,7 +143,9 @@ static trv_status save(conversation *talk, const char *path) {
         list = format_text("%s%s\n%s", list, i > 0 ? "," : "", talk->messages.items[i]);
     }
 
-    TRY(save_text(path, format_text("{\"version\":" FILE_VERSION ",\"messages\":[%s\n]}\n", list)));
+    const char *text = format_text("{\"version\":" FILE_VERSION ",\"messages\":[%s\n]}\n", list);
+    TRY(trv_communicator_agree(ranks(), "saving",
+                               is_first_rank() ? save_text(path, text) : TRV_OK));
     TRY(trv_context_save(talk->loaded->context, format_text("%s.context", path)));
     note("[saved %zu messages to %s, and the KV cache to %s.context]", talk->messages.count, path,
          path);
@@ -152,7 +155,9 @@ static trv_status save(conversation *talk, const char *path) {
 // The saved KV cache only spares a prefill, so a conversation also loads without it.
 static trv_status restore_context(trv_context *context, const char *path) {
     trv_sampling sampling = *trv_context_get_sampling(context);
-    trv_status status = access(path, F_OK) == 0 ? trv_context_restore(context, path) : TRV_OK;
+    bool exists = access(path, F_OK) == 0;
+    TRY(SHARE(exists));
+    trv_status status = exists ? trv_context_restore(context, path) : TRV_OK;
     if (status) {
         note("[the next answer reads the conversation anew: %s]", trv_status_message(status));
         trv_status_release(status);
@@ -162,7 +167,7 @@ static trv_status restore_context(trv_context *context, const char *path) {
 
 static trv_status load(conversation *talk, const char *path) {
     json_value root = NULL;
-    TRY(read_json(path, &root));
+    TRY(read_shared_json(path, &root));
     const char *version = json_text(json_member(root, "version"));
     json_value saved = json_member(root, "messages");
     if (!version || strcmp(version, FILE_VERSION) != 0 || !json_is_array(saved)) {
@@ -248,14 +253,26 @@ static trv_status handle(conversation *talk, const char *entry) {
     return fail("there is no %s; /help lists the commands", name);
 }
 
+// Gives NULL at the end of the input. Only the first rank has any.
+static trv_status read_entry(line_editor *editor, const char **out_entry) {
+    *out_entry = is_first_rank() ? line_editor_read(editor) : NULL;
+    return share_text(TRV_OK, out_entry, &(size_t){*out_entry ? strlen(*out_entry) : 0});
+}
+
 // On a terminal, an error is shown and the conversation goes on. A script stops at its first.
 static trv_status converse(conversation *talk, line_editor *editor) {
     bool interactive = line_editor_is_interactive(editor);
+    TRY(SHARE(interactive));
     if (interactive) {
         note("Ctrl-C stops an answer, Ctrl-D leaves, and /help lists the commands.\n");
     }
 
-    for (const char *entry = NULL; !talk->ended && (entry = line_editor_read(editor));) {
+    while (!talk->ended) {
+        const char *entry = NULL;
+        TRY(read_entry(editor, &entry));
+        if (!entry) {
+            break;
+        }
         if (!entry[strspn(entry, " \t\n")]) {
             continue;
         }
@@ -304,5 +321,6 @@ const command chat_command = {
     .most_operands = 1,
     .options = {template_options, answer_options, sampling_options, draft_options, model_options,
                 runtime_options, device_options, hub_options},
+    .runs_on_ranks = true,
     .run = run,
 };

@@ -10,6 +10,7 @@
 #include "device.h"
 #include "hub/hub.h"
 #include "output.h"
+#include "ranks.h"
 
 static bool raw;
 static const char *token_ids;
@@ -61,7 +62,7 @@ static token_list parse_ids(const char *text) {
 
 static trv_status add_messages(trv_chat *chat) {
     json_value messages = NULL;
-    TRY(read_json(messages_file, &messages));
+    TRY(read_shared_json(messages_file, &messages));
     if (!json_is_array(messages)) {
         return fail("%s: expected a JSON array of messages", messages_file);
     }
@@ -185,13 +186,13 @@ static trv_status generate(language_model *loaded, void *user) {
         .prompt = work->prompt,
         .options = &work->options,
         .stream = !wants_json() && candidate_count == 1,
-        .keep_logits = logits_file != NULL,
+        .keep_logits = logits_file && is_first_rank(),
     };
     TRY(generate_answers(loaded->context, &request, work->answers, &work->counts));
     (wants_json() ? print_json : print_text)(loaded, work);
     report_statistics(&work->counts);
 
-    if (logits_file) {
+    if (request.keep_logits) {
         TRY(save_logits(loaded, &work->answers[0]));
     }
     if (save_file) {
@@ -244,5 +245,6 @@ const command generate_command = {
     .options = {prompt_options, generate_options, template_options, answer_options,
                 sampling_options, draft_options, model_options, runtime_options, device_options,
                 hub_options, output_options},
+    .runs_on_ranks = true,
     .run = run,
 };

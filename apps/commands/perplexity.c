@@ -97,5 +97,6 @@ const command perplexity_command = {
     .most_operands = 1,
     .options = {prompt_options, model_options, runtime_options, device_options, hub_options,
                 output_options},
+    .runs_on_ranks = true,
     .run = run,
 };

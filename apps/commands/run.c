@@ -7,14 +7,17 @@
 #include "device.h"
 #include "graph_model.h"
 #include "output.h"
+#include "ranks.h"
 #include "trace.h"
 
 static const char *output_folder;
 static const char *trace_path;
 
 static const option run_options[] = {
-    {'o', "output", "DIR", "Write the outputs there, as 0.npy, 1.npy, ...", .text = &output_folder},
-    {0, "trace", "FILE", "Write the kernels' times as a Perfetto trace", .text = &trace_path},
+    {'o', "output", "DIR", "Write the outputs there, as 0.npy, 1.npy, ...", .text = &output_folder,
+     .is_local = true},
+    {0, "trace", "FILE", "Write the kernels' times as a Perfetto trace", .text = &trace_path,
+     .is_local = true},
     {0},
 };
 
@@ -88,6 +91,9 @@ static trv_status run(text_list operands) {
     if (output_folder && !output_folder[0]) {
         usage_error("-o needs the name of a folder");
     }
+    output_folder = output_for_rank(output_folder);
+    trace_path = output_for_rank(trace_path);
+
     graph_model graph;
     trv_status status = load_graph(operands.items[0], &graph);
     if (!status) {
@@ -106,5 +112,6 @@ const command run_command = {
     .most_operands = 1,
     .options = {graph_options, split_options, run_options, runtime_options, device_options,
                 output_options},
+    .runs_on_ranks = true,
     .run = run,
 };

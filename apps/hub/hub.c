@@ -13,7 +13,7 @@
 static bool offline;
 
 const option hub_options[] = {
-    {0, "offline", NULL, "Never use the network", .flag = &offline},
+    {0, "offline", NULL, "Never use the network", .flag = &offline, .is_local = true},
     {0},
 };
 

@@ -126,7 +126,8 @@ const trv_context_counts *trv_context_get_counts(const trv_context *context) {
 
 void trv_context_cancel(trv_context *context) {
     if (context) {
-        atomic_store(&context->is_cancelled, true);
+        bool must_agree = context->model->communicator != NULL;
+        atomic_store(must_agree ? &context->wants_cancel : &context->is_cancelled, true);
     }
 }
 

@@ -32,6 +32,7 @@ struct trv_context {
     trv_speculation speculation;
 
     atomic_bool is_cancelled;
+    atomic_bool wants_cancel; // In its place on several ranks, until they have agreed on it.
 };
 
 // Forgets the drafts and the rows, before the tokens change in any way but by a decode.
@@ -72,6 +73,8 @@ typedef struct trv_request {
     // The drafter looks at the first, and the run at the second. They may be NULL.
     const atomic_bool *cancels_draft;
     const atomic_bool *cancels_run;
+
+    trv_context *asker; // As in trv_feed.
 } trv_request;
 
 // Adds a feed for the next logits to the workspace, with a draft if one seems to pay. The context

@@ -6,7 +6,8 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/hash.h"
-#include "llm/context.h"
+#include "llm/lockstep.h"
+#include "runtime/collectives/communicator.h"
 
 #define MAGIC "TRVCTX\r\n"
 #define VERSION 1
@@ -97,9 +98,7 @@ static trv_status write_sequence(saver *saving, const file_header *header,
     return write_checksum(saving);
 }
 
-trv_status trv_context_save(const trv_context *context, const char *path) {
-    TRV_REQUIRE_ARGUMENT(context);
-    TRV_REQUIRE_ARGUMENT(path);
+static trv_status write_file(const trv_context *context, const char *path) {
     uint64_t fingerprint = 0;
     TRV_TRY(trv_model_fingerprint(context->model, &fingerprint));
     file_header header = header_of(context, fingerprint);
@@ -108,6 +107,16 @@ trv_status trv_context_save(const trv_context *context, const char *path) {
     TRV_TRY(trv_file_output_open(&context->model->runtime->allocator, path, &saving.output));
     return trv_file_output_close(&saving.output,
                                  write_sequence(&saving, &header, &context->sequence));
+}
+
+trv_status trv_context_save(const trv_context *context, const char *path) {
+    TRV_REQUIRE_ARGUMENT(context);
+    TRV_REQUIRE_ARGUMENT(path);
+    trv_writer name;
+    trv_status status = trv_lockstep_path(context->model, path, &name, &path);
+    status = status ? status : write_file(context, path);
+    trv_writer_free(&name);
+    return trv_communicator_agree(context->model->communicator, "saving a context", status);
 }
 
 typedef struct restorer {
@@ -168,8 +177,8 @@ static trv_status check_origin(const file_header *header, const trv_context *con
     const trv_model_info *info = &context->model->info;
     TRV_REQUIRE(header->page_size == info->page_size && header->page_bytes == info->page_bytes,
                 TRV_INVALID_DATA,
-                "the context was saved with another model, KV type or shape mode: its pages have "
-                "%llu positions in %llu bytes, and this model's have %zu in %llu",
+                "the context was saved with another model, KV type, shape mode or number of ranks: "
+                "its pages have %llu positions in %llu bytes, and this model's have %zu in %llu",
                 (unsigned long long)header->page_size, (unsigned long long)header->page_bytes,
                 info->page_size, (unsigned long long)info->page_bytes);
 
@@ -252,18 +261,40 @@ static trv_status read_file(restorer *restoring, const trv_context *context) {
     return TRV_OK;
 }
 
-trv_status trv_context_restore(trv_context *context, const char *path) {
-    TRV_REQUIRE_ARGUMENT(context);
-    TRV_REQUIRE_ARGUMENT(path);
+static trv_status open_and_read(restorer *restoring, const trv_context *context, const char *path) {
     trv_file *file = NULL;
     TRV_TRY(trv_file_open(&context->model->runtime->allocator, path, &file));
 
-    restorer restoring = {.cursor = {file->bytes, 0}};
-    trv_status status = read_file(&restoring, context);
+    restoring->cursor = (trv_cursor){file->bytes, 0};
+    trv_status status = read_file(restoring, context);
     trv_file_release(file);
+    return trv_annotate(status, "%s", path);
+}
+
+// What the files of all ranks have in common if they were saved together.
+static uint64_t hash_shared_part(const restorer *restoring) {
+    file_header header = restoring->header;
+    header.fingerprint = 0;
+    header.page_bytes = 0;
+    return trv_hash(trv_hash(0, &header, sizeof header), restoring->sequence.tokens,
+                    header.step * sizeof(int32_t));
+}
+
+trv_status trv_context_restore(trv_context *context, const char *path) {
+    TRV_REQUIRE_ARGUMENT(context);
+    TRV_REQUIRE_ARGUMENT(path);
+    restorer restoring = {.sequence.model = context->model};
+    trv_writer name;
+    trv_status status = trv_lockstep_path(context->model, path, &name, &path);
+    status = status ? status : open_and_read(&restoring, context, path);
+    trv_writer_free(&name);
+
+    status =
+        trv_communicator_vote(context->model->communicator, "the context that they restore", status,
+                              status ? 0 : hash_shared_part(&restoring), &(uint64_t){0});
     if (status) {
         trv_sequence_free(&restoring.sequence);
-        return trv_annotate(status, "%s", path);
+        return status;
     }
 
     trv_context_drop_lookahead(context);

@@ -1,6 +1,6 @@
 // The calls that move a context forward: prefill, decode, and decode to logits.
 #include "base/clock.h"
-#include "llm/context.h"
+#include "llm/lockstep.h"
 #include "llm/run_ahead.h"
 
 static const float *held_logits(const trv_context *context, size_t position) {
@@ -37,7 +37,8 @@ trv_status trv_context_enqueue(trv_context *context, trv_workspace *workspace,
     trv_feed feed = {.context = context,
                      .next = sequence->step - backlog,
                      .first_row = sequence->step - 1,
-                     .cancel = request->cancels_run};
+                     .cancel = request->cancels_run,
+                     .asker = request->asker};
     feed.end = feed.next + TRV_MIN(backlog, request->most_tokens);
 
     if (feed.end == sequence->step) {
@@ -62,7 +63,9 @@ trv_status trv_contexts_run(trv_workspace *workspace, size_t chunk_size) {
     double start = trv_clock_seconds();
     TRV_TRY(trv_feeds_run(workspace, chunk_size));
     if (is_lone_step) {
-        trv_speculation_time(feeds->context, trv_clock_seconds() - start);
+        double seconds = trv_clock_seconds() - start;
+        TRV_TRY(trv_lockstep_times(feeds->context, &seconds));
+        trv_speculation_time(feeds->context, seconds);
     }
 
     for (size_t i = 0; i < workspace->feeds.count; i++) {

@@ -1,7 +1,7 @@
 // One run at a time: choose its tokens and its function, fill the inputs, and hand out the rows.
 #include "llm/feed.h"
 
-#include "llm/context.h"
+#include "llm/lockstep.h"
 
 // The feeds that have tokens in one run. Those between them that are done have taken none.
 typedef struct run {
@@ -16,6 +16,16 @@ typedef struct run {
 
 trv_status trv_cancelled(void) {
     return trv_fail(TRV_CANCELLED, "the call was cancelled");
+}
+
+trv_status trv_feeds_check_cancel(const trv_workspace *workspace) {
+    for (size_t i = 0; i < workspace->feeds.count; i++) {
+        const atomic_bool *cancel = workspace->feeds.items[i].cancel;
+        if (cancel && atomic_load(cancel)) {
+            return trv_cancelled();
+        }
+    }
+    return TRV_OK;
 }
 
 // The first position of the feed's part of the run that gets a row.
@@ -213,7 +223,7 @@ static trv_status run_or_start(trv_workspace *workspace, const run *plan) {
     return status;
 }
 
-static trv_status execute(trv_workspace *workspace, const run *plan) {
+static trv_status prepare(trv_workspace *workspace, const run *plan) {
     for (const trv_feed *feed = plan->feeds; feed < plan->feeds + plan->feed_count; feed++) {
         if (feed->taken > 0) {
             TRV_TRY(trv_sequence_prepare_write(&feed->context->sequence, feed->next,
@@ -223,6 +233,11 @@ static trv_status execute(trv_workspace *workspace, const run *plan) {
 
     TRV_TRY(shape_tensors(workspace, plan));
     fill_integers(workspace, plan);
+    return TRV_OK;
+}
+
+static trv_status execute(trv_workspace *workspace, const run *plan) {
+    TRV_TRY(trv_lockstep_run(workspace, prepare(workspace, plan)));
     if (plan->entry.signature->has[TRV_ROLE_EMBEDDINGS]) {
         TRV_TRY(fill_embeddings(workspace, plan));
     }
@@ -250,11 +265,7 @@ trv_status trv_feeds_run(trv_workspace *workspace, size_t chunk_size) {
             first++;
             continue;
         }
-        for (size_t i = 0; i < count; i++) {
-            if (feeds[i].cancel && atomic_load(feeds[i].cancel)) {
-                return trv_cancelled();
-            }
-        }
+        TRV_TRY(trv_feeds_check_cancel(workspace));
 
         run plan = {.feeds = feeds + first};
         if (model->info.shapes == TRV_SHAPES_STATIC) {

@@ -19,12 +19,16 @@ typedef struct trv_feed {
     float *hidden;
 
     const atomic_bool *cancel; // Looked at before each run. May be NULL.
+    trv_context *asker;        // What a caller cancels, if that is not `context`.
     size_t taken;              // Its tokens in the run under way.
 } trv_feed;
 
 // Runs the workspace's feeds to their ends, in order, with at most `chunk_size` tokens in a run of
 // dynamic shape.
 TRV_MUST_USE trv_status trv_feeds_run(trv_workspace *workspace, size_t chunk_size);
+
+// Fails if any of the workspace's feeds is cancelled.
+TRV_MUST_USE trv_status trv_feeds_check_cancel(const trv_workspace *workspace);
 
 TRV_FAILS trv_status trv_cancelled(void);
 

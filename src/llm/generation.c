@@ -132,6 +132,7 @@ static void set_prompt(trv_generation *generation, const int32_t *prompt, size_t
     }
     sequence->answer_start = sequence->step;
     atomic_store(&context->is_cancelled, false);
+    atomic_store(&context->wants_cancel, false);
 
     generation->counts.prompt_tokens = sequence->step;
     generation->counts.reused_tokens = sequence->step - trv_context_backlog(context);
@@ -249,7 +250,8 @@ typedef struct batch {
 static trv_status enqueue(batch *step, const trv_generation *generation, const trv_answer *answer) {
     trv_request request = {.most_tokens = SIZE_MAX,
                            .batch_size = step->waiting,
-                           .cancels_draft = &generation->context->is_cancelled};
+                           .cancels_draft = &generation->context->is_cancelled,
+                           .asker = generation->context};
     if (generation->has_prompt) {
         request.most_drafts = trv_answer_room(answer) - 1;
     } else {

@@ -173,6 +173,8 @@ static trv_status compile(trv_model *model, trv_session *session,
 }
 
 static trv_status set_up_device(trv_model *model, const trv_model_options *options) {
+    TRV_REQUIRE(!model->communicator, TRV_UNSUPPORTED,
+                "a language model on several ranks runs only on the CPU");
     TRV_REQUIRE(model->binds_one_page, TRV_UNSUPPORTED,
                 "on a device, the state must be one page that holds the whole context");
     model->prefills_asynchronously = options->asynchronous_prefill;
@@ -196,6 +198,8 @@ static trv_status build(trv_model *model, trv_session *session,
     model->info.page_size = definition->page_size;
     TRV_TRY(copy_description(model, definition));
 
+    trv_communicator *ranks = trv_session_communicator(session);
+    model->communicator = trv_communicator_rank_count(ranks) > 1 ? ranks : NULL;
     model->device = trv_session_device(session)->is_host ? NULL : session;
     TRV_TRY(compile(model, session, definition, options));
     TRV_TRY(trv_interface_read(trv_executable_module(model->info.executable), &model->arena,

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include <trivet/communicator.h>
 #include <trivet/model.h>
 
 #include "base/arithmetic.h"
@@ -33,6 +34,9 @@ struct trv_model {
     // A run is shown either the whole pool and a page table, or the one page of its one sequence.
     trv_kv_pool *pool;
     bool binds_one_page;
+
+    // NULL unless the model runs on several ranks. The executable keeps it alive.
+    trv_communicator *communicator;
 
     trv_session *device; // NULL on the host. The executable keeps it alive.
     bool prefills_asynchronously;

@@ -51,9 +51,10 @@ static const char *find_obstacle(bool needs_main_thread) {
     if (needs_main_thread) {
         MPI_Is_thread_main(&is_main);
     }
-    return is_main ? NULL
-                   : "a collective on another thread than MPI's main one needs MPI_Init_thread with "
-                     "MPI_THREAD_SERIALIZED";
+    return is_main
+               ? NULL
+               : "a collective on another thread than MPI's main one needs MPI_Init_thread with "
+                 "MPI_THREAD_SERIALIZED";
 }
 
 static double seconds_now(void) {
@@ -172,8 +173,8 @@ static trv_status wrap(MPI_Comm comm, bool needs_main_thread, trv_communicator *
         self->requests[i] = MPI_REQUEST_NULL;
     }
 
-    trv_communicator_options options = {
-        sizeof options, (size_t)rank, (size_t)rank_count, exchange, self, release};
+    trv_communicator_options options = {sizeof options, (size_t)rank, (size_t)rank_count,
+                                        exchange,       self,         release};
     trv_status status = trv_communicator_create(&options, out_communicator);
     if (status) {
         release(self);

@@ -1,9 +1,9 @@
 // The ops among devices. A module's replicas, or else its partitions, are the ranks of the job.
+#include "ir/ops/collectives.h"
 #include "base/arithmetic.h"
 #include "base/limits.h"
 #include "import/stablehlo/groups.h"
 #include "ir/ops/attributes.h"
-#include "ir/ops/collectives.h"
 
 // Rows of device numbers, as in replica_groups.
 typedef struct id_table {
@@ -91,19 +91,23 @@ static trv_op read_combiner(trv_site *site, trv_dtype dtype) {
     const trv_mlir_block *block = site->op->regions.items[0];
     const trv_mlir_op *op = block->ops.count == 2 ? block->ops.items[0] : NULL;
     const trv_mlir_op *end = op ? block->ops.items[1] : NULL;
-    bool is_plain = op && op->operands.count == 2 && end->operands.count == 1 &&
-                    end->operands.items[0] == op->first_result &&
-                    TRV_MIN(op->operands.items[0], op->operands.items[1]) == block->first_argument &&
-                    TRV_MAX(op->operands.items[0], op->operands.items[1]) == block->first_argument + 1;
+    bool is_plain =
+        op && op->operands.count == 2 && end->operands.count == 1 &&
+        end->operands.items[0] == op->first_result &&
+        TRV_MIN(op->operands.items[0], op->operands.items[1]) == block->first_argument &&
+        TRV_MAX(op->operands.items[0], op->operands.items[1]) == block->first_argument + 1;
 
     static const struct {
         const char *name;
         trv_op on_numbers;
         trv_op on_bools;
     } combiners[] = {
-        {"stablehlo.add", TRV_OP_ADD, TRV_OP_OR},      {"stablehlo.multiply", TRV_OP_MUL, TRV_OP_AND},
-        {"stablehlo.maximum", TRV_OP_MAX, TRV_OP_OR},  {"stablehlo.minimum", TRV_OP_MIN, TRV_OP_AND},
-        {"stablehlo.and", TRV_OP_AND, TRV_OP_AND},     {"stablehlo.or", TRV_OP_OR, TRV_OP_OR},
+        {"stablehlo.add", TRV_OP_ADD, TRV_OP_OR},
+        {"stablehlo.multiply", TRV_OP_MUL, TRV_OP_AND},
+        {"stablehlo.maximum", TRV_OP_MAX, TRV_OP_OR},
+        {"stablehlo.minimum", TRV_OP_MIN, TRV_OP_AND},
+        {"stablehlo.and", TRV_OP_AND, TRV_OP_AND},
+        {"stablehlo.or", TRV_OP_OR, TRV_OP_OR},
         {"stablehlo.xor", TRV_OP_XOR, TRV_OP_XOR},
     };
     for (size_t i = 0; is_plain && i < TRV_COUNT_OF(combiners); i++) {
@@ -111,9 +115,9 @@ static trv_op read_combiner(trv_site *site, trv_dtype dtype) {
             return dtype == TRV_BOOL ? combiners[i].on_bools : combiners[i].on_numbers;
         }
     }
-    trv_builder_check(site->builder,
-                      trv_fail(TRV_UNSUPPORTED, "among several devices, its region must be one add, "
-                                                "multiply, maximum, minimum, and, or or xor"));
+    trv_builder_check(site->builder, trv_fail(TRV_UNSUPPORTED,
+                                              "among several devices, its region must be one add, "
+                                              "multiply, maximum, minimum, and, or or xor"));
     return TRV_OP_ADD;
 }
 
@@ -208,16 +212,18 @@ static void send_along_rows(trv_site *site, id_table table, int64_t first_receiv
 static void translate_broadcast(trv_site *site) {
     id_table table = read_ids(site, "replica_groups");
     bool reaches_all =
-        table.ids && (table.row_count == 0 || (table.row_count == 1 && names_each_once(site->builder, &table)));
+        table.ids &&
+        (table.row_count == 0 || (table.row_count == 1 && names_each_once(site->builder, &table)));
     if (!reaches_all) {
         send_along_rows(site, table, 0);
         return;
     }
 
-    trv_broadcast_from_attributes attributes = {table.rank_count, table.row_count ? table.ids[0] : 0};
-    site->outputs[0] = table.rank_count == 1
-                           ? site->inputs[0]
-                           : TRV_EMIT(site->builder, TRV_OP_BROADCAST_FROM, &attributes, site->inputs[0]);
+    trv_broadcast_from_attributes attributes = {table.rank_count,
+                                                table.row_count ? table.ids[0] : 0};
+    site->outputs[0] = table.rank_count == 1 ? site->inputs[0]
+                                             : TRV_EMIT(site->builder, TRV_OP_BROADCAST_FROM,
+                                                        &attributes, site->inputs[0]);
 }
 
 static void translate_permute(trv_site *site) {
@@ -234,7 +240,8 @@ static void give_id(trv_site *site, bool is_rank, int64_t rank_count) {
 
 static void translate_replica_id(trv_site *site) {
     const trv_mlir_module *module = site->module;
-    give_id(site, module->partition_count <= 1 && module->replica_count != 1, module->replica_count);
+    give_id(site, module->partition_count <= 1 && module->replica_count != 1,
+            module->replica_count);
 }
 
 static void translate_partition_id(trv_site *site) {

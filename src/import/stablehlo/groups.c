@@ -36,7 +36,8 @@ trv_value *trv_entry_of_rank(trv_builder *builder, const int32_t *table, int64_t
         return trv_integer(builder, TRV_I32, table ? table[0] : 0);
     }
 
-    trv_value *rank = trv_emit(builder, TRV_OP_OWN_RANK, &(trv_ranks_attributes){rank_count}, NULL, 0);
+    trv_value *rank =
+        trv_emit(builder, TRV_OP_OWN_RANK, &(trv_ranks_attributes){rank_count}, NULL, 0);
     return trv_take(builder, table_of(builder, table, TRV_TYPE(TRV_I32, rank_count)), rank, 0);
 }
 

@@ -21,10 +21,11 @@ static mesh find_mesh(trv_site *site, trv_string name) {
     }
 
     if (!result.axes) {
-        trv_builder_check(site->builder,
-                          trv_fail(TRV_UNSUPPORTED,
-                                   "expected @%.*s to be a mesh of 1 to %d devices, without device_ids",
-                                   TRV_SHOW(name), TRV_LIMIT_RANKS));
+        trv_builder_check(
+            site->builder,
+            trv_fail(TRV_UNSUPPORTED,
+                     "expected @%.*s to be a mesh of 1 to %d devices, without device_ids",
+                     TRV_SHOW(name), TRV_LIMIT_RANKS));
     }
     return result;
 }
@@ -39,7 +40,8 @@ static bool has_name(const trv_mlir_attributes *names, trv_string name) {
 }
 
 // Makes an axis of the mesh the one along which `members` counts first, within each group.
-static void add_axis(trv_builder *builder, const mesh *devices, trv_string name, trv_groups *groups) {
+static void add_axis(trv_builder *builder, const mesh *devices, trv_string name,
+                     trv_groups *groups) {
     int64_t stride = devices->rank_count;
     int64_t size = 0;
     for (size_t i = 0; size == 0 && i < devices->axes->count; i++) {
@@ -58,14 +60,15 @@ static void add_axis(trv_builder *builder, const mesh *devices, trv_string name,
     }
 
     if (size == 0 || devices->rank_count % (groups->size * size) != 0) {
-        trv_builder_fail(builder, "the mesh has no axis \"%.*s\", or it is used twice", TRV_SHOW(name));
+        trv_builder_fail(builder, "the mesh has no axis \"%.*s\", or it is used twice",
+                         TRV_SHOW(name));
     } else if (members) {
         *groups = (trv_groups){devices->rank_count, groups->size * size, members};
     }
 }
 
-// The ranks among which one dimension is cut. Axes that are not manual are left to a compiler, which
-// is free not to cut along them.
+// The ranks among which one dimension is cut. Axes that are not manual are left to a compiler,
+// which is free not to cut along them.
 static trv_groups groups_of(trv_site *site, const mesh *devices, const trv_mlir_attributes *axes) {
     const trv_mlir_attributes *manual = &trv_mlir_find(&site->op->attributes, "manual_axes")->items;
     trv_groups groups = trv_groups_of_all(site->builder, devices->rank_count);
@@ -78,13 +81,15 @@ static trv_groups groups_of(trv_site *site, const mesh *devices, const trv_mlir_
     return groups;
 }
 
-typedef trv_value *axis_step(trv_builder *builder, const trv_groups *groups, trv_value *x, int axis);
+typedef trv_value *axis_step(trv_builder *builder, const trv_groups *groups, trv_value *x,
+                             int axis);
 
 static void apply_shardings(trv_site *site, const char *name, trv_value **values, size_t count,
                             axis_step *step) {
     const trv_mlir_attributes *shardings = &trv_mlir_find(&site->op->attributes, name)->items;
     if (shardings->count != count) {
-        trv_builder_fail(site->builder, "expected %zu %s, found %zu", count, name, shardings->count);
+        trv_builder_fail(site->builder, "expected %zu %s, found %zu", count, name,
+                         shardings->count);
     }
 
     for (size_t i = 0; i < count && !trv_builder_failed(site->builder); i++) {

@@ -258,9 +258,12 @@ static const struct {
     const char *name;
     trv_status (*parse)(trv_mlir_parser *parser, trv_mlir_op *op, size_t result_count);
 } forms[] = {
-    {"builtin.module", parse_module},   {"func.func", parse_function},
-    {"func.return", parse_return},      {"stablehlo.custom_call", parse_plain},
-    {"stablehlo.reduce", parse_reduce}, {"stablehlo.slice", parse_slice},
+    {"builtin.module", parse_module},
+    {"func.func", parse_function},
+    {"func.return", parse_return},
+    {"stablehlo.custom_call", parse_plain},
+    {"stablehlo.reduce", parse_reduce},
+    {"stablehlo.slice", parse_slice},
     {"stablehlo.while", parse_while},
     {"sdy.mesh", trv_mlir_parse_mesh},
     {"sdy.manual_computation", trv_mlir_parse_manual_computation},

@@ -49,10 +49,11 @@ trv_status trv_infer_slice(trv_node *node) {
         int64_t step = attributes->steps.values[axis];
         TRV_TRY(slice_dim(attributes->starts.values[axis], attributes->limits.values[axis], step,
                           axis, &type.dims[axis]));
-        TRV_EXPECT(!is_quantized || type.dims[axis] == whole->dims[axis] ||
-                       cuts_between_blocks(whole, attributes, axis),
-                   "only a run of whole rows, or of whole blocks in each, can be cut from quantized "
-                   "blocks");
+        TRV_EXPECT(
+            !is_quantized || type.dims[axis] == whole->dims[axis] ||
+                cuts_between_blocks(whole, attributes, axis),
+            "only a run of whole rows, or of whole blocks in each, can be cut from quantized "
+            "blocks");
     }
     node->outputs[0].type = type;
     return TRV_OK;

@@ -1,6 +1,7 @@
 #include "llm/models/checkpoint.h"
 
 #include "base/arithmetic.h"
+#include "base/hash.h"
 #include "formats/safetensors.h"
 
 #define WEIGHTS "model.safetensors"
@@ -11,6 +12,14 @@ trv_status trv_checkpoint_find_file(const trv_checkpoint *checkpoint, const char
     const char *path = trv_path_join(&checkpoint->arena->allocator, checkpoint->path, name);
     *out_path = path && trv_path_exists(path) ? path : NULL;
     return TRV_ALLOCATED(path);
+}
+
+trv_status trv_checkpoint_hash_settings(const trv_checkpoint *checkpoint, uint64_t seed,
+                                        uint64_t *out_hash) {
+    trv_writer settings = {&checkpoint->arena->allocator};
+    trv_json_write(&settings, checkpoint->settings);
+    *out_hash = trv_hash(seed, settings.bytes.items, settings.bytes.count);
+    return trv_writer_status(&settings);
 }
 
 // What no family can run. It is looked for first, since it says more than an unknown name does.

@@ -26,4 +26,8 @@ TRV_MUST_USE trv_status trv_checkpoint_open_safetensors(trv_checkpoint *checkpoi
 TRV_MUST_USE trv_status trv_checkpoint_find_file(const trv_checkpoint *checkpoint, const char *name,
                                                  const char **out_path);
 
+// A hash of the checkpoint's settings.
+TRV_MUST_USE trv_status trv_checkpoint_hash_settings(const trv_checkpoint *checkpoint,
+                                                     uint64_t seed, uint64_t *out_hash);
+
 #endif

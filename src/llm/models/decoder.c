@@ -7,8 +7,12 @@
 //
 // Once the last keys and values are written, later tokens need nothing more from this run. From
 // that point on, the stack computes only the rows whose logits are wanted.
+//
+// Among several ranks, each has all of x, and its share of the heads and of the feed-forward's
+// columns. `output` and `down` then give partial sums, which one all-reduce each adds up.
 #include "llm/models/decoder.h"
 
+#include <trivet/collectives.h>
 #include <trivet/elementwise.h>
 #include <trivet/indexing.h>
 #include <trivet/layers.h>
@@ -45,11 +49,51 @@ static int64_t row_count(const trv_value *x) {
     return trv_value_type(x)->dims[0];
 }
 
+trv_value *trv_decoder_bias(trv_weight_scope scope, const char *name, trv_share share,
+                            bool is_wanted) {
+    trv_value *bias = trv_weight_bias(scope, name, share.total, is_wanted);
+    return bias ? trv_slice_axis(scope.builder, bias, 0, share.start, share.start + share.count)
+                : NULL;
+}
+
+trv_value *trv_decoder_pad(trv_builder *builder, trv_value *x, int64_t before, int64_t after) {
+    if (before == 0 && after == 0) {
+        return x;
+    }
+    return trv_pad(builder, x, trv_scalar(builder, TRV_F32, 0), TRV_INTS(0, before),
+                   TRV_INTS(0, after), TRV_NO_INTS);
+}
+
+// A share of the outputs, from all of the inputs.
+static trv_value *project_to_share(trv_weight_scope scope, trv_value *x, const char *name,
+                                   trv_share outputs, bool has_bias) {
+    trv_share inputs = trv_share_whole(last_dim(x));
+    trv_value *matrix = trv_weight_part(scope, name, outputs, &inputs);
+    return trv_linear(scope.builder, x, matrix, trv_decoder_bias(scope, name, outputs, has_bias));
+}
+
+// All of the hidden state, from each rank's share of the inputs. Where two shares meet inside a
+// quantized block, both ranks hold the block, and each has zeros for the other's inputs.
+static trv_value *project_from_shares(const decoder *self, trv_value *x, const char *name,
+                                      trv_share inputs, bool has_bias) {
+    trv_builder *builder = self->builder;
+    trv_share outputs = trv_share_whole(self->config->hidden_size);
+    trv_share held = inputs;
+    trv_value *matrix = trv_weight_part(self->scope, name, outputs, &held);
+    int64_t before = inputs.start - held.start;
+    x = trv_decoder_pad(builder, x, before, held.count - inputs.count - before);
+
+    trv_value *sum = trv_linear(builder, x, matrix, NULL);
+    if (self->scope.weights->job.rank_count > 1) {
+        sum = trv_all_reduce(builder, TRV_REDUCE_SUM, sum);
+    }
+    trv_value *bias = trv_decoder_bias(self->scope, name, outputs, has_bias);
+    return bias ? trv_add(builder, sum, bias) : sum;
+}
+
 trv_value *trv_decoder_project(trv_weight_scope scope, trv_value *x, const char *name, int64_t size,
                                bool has_bias) {
-    trv_value *matrix = trv_weight_matrix(scope, name, size, last_dim(x));
-    trv_value *bias = trv_weight_bias(scope, name, size, has_bias);
-    return trv_linear(scope.builder, x, matrix, bias);
+    return project_to_share(scope, x, name, trv_share_whole(size), has_bias);
 }
 
 trv_value *trv_decoder_normalize(trv_weight_scope scope, trv_value *x, const char *name) {
@@ -68,6 +112,11 @@ static const trv_layer_config *layer_of(const decoder *self) {
 
 static const trv_attention_config *attention_of(const decoder *self) {
     return &self->config->attention[layer_of(self)->kind];
+}
+
+static trv_head_shares heads_of(const decoder *self) {
+    return trv_share_heads(self->scope.weights->job, self->config->head_count,
+                           attention_of(self)->kv_head_count);
 }
 
 static trv_value *rope_frequencies(decoder *self) {
@@ -131,28 +180,21 @@ static bool has_fused_qkv(const decoder *self) {
     return self->config->has_fused_qkv || trv_weight_exists(self->scope, "attn_qkv");
 }
 
-// What queries, keys and values are taken from: the input or, if one matrix gives all, its product.
-static trv_value *attention_source(decoder *self) {
-    trv_value *x = trv_decoder_normalize(self->scope, self->stream.hidden, "attn_norm");
-    if (!has_fused_qkv(self)) {
-        return x;
+// [T, own heads, head size]. If one matrix gives queries, keys and values, `first` of its heads
+// come before those of this kind.
+static trv_value *project_heads(decoder *self, trv_value *x, const char *name, int64_t first,
+                                trv_share own) {
+    const trv_attention_config *attention = attention_of(self);
+    if (has_fused_qkv(self)) {
+        name = "attn_qkv";
+        own.start += first;
+        own.total = self->config->head_count + 2 * attention->kv_head_count;
     }
 
-    const trv_attention_config *attention = attention_of(self);
-    int64_t size = (self->config->head_count + 2 * attention->kv_head_count) * attention->head_size;
-    return trv_decoder_project(self->scope, x, "attn_qkv", size, self->config->has_qkv_biases);
-}
-
-// [T, count, head size]. In a fused product, `first` heads come before these.
-static trv_value *take_heads(decoder *self, trv_value *source, const char *name, int64_t first,
-                             int64_t count) {
-    int64_t size = attention_of(self)->head_size;
-    trv_value *heads =
-        has_fused_qkv(self)
-            ? trv_slice_axis(self->builder, source, 1, first * size, (first + count) * size)
-            : trv_decoder_project(self->scope, source, name, count * size,
-                                  self->config->has_qkv_biases);
-    return trv_reshape(self->builder, heads, TRV_INTS(row_count(source), count, size));
+    int64_t size = attention->head_size;
+    trv_value *heads = project_to_share(self->scope, x, name, trv_share_times(own, size),
+                                        self->config->has_qkv_biases);
+    return trv_reshape(self->builder, heads, TRV_INTS(row_count(x), own.count, size));
 }
 
 typedef struct state_name {
@@ -182,9 +224,9 @@ static state_name name_state(const decoder *self, size_t part) {
 static trv_kv_cache input_cache(decoder *self) {
     const trv_attention_config *attention = attention_of(self);
     trv_type types[4];
-    size_t count = trv_kv_cache_types(
-        self->layout.dtype, self->page_count, attention->kv_head_count,
-        self->layout.page_size / TRV_KV_BLOCK, attention->head_size, attention->head_size, types);
+    size_t count = trv_kv_cache_types(self->layout.dtype, self->page_count, heads_of(self).kv.count,
+                                      self->layout.page_size / TRV_KV_BLOCK, attention->head_size,
+                                      attention->head_size, types);
 
     trv_value *parts[4] = {NULL};
     for (size_t i = 0; i < count; i++) {
@@ -208,11 +250,12 @@ static bool has_keys_as_values(const decoder *self) {
 
 static trv_kv_cache write_cache(decoder *self, trv_value *source) {
     const trv_model_config *config = self->config;
-    int64_t count = attention_of(self)->kv_head_count;
-    trv_value *keys = take_heads(self, source, "attn_k", config->head_count, count);
-    trv_value *values = has_keys_as_values(self)
-                            ? keys
-                            : take_heads(self, source, "attn_v", config->head_count + count, count);
+    trv_share own = heads_of(self).kv;
+    trv_value *keys = project_heads(self, source, "attn_k", config->head_count, own);
+    trv_value *values =
+        has_keys_as_values(self)
+            ? keys
+            : project_heads(self, source, "attn_v", config->head_count + own.total, own);
 
     keys = place_heads(self, keys, "attn_k_norm");
     if (config->has_value_norm) {
@@ -266,24 +309,23 @@ static trv_value *attend(decoder *self, trv_value *queries, trv_kv_cache cache) 
 
     trv_value *heads =
         trv_paged_attention(self->builder, queries, cache, self->stream.places, &options);
-    trv_ints dims =
-        TRV_INTS(row_count(queries), config->head_count * attention_of(self)->head_size);
-    return trv_decoder_project(self->scope, trv_reshape(self->builder, heads, dims), "attn_output",
-                               config->hidden_size, config->has_attention_output_bias);
+    trv_share own = trv_share_times(heads_of(self).queries, attention_of(self)->head_size);
+    heads = trv_reshape(self->builder, heads, TRV_INTS(row_count(queries), own.count));
+    return project_from_shares(self, heads, "attn_output", own, config->has_attention_output_bias);
 }
 
 static trv_value *attention_branch(decoder *self) {
     const trv_model_config *config = self->config;
     int64_t last_writer = config->layer_count - config->shared_layer_count - 1;
 
-    trv_value *source = attention_source(self);
+    trv_value *source = trv_decoder_normalize(self->scope, self->stream.hidden, "attn_norm");
     trv_kv_cache *cache = &self->caches[layer_of(self)->kind];
     *cache = self->scope.layer <= last_writer ? write_cache(self, source) : share_cache(self);
     if (self->scope.layer == last_writer && self->stream.rows) {
         source = keep_wanted_rows(self, source);
     }
 
-    trv_value *queries = take_heads(self, source, "attn_q", 0, config->head_count);
+    trv_value *queries = project_heads(self, source, "attn_q", 0, heads_of(self).queries);
     return attend(self, place_heads(self, queries, "attn_q_norm"), *cache);
 }
 
@@ -303,17 +345,19 @@ static trv_value *activate(const decoder *self, trv_value *x) {
 static trv_value *feed_forward_branch(decoder *self) {
     const trv_model_config *config = self->config;
     int64_t size = layer_of(self)->feed_forward_size;
+    trv_share own = trv_share_columns(self->scope.weights->job, size,
+                                      trv_weight_block(self->scope, "ffn_down", size));
     bool has_biases = config->has_feed_forward_biases;
 
     trv_value *x = trv_decoder_normalize(self->scope, self->stream.hidden, "ffn_norm");
-    trv_value *inner = trv_decoder_project(self->scope, x, "ffn_up", size, has_biases);
+    trv_value *inner = project_to_share(self->scope, x, "ffn_up", own, has_biases);
     if (config->has_plain_feed_forward) {
         inner = activate(self, inner);
     } else {
-        trv_value *gate = trv_decoder_project(self->scope, x, "ffn_gate", size, has_biases);
+        trv_value *gate = project_to_share(self->scope, x, "ffn_gate", own, has_biases);
         inner = trv_mul(self->builder, activate(self, gate), inner);
     }
-    return trv_decoder_project(self->scope, inner, "ffn_down", config->hidden_size, has_biases);
+    return project_from_shares(self, inner, "ffn_down", own, has_biases);
 }
 
 static trv_value *per_layer_branch(decoder *self) {

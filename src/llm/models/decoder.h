@@ -37,4 +37,11 @@ trv_value *trv_decoder_normalize(trv_weight_scope scope, trv_value *x, const cha
 
 trv_value *trv_decoder_activate(trv_builder *builder, trv_activation activation, trv_value *x);
 
+// A share of a bias, or NULL as from trv_weight_bias.
+trv_value *trv_decoder_bias(trv_weight_scope scope, const char *name, trv_share share,
+                            bool is_wanted);
+
+// Puts so many zeros before and after each row of a matrix.
+trv_value *trv_decoder_pad(trv_builder *builder, trv_value *x, int64_t before, int64_t after);
+
 #endif

@@ -12,6 +12,25 @@ static trv_value *scaled(trv_builder *builder, trv_value *x, double factor) {
     return trv_mul(builder, x, trv_scalar(builder, TRV_F32, factor));
 }
 
+// If the table is split, the rank that has a token's row gives it, and the others give zeros.
+static trv_value *look_up_tokens(trv_weight_scope scope, trv_value *tokens) {
+    trv_builder *builder = scope.builder;
+    trv_value *table = trv_weight_token_table(scope);
+    trv_share own = trv_share_vocabulary(scope.weights->job, config_of(scope)->vocabulary_size);
+    if (trv_value_type(table)->dims[0] == own.total) {
+        return trv_embedding(builder, table, tokens);
+    }
+
+    trv_value *ids = trv_sub(builder, tokens, trv_integer(builder, TRV_I32, own.start));
+    trv_value *is_own =
+        trv_and(builder, trv_greater_equal(builder, ids, trv_integer(builder, TRV_I32, 0)),
+                trv_less(builder, ids, trv_integer(builder, TRV_I32, own.count)));
+    trv_value *rows =
+        trv_select(builder, trv_expand(builder, is_own, 1), trv_embedding(builder, table, ids),
+                   trv_scalar(builder, TRV_F32, 0));
+    return trv_all_reduce(builder, TRV_REDUCE_SUM, rows);
+}
+
 static void build_embed(trv_weight_scope scope, trv_kv_layout layout) {
     (void)layout;
     const trv_model_config *config = config_of(scope);
@@ -19,7 +38,7 @@ static void build_embed(trv_weight_scope scope, trv_kv_layout layout) {
     trv_value *tokens =
         trv_input(builder, "tokens", TRV_TYPE(TRV_I32, trv_builder_symbol(builder)));
 
-    trv_value *embeddings = trv_embedding(builder, trv_weight_token_table(scope), tokens);
+    trv_value *embeddings = look_up_tokens(scope, tokens);
     if (config->has_scaled_embeddings) {
         embeddings = scaled(builder, embeddings, sqrt((double)config->hidden_size));
     }
@@ -67,19 +86,30 @@ static trv_value *input_per_layer(trv_weight_scope scope, trv_value *embeddings)
     return scaled(builder, trv_add(builder, projected, own), M_SQRT1_2);
 }
 
+// The last rank's share is padded to the size of the others.
+static trv_value *gather_logits(trv_weight_scope scope, trv_value *logits, trv_share own) {
+    trv_builder *builder = scope.builder;
+    int64_t rank_count = scope.weights->job.rank_count;
+    int64_t width = trv_share_vocabulary((trv_job){0, rank_count}, own.total).count;
+    logits = trv_decoder_pad(builder, logits, 0, width - own.count);
+    logits = trv_all_gather(builder, logits, 1, (size_t)rank_count);
+    return trv_slice_axis(builder, logits, 1, 0, own.total);
+}
+
 static trv_value *build_logits(trv_weight_scope scope, trv_value *hidden) {
     const trv_model_config *config = config_of(scope);
     trv_builder *builder = scope.builder;
     trv_builder_label(builder, "logits");
     trv_value *matrix = trv_weight_output(scope);
-    trv_value *bias = trv_weight_bias(scope, "output", config->vocabulary_size, false);
-    trv_value *logits = trv_linear(builder, hidden, matrix, bias);
+    trv_share own = trv_share_vocabulary(scope.weights->job, config->vocabulary_size);
+    trv_value *logits =
+        trv_linear(builder, hidden, matrix, trv_decoder_bias(scope, "output", own, false));
 
     if (config->logit_cap > 0) {
         trv_value *cap = trv_scalar(builder, TRV_F32, config->logit_cap);
         logits = trv_mul(builder, trv_tanh(builder, trv_div(builder, logits, cap)), cap);
     }
-    return logits;
+    return own.count < own.total ? gather_logits(scope, logits, own) : logits;
 }
 
 static void build_prefill(trv_weight_scope scope, trv_kv_layout layout) {

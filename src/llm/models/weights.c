@@ -85,7 +85,7 @@ static const char *find_prefix(trv_weights *weights) {
 
 trv_status trv_weights_init(const trv_checkpoint *checkpoint, trv_runtime *runtime, trv_dtype dtype,
                             trv_weights *out_weights) {
-    *out_weights = (trv_weights){checkpoint, runtime, dtype};
+    *out_weights = (trv_weights){checkpoint, runtime, dtype, .job = {0, 1}};
     out_weights->prefix = checkpoint->gguf ? "" : find_prefix(out_weights);
     return TRV_NEW(&checkpoint->arena->allocator, out_weights->uses,
                    checkpoint->tensors->entries.count);
@@ -170,19 +170,38 @@ static trv_dtype fitting_dtype(trv_dtype wanted, trv_dtype stored, int64_t colum
     return stored == TRV_F64 ? TRV_F32 : stored;
 }
 
-// The transpose and the conversion cost nothing of their own: a back end does them as it packs.
-static trv_value *load_matrix(trv_weight_scope scope, const char *name, int64_t rows,
-                              int64_t columns, trv_dtype wanted) {
+// The larger block is a multiple of the smaller.
+static int64_t block_of(trv_dtype wanted, trv_dtype stored, int64_t columns) {
+    return TRV_MAX(trv_dtypes[stored].block_elements,
+                   trv_dtypes[fitting_dtype(wanted, stored, columns)].block_elements);
+}
+
+int64_t trv_weight_block(trv_weight_scope scope, const char *name, int64_t columns) {
+    const trv_archive_entry *entry = find(scope, name, ".weight");
+    return entry ? block_of(scope.weights->dtype, entry->type.dtype, columns) : 1;
+}
+
+static trv_share widen_to_blocks(trv_share share, int64_t block) {
+    int64_t start = share.start / block * block;
+    int64_t end = (share.start + share.count + block - 1) / block * block;
+    return (trv_share){start, end - start, share.total};
+}
+
+// The transpose, the cut and the conversion cost nothing of their own: a back end does them as it
+// packs.
+static trv_value *load_matrix(trv_weight_scope scope, const char *name, trv_share rows,
+                              trv_share *columns, trv_dtype wanted) {
     bool is_transposed =
         scope.layer != TRV_NO_LAYER && scope.weights->checkpoint->config.has_transposed_layers;
-    trv_ints dims = is_transposed ? TRV_INTS(columns, rows) : TRV_INTS(rows, columns);
+    trv_ints dims =
+        is_transposed ? TRV_INTS(columns->total, rows.total) : TRV_INTS(rows.total, columns->total);
     const trv_archive_entry *entry =
         require(scope, name, ".weight", dims, TRV_KIND_FLOAT | TRV_KIND_QUANTIZED);
     if (!entry) {
         return NULL;
     }
 
-    trv_dtype dtype = fitting_dtype(wanted, entry->type.dtype, columns);
+    trv_dtype dtype = fitting_dtype(wanted, entry->type.dtype, columns->total);
     struct trv_weight_use *use = use_of(scope.weights, entry);
     if (!use->tensor && trv_builder_check(scope.builder, map_matrix(scope.weights, entry, dtype))) {
         return NULL;
@@ -192,17 +211,33 @@ static trv_value *load_matrix(trv_weight_scope scope, const char *name, int64_t 
     if (is_transposed) {
         matrix = trv_transpose(scope.builder, matrix, TRV_INTS(1, 0));
     }
+
+    *columns = widen_to_blocks(*columns, block_of(wanted, entry->type.dtype, columns->total));
+    matrix =
+        trv_slice(scope.builder, matrix, TRV_INTS(rows.start, columns->start),
+                  TRV_INTS(rows.start + rows.count, columns->start + columns->count), TRV_NO_INTS);
     return dtype == entry->type.dtype ? matrix : trv_convert(scope.builder, matrix, dtype);
+}
+
+static trv_value *load_rows(trv_weight_scope scope, const char *name, trv_share rows,
+                            int64_t columns, trv_dtype wanted) {
+    trv_share all = trv_share_whole(columns);
+    return load_matrix(scope, name, rows, &all, wanted);
+}
+
+trv_value *trv_weight_part(trv_weight_scope scope, const char *name, trv_share rows,
+                           trv_share *columns) {
+    return load_matrix(scope, name, rows, columns, scope.weights->dtype);
 }
 
 trv_value *trv_weight_matrix(trv_weight_scope scope, const char *name, int64_t rows,
                              int64_t columns) {
-    return load_matrix(scope, name, rows, columns, scope.weights->dtype);
+    return load_rows(scope, name, trv_share_whole(rows), columns, scope.weights->dtype);
 }
 
 trv_value *trv_weight_table(trv_weight_scope scope, const char *name, int64_t rows,
                             int64_t columns) {
-    return load_matrix(scope, name, rows, columns, TRV_DTYPE_NONE);
+    return load_rows(scope, name, trv_share_whole(rows), columns, TRV_DTYPE_NONE);
 }
 
 // A tied pair is saved under either of its names, and sometimes under both.
@@ -226,8 +261,9 @@ trv_value *trv_weight_output(trv_weight_scope scope) {
     }
 
     const trv_model_config *config = &scope.weights->checkpoint->config;
-    return load_matrix(scope, tied_name(scope, "output", "token_embd"), config->vocabulary_size,
-                       config->hidden_size, dtype);
+    trv_share rows = trv_share_vocabulary(scope.weights->job, config->vocabulary_size);
+    return load_rows(scope, tied_name(scope, "output", "token_embd"), rows, config->hidden_size,
+                     dtype);
 }
 
 trv_value *trv_weight_token_table(trv_weight_scope scope) {

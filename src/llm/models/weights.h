@@ -7,12 +7,14 @@
 
 #include "ir/builder.h"
 #include "llm/models/checkpoint.h"
+#include "llm/models/share.h"
 
 // Shared by the functions of a module, so that they hold the same tensors.
 typedef struct trv_weights {
     const trv_checkpoint *checkpoint;
     trv_runtime *runtime;
     trv_dtype dtype;             // That matrices are converted to, or TRV_DTYPE_NONE.
+    trv_job job;                 // One rank, unless it is set before any graph is built.
     const char *prefix;          // Of the text model's Hugging Face names.
     struct trv_weight_use *uses; // One for each of the checkpoint's tensors.
     uint64_t parameter_count;    // Of the tensors used so far, and their bytes once converted.
@@ -44,13 +46,23 @@ void trv_weight_skip(trv_weight_scope scope, const char *name);
 trv_value *trv_weight_matrix(trv_weight_scope scope, const char *name, int64_t rows,
                              int64_t columns);
 
+// The same for a part of the matrix, of which alone anything is read. Blocks cannot be cut, so
+// `columns` is widened to whole ones.
+trv_value *trv_weight_part(trv_weight_scope scope, const char *name, trv_share rows,
+                           trv_share *columns);
+
+// The columns in one of a matrix's blocks, as it is stored or converted: 1 for floats.
+int64_t trv_weight_block(trv_weight_scope scope, const char *name, int64_t columns);
+
 // For trv_embedding. It stays as stored, so that only the rows that are read take memory.
 trv_value *trv_weight_table(trv_weight_scope scope, const char *name, int64_t rows,
                             int64_t columns);
 
-// The matrix that gives the logits, and the table of the tokens. They may be one tensor.
+// This rank's rows of the matrix that gives the logits, and all of that matrix as a table.
 trv_value *trv_weight_output(trv_weight_scope scope);
 trv_value *trv_weight_output_table(trv_weight_scope scope);
+
+// The table of the tokens: all of it or, if it is the output matrix too, this rank's rows of that.
 trv_value *trv_weight_token_table(trv_weight_scope scope);
 
 // As f32, with `offset` added.

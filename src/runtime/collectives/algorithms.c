@@ -38,7 +38,8 @@ static void reduce_tile(const reduction *self, const char *own, size_t offset, s
 
     for (size_t rank = 0; rank < job->rank_count; rank++) {
         const void *next =
-            (rank == job->rank ? own : trv_communicator_received(self->communicator, rank)) + offset;
+            (rank == job->rank ? own : trv_communicator_received(self->communicator, rank)) +
+            offset;
         if (self->widen) {
             self->widen(so_far ? term : sum, next, NULL, NULL, count);
             next = so_far ? term : sum;

@@ -152,7 +152,8 @@ static trv_status exchange(trv_communicator *self, const header *head, trv_paylo
             message = self->messages + rank * MESSAGE_SIZE;
             size = compose(message, head, payload, rank);
         }
-        self->transfers[rank] = (trv_transfer){message, size, message_from(self, rank), MESSAGE_SIZE};
+        self->transfers[rank] =
+            (trv_transfer){message, size, message_from(self, rank), MESSAGE_SIZE};
     }
     return trv_annotate(self->options.exchange(self->options.user, self->transfers), "rank %zu",
                         own);

@@ -50,7 +50,8 @@ typedef struct trv_payload {
     size_t piece;
 } trv_payload;
 
-// One round, with the lock held. Afterwards the other ranks' payloads are there to be read, aligned.
+// One round, with the lock held. Afterwards the other ranks' payloads are there to be read,
+// aligned.
 TRV_MUST_USE trv_status trv_communicator_round(trv_communicator *communicator,
                                                const trv_purpose *purpose, trv_payload payload);
 const char *trv_communicator_received(const trv_communicator *communicator, size_t rank);

@@ -9,7 +9,8 @@
 TRV_BEGIN_DECLARATIONS
 
 // Every rank of `comm` calls this, between the application's MPI_Init and MPI_Finalize. It works on
-// a duplicate, so its messages never meet the application's, and MPI's errors come back as statuses.
+// a duplicate, so its messages never meet the application's, and MPI's errors come back as
+// statuses.
 //
 // Below MPI_THREAD_SERIALIZED, collectives run only on the thread that initialized MPI, and so not
 // in asynchronous runs. Below MPI_THREAD_MULTIPLE, the application makes no MPI call during one.
