@@ -46,8 +46,10 @@ static void print_times(const graph_model *graph, double first_run, summary warm
     if (!wants_json()) {
         printf("%s (%s), threads %zu\n", device_name(), trv_runtime_isa(runtime),
                trv_runtime_thread_count(runtime));
-        printf("load       %10.3f ms\ncompile    %10.3f ms\nfirst run  %10.3f ms\n",
-               1e3 * graph->load_seconds, 1e3 * graph->compile_seconds, 1e3 * first_run);
+        printf("load       %10.3f ms\ncompile    %10.3f ms  (%.3f to plan these shapes)\nfirst run "
+               " %10.3f ms\n",
+               1e3 * graph->load_seconds, 1e3 * graph->compile_seconds, 1e3 * graph->plan_seconds,
+               1e3 * first_run);
         printf("warm run   %10.4g ms  (median of %zu; %.4g to %.4g)\n", 1e3 * warm.median, runs,
                1e3 * warm.least, 1e3 * warm.most);
         return;
@@ -59,6 +61,7 @@ static void print_times(const graph_model *graph, double first_run, summary warm
     put_count("repetitions", runs);
     put_real("load_ms", 1e3 * graph->load_seconds);
     put_real("compile_ms", 1e3 * graph->compile_seconds);
+    put_real("plan_ms", 1e3 * graph->plan_seconds);
     put_real("first_run_ms", 1e3 * first_run);
     put_real("median_ms", 1e3 * warm.median);
     put_open("range_ms", '[');

@@ -342,7 +342,8 @@ trv_status plan_graph(graph_model *graph, trv_tensor **out_listing) {
     double start = seconds_now();
     trv_status status = trv_executable_print_plan(graph->executable, input_types(graph),
                                                   graph->input_count, NULL, out_listing);
-    graph->compile_seconds += seconds_now() - start;
+    graph->plan_seconds = seconds_now() - start;
+    graph->compile_seconds += graph->plan_seconds;
     return annotate(status, graph->path);
 }
 

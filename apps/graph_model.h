@@ -33,6 +33,7 @@ typedef struct graph_model {
     trv_executable *executable;
 
     double load_seconds;
+    double plan_seconds; // Part of the next.
     double compile_seconds;
 } graph_model;
 

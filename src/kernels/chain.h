@@ -25,6 +25,7 @@ typedef struct trv_link {
     trv_link_op op;
     bool is_scalar; // `operand` is one element for all.
     const float *operand;
+    ptrdiff_t pitch; // Between the operand's rows, for a chain over a rectangle.
 } trv_link;
 
 // How to treat arrays that are too large for the cache.
@@ -41,8 +42,16 @@ typedef struct trv_traffic {
 typedef void trv_chain_kernel(float *out, const float *first, const trv_link *links,
                               size_t link_count, size_t count, trv_traffic traffic);
 
+#define TRV_CHAIN_LINKS 11
+
+// The same over `rows` rows, which may be short. Only the operand and the pitch of `first` count.
+typedef void trv_rectangle_kernel(float *out, ptrdiff_t out_pitch, const trv_link *first,
+                                  const trv_link *links, size_t link_count, size_t rows,
+                                  size_t columns);
+
 typedef struct trv_chain_kernels {
     trv_chain_kernel *run;
+    trv_rectangle_kernel *run_rectangle;
     void (*fence)(void);
 } trv_chain_kernels;
 

@@ -4,39 +4,14 @@
 // into the convolution, and can crash in doing so.
 #include <trivet/elementwise.h>
 
-#include "ir/rewriter.h"
 #include "passes/passes.h"
-
-// Bounds the recursion, and the time that one quotient takes.
-enum {
-    MOST_NODES_SEARCHED = 64
-};
-
-static bool search_constants(const trv_value *value, int *budget) {
-    const trv_node *node = value->node;
-    if (!node || node->has_effect || --*budget < 0) {
-        return false;
-    }
-
-    size_t used = node->region_count > 0 ? node->dependency_count : node->input_count;
-    for (size_t i = 0; i < used; i++) {
-        if (!search_constants(node->inputs[i], budget)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool follows_from_constants(const trv_value *value) {
-    int budget = MOST_NODES_SEARCHED;
-    return search_constants(value, &budget);
-}
+#include "passes/recognize.h"
 
 static bool is_biased_convolution(const trv_value *value) {
     const trv_node *sum = trv_match(value, TRV_OP_ADD);
     for (size_t side = 0; sum && side < 2; side++) {
         if (trv_match(sum->inputs[side], TRV_OP_CONVOLUTION) &&
-            follows_from_constants(sum->inputs[1 - side])) {
+            trv_follows_from_constants(sum->inputs[1 - side])) {
             return true;
         }
     }
@@ -50,7 +25,8 @@ static bool is_normalizing(const trv_node *node) {
 
     const trv_node *centred = trv_match(node->inputs[0], TRV_OP_SUB);
     return centred && is_biased_convolution(centred->inputs[0]) &&
-           follows_from_constants(centred->inputs[1]) && follows_from_constants(node->inputs[1]);
+           trv_follows_from_constants(centred->inputs[1]) &&
+           trv_follows_from_constants(node->inputs[1]);
 }
 
 // It is taken under the broadcasts, once for each feature, where it can be folded.

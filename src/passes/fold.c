@@ -41,16 +41,27 @@ bool trv_is_shape_arithmetic(const trv_node *node) {
     return fits_folding(node, SMALL_RESULT_BYTES);
 }
 
+// The constant that an operand is or, for an elementwise op, that it broadcasts.
+static trv_tensor *constant_operand(const trv_node *node, size_t index, bool only_small) {
+    const trv_value *operand = node->inputs[index];
+    bool looks_through = !only_small && trv_op_has(node->op, TRV_MAPS_ELEMENTS) &&
+                         trv_match(operand, TRV_OP_BROADCAST);
+    return trv_match_constant(looks_through ? operand->node->inputs[0] : operand);
+}
+
 static bool is_foldable(const trv_node *node, bool only_small) {
     size_t allowed = SMALL_RESULT_BYTES;
+    bool has_whole_operand = node->input_count == 0;
     for (size_t i = 0; i < node->input_count; i++) {
-        const trv_tensor *tensor = trv_match_constant(node->inputs[i]);
+        const trv_tensor *tensor = constant_operand(node, i, only_small);
         if (!tensor || tensor->type.storage != TRV_DENSE) {
             return false;
         }
         allowed += only_small ? 0 : 2 * tensor->size;
+        has_whole_operand |= trv_match_constant(node->inputs[i]) != NULL;
     }
-    return node->dependency_count == node->input_count && fits_folding(node, allowed);
+    return has_whole_operand && node->dependency_count == node->input_count &&
+           fits_folding(node, allowed);
 }
 
 // A function of the node alone, with its constants.
@@ -62,7 +73,11 @@ static trv_status isolate(trv_runtime *runtime, const trv_node *node, trv_functi
         trv_builder_allocate(builder, node->input_count + node->output_count, sizeof *values);
     if (values) {
         for (size_t i = 0; i < node->input_count; i++) {
-            values[i] = trv_constant(builder, trv_match_constant(node->inputs[i]));
+            const trv_node *broadcast = trv_match(node->inputs[i], TRV_OP_BROADCAST);
+            values[i] = trv_constant(builder, constant_operand(node, i, false));
+            if (broadcast) {
+                values[i] = TRV_EMIT(builder, TRV_OP_BROADCAST, broadcast->attributes, values[i]);
+            }
         }
         trv_operation operation = {node->op, node->attributes, values, node->input_count};
         trv_emit_operation(builder, &operation, values, node->output_count);

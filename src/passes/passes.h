@@ -50,8 +50,14 @@ trv_transform trv_simplify;
 trv_transform trv_keep_sparse;
 
 // Puts composites in the place of the primitives that spell them out: activations, norms, softmax,
-// attention, argmax and sorts by keys. Their rounding may differ. No context.
+// attention, argmax and sorts by keys. Folds batch norms into convolutions. The rounding may
+// differ. No context.
 trv_transform trv_recognize;
+
+// Has convolutions with constant kernels keep their features last, and cancels transposes across
+// the ops between them. In a function with such convolutions, sums may change their order. No
+// context.
+trv_transform trv_choose_layouts;
 
 // Reduces first and transposes afterwards, so that no reduce is fed by a transpose. No context.
 trv_transform trv_reduce_before_transpose;

@@ -27,6 +27,12 @@ static bool collect(const trv_value *value, product *found, int depth) {
     if (depth == DEEPEST_PRODUCT) {
         return false;
     }
+    double exponent = 0;
+    if (trv_match_with_scalar(value, TRV_OP_POW, &exponent) == found->x && exponent == 3) {
+        found->power += 3;
+        return true;
+    }
+
     const trv_value *scaled = trv_match_scaled(value, &found->scale);
     const trv_value *negated = trv_match_input(trv_match(value, TRV_OP_NEG), 0);
     const trv_node *both = trv_match(value, TRV_OP_MUL);

@@ -1,12 +1,9 @@
-// Norms, softmax and attention: the layers that reduce along the last axis.
-#include <trivet/attention.h>
-#include <trivet/elementwise.h>
+// Norms and softmax: the layers that reduce along the last axis.
 #include <trivet/layers.h>
 
 #include <math.h>
 
 #include "ir/ops/attributes.h"
-#include "ir/shape.h"
 #include "passes/recognize.h"
 
 enum {
@@ -85,47 +82,101 @@ static const trv_value *take_columns(const trv_value **value, trv_op op) {
     return NULL;
 }
 
-// y, from y * rsqrt(mean(y^2) + epsilon) or y / sqrt(mean(y^2) + epsilon).
-static const trv_value *match_unit_rows(const trv_value *value, double *out_epsilon) {
+// y, from y * y or y^2.
+static const trv_value *match_square(const trv_value *value) {
+    const trv_node *product = trv_match(value, TRV_OP_MUL);
+    return product && product->inputs[0] == product->inputs[1]
+               ? product->inputs[0]
+               : trv_match_with(value, TRV_OP_POW, 2);
+}
+
+// x, from x - mean(x).
+static const trv_value *match_centred(const trv_value *value) {
+    const trv_node *difference = trv_match(value, TRV_OP_SUB);
+    return difference && match_mean(difference->inputs[1]) == difference->inputs[0]
+               ? difference->inputs[0]
+               : NULL;
+}
+
+// x, from mean((x - mean(x))^2), which JAX guards against a count of 0, or from Flax's
+// max(mean(x^2) - mean(x)^2, 0).
+static const trv_value *match_variance(const trv_value *value) {
+    value = unspread(value);
+    const trv_node *guard = trv_match(value, TRV_OP_SELECT);
+    double holds = 0;
+    if (guard && trv_match_number(guard->inputs[0], &holds) && holds != 0) {
+        value = guard->inputs[1];
+    }
+
+    const trv_node *difference = trv_match(trv_match_with(value, TRV_OP_MAX, 0), TRV_OP_SUB);
+    if (!difference) {
+        return match_centred(match_square(match_mean(value)));
+    }
+    const trv_value *x = match_square(match_mean(difference->inputs[0]));
+    return match_mean(match_square(difference->inputs[1])) == x ? x : NULL;
+}
+
+// y / sqrt(spread + epsilon), perhaps times a scale that went into the reciprocal first.
+typedef struct unit_rows {
+    const trv_value *y;
+    const trv_value *spread;
+    const trv_value *scale;
+    double epsilon;
+} unit_rows;
+
+// The node that takes the root, from rsqrt(s) or 1 / sqrt(s).
+static const trv_node *match_inverse_root(const trv_value *value) {
+    const trv_node *quotient = trv_match(value, TRV_OP_DIV);
+    double numerator = 0;
+    if (quotient && trv_match_number(quotient->inputs[0], &numerator) && numerator == 1) {
+        return value->use_count == 1 ? trv_match(quotient->inputs[1], TRV_OP_SQRT) : NULL;
+    }
+    return trv_match(value, TRV_OP_RSQRT);
+}
+
+static bool match_unit_rows(const trv_value *value, unit_rows *found) {
     bool divides = trv_match(value, TRV_OP_DIV);
     const trv_node *node = divides ? value->node : trv_match(value, TRV_OP_MUL);
     for (int i = 0; node && i < (divides ? 1 : 2); i++) {
-        const trv_value *y = node->inputs[i];
+        const trv_value *factor = node->inputs[1 - i];
+        found->y = node->inputs[i];
+        found->scale = divides ? NULL : take_columns(&factor, TRV_OP_MUL);
+
+        factor = unspread(factor);
         const trv_node *root =
-            trv_match(unspread(node->inputs[1 - i]), divides ? TRV_OP_SQRT : TRV_OP_RSQRT);
-        const trv_value *mean =
-            trv_match_with_scalar(trv_match_input(root, 0), TRV_OP_ADD, out_epsilon);
-        const trv_node *square = trv_match(match_mean(mean), TRV_OP_MUL);
-        if (square && square->inputs[0] == y && square->inputs[1] == y &&
-            root->outputs->use_count == 1 && *out_epsilon >= 0) {
-            return y;
+            divides ? trv_match(factor, TRV_OP_SQRT) : match_inverse_root(factor);
+        found->spread =
+            trv_match_with_scalar(trv_match_input(root, 0), TRV_OP_ADD, &found->epsilon);
+        if (found->spread && root->outputs->use_count == 1 && found->epsilon >= 0) {
+            return true;
         }
     }
-    return NULL;
-}
-
-static trv_value *new_form(const trv_rewriter *rewriter, const trv_value *value) {
-    return value ? trv_rewriter_get(rewriter, value) : NULL;
+    return false;
 }
 
 // This matches at each stage from the bare norm to its bias, and the last match leaves the others
 // dead.
 bool trv_recognize_norm(trv_rewriter *rewriter, const trv_node *node) {
     const trv_value *unit = node->outputs;
-    trv_value *bias = new_form(rewriter, take_columns(&unit, TRV_OP_ADD));
-    trv_value *scale = new_form(rewriter, take_columns(&unit, TRV_OP_MUL));
-    double epsilon = 0;
-    const trv_value *y = match_unit_rows(unit, &epsilon);
-
-    const trv_node *centring = trv_match(y, TRV_OP_SUB);
-    if (centring && match_mean(centring->inputs[1]) == centring->inputs[0]) {
-        trv_value *x = new_form(rewriter, centring->inputs[0]);
-        return trv_rewriter_set(rewriter, node->outputs,
-                                trv_layer_norm(rewriter->builder, x, scale, bias, epsilon));
+    trv_value *bias = trv_new_form(rewriter, take_columns(&unit, TRV_OP_ADD));
+    const trv_value *outer_scale = take_columns(&unit, TRV_OP_MUL);
+    unit_rows found;
+    if (!match_unit_rows(unit, &found) || (outer_scale && found.scale)) {
+        return false;
     }
-    return y && !bias &&
-           trv_rewriter_set(rewriter, node->outputs,
-                            trv_rms_norm(rewriter->builder, new_form(rewriter, y), scale, epsilon));
+
+    trv_builder *builder = rewriter->builder;
+    trv_value *scale = trv_new_form(rewriter, outer_scale ? outer_scale : found.scale);
+    const trv_value *x = match_centred(found.y);
+    if (x && match_variance(found.spread) == x) {
+        return trv_rewriter_set(
+            rewriter, node->outputs,
+            trv_layer_norm(builder, trv_new_form(rewriter, x), scale, bias, found.epsilon));
+    }
+    return !bias && match_square(match_mean(found.spread)) == found.y &&
+           trv_rewriter_set(
+               rewriter, node->outputs,
+               trv_rms_norm(builder, trv_new_form(rewriter, found.y), scale, found.epsilon));
 }
 
 // x, from e / sum(e) with e = exp(x - max(x)).
@@ -144,131 +195,13 @@ static const trv_value *match_softmax(const trv_value *value) {
     return x == shift->inputs[0] ? x : NULL;
 }
 
+const trv_value *trv_match_softmax(trv_rewriter *rewriter, const trv_value *value) {
+    const trv_node *node = trv_match(value, TRV_OP_SOFTMAX);
+    const trv_value *x = node ? node->inputs[0] : match_softmax(value);
+    return x && trv_count_readers(rewriter, x) == (node ? 1 : 2) ? x : NULL;
+}
+
 bool trv_recognize_softmax(trv_rewriter *rewriter, const trv_node *node) {
-    trv_value *x = new_form(rewriter, match_softmax(node->outputs));
+    trv_value *x = trv_new_form(rewriter, match_softmax(node->outputs));
     return x && trv_rewriter_set(rewriter, node->outputs, trv_softmax(rewriter->builder, x, -1));
-}
-
-// What the scores go through between their product and the softmax.
-typedef struct scoring {
-    const trv_node *product;
-    double scale;
-    const trv_value *bias; // Or a mask, where the scores that it lacks become `masked`.
-    double masked;
-} scoring;
-
-// Adding this much leaves nothing of a score, so it does what putting it in the score's place does.
-#define SWALLOWING_SCORE (-1e30)
-
-static bool match_scoring(const trv_value *scores, scoring *found) {
-    const trv_node *select = trv_match(scores, TRV_OP_SELECT);
-    const trv_node *sum = trv_match(scores, TRV_OP_ADD);
-    if (scores->use_count != 2) {
-        return false;
-    }
-    if (select && trv_match_scalar(select->inputs[2], &found->masked) &&
-        found->masked <= SWALLOWING_SCORE) {
-        found->bias = select->inputs[0];
-        scores = select->inputs[1];
-    } else if (sum) {
-        found->bias = sum->inputs[1];
-        scores = sum->inputs[0];
-    }
-
-    const trv_value *product = trv_match_scaled(scores, &found->scale);
-    found->product = trv_match(product, TRV_OP_DOT);
-    return found->product && (product == scores || product->use_count == 1) &&
-           (!found->bias || scores->use_count == 1) && isnormal((float)found->scale) &&
-           found->scale > 0;
-}
-
-// A mask as numbers to add, made before it is broadcast.
-static trv_value *additive_mask(trv_builder *builder, trv_value *mask, double masked, int depth) {
-    const trv_node *broadcast = depth < LONGEST_CHAIN ? trv_match(mask, TRV_OP_BROADCAST) : NULL;
-    if (broadcast) {
-        return TRV_EMIT(builder, TRV_OP_BROADCAST, broadcast->attributes,
-                        additive_mask(builder, broadcast->inputs[0], masked, depth + 1));
-    }
-    trv_value *zero = trv_scalar(builder, TRV_F32, 0);
-    return trv_select(builder, mask, zero,
-                      trv_scalar(builder, TRV_F32, isinf(masked) ? masked : SWALLOWING_SCORE));
-}
-
-// Whether both operands are f32 matrices after `batch_rank` batch axes.
-static bool multiplies_matrices(const trv_node *dot, int batch_rank) {
-    const trv_dot_attributes *axes = dot->attributes;
-    bool fits = axes->a_batch.count == batch_rank && axes->a_contracted.count == 1;
-    for (size_t i = 0; i < 2; i++) {
-        const trv_type *type = trv_input_type(dot, i);
-        fits = fits && type->dtype == TRV_F32 && type->rank == batch_rank + 2;
-    }
-    return fits;
-}
-
-static trv_value *with_four_axes(trv_builder *builder, trv_value *x) {
-    while (x && x->type.rank < 4) {
-        x = trv_expand(builder, x, 0);
-    }
-    return x;
-}
-
-// An operand as [batch, heads, free, contracted] or, with `swaps`, with the last two exchanged.
-static trv_value *as_heads(trv_rewriter *rewriter, const trv_node *dot, size_t side, bool swaps) {
-    const trv_dot_attributes *axes = dot->attributes;
-    trv_ints order = side == 0 ? axes->a_batch : axes->b_batch;
-    const trv_ints *contracted = side == 0 ? &axes->a_contracted : &axes->b_contracted;
-    int64_t free_axis = trv_other_axes(order.count + 2, &order, contracted).values[0];
-    trv_ints_push(&order, swaps ? contracted->values[0] : free_axis);
-    trv_ints_push(&order, swaps ? free_axis : contracted->values[0]);
-    return with_four_axes(
-        rewriter->builder,
-        trv_transpose(rewriter->builder, new_form(rewriter, dot->inputs[side]), order));
-}
-
-static trv_value *build_attention(trv_rewriter *rewriter, const trv_node *node, size_t side,
-                                  const scoring *scores) {
-    trv_builder *builder = rewriter->builder;
-    trv_value *queries = as_heads(rewriter, scores->product, 0, false);
-    trv_value *keys = as_heads(rewriter, scores->product, 1, false);
-    trv_value *values = as_heads(rewriter, node, 1 - side, true);
-    trv_value *mask = new_form(rewriter, scores->bias);
-    if (mask && mask->type.dtype == TRV_BOOL) {
-        mask = additive_mask(builder, mask, scores->masked, 0);
-    }
-
-    trv_attention_options options;
-    trv_attention_options_init(&options);
-    options.scale = (float)scores->scale;
-    trv_value *mixed = trv_attention(builder, queries, keys, values, mask, &options);
-    if (side == 1) {
-        mixed = trv_transpose(builder, mixed, TRV_INTS(0, 1, 3, 2));
-    }
-    trv_ints dims = {0};
-    for (int axis = 4 - node->outputs->type.rank; axis < 4; axis++) {
-        trv_ints_push(&dims, trv_value_type(mixed)->dims[axis]);
-    }
-    return trv_reshape(builder, mixed, dims);
-}
-
-bool trv_recognize_attention(trv_rewriter *rewriter, const trv_node *node) {
-    int batch_rank = node->outputs->type.rank - 2;
-    if (node->op != TRV_OP_DOT || batch_rank < 0 || batch_rank > 2 ||
-        !multiplies_matrices(node, batch_rank)) {
-        return false;
-    }
-    const trv_dot_attributes *axes = node->attributes;
-    trv_ints batch = trv_ints_range(0, batch_rank);
-
-    for (size_t side = 0; side < 2; side++) {
-        const trv_value *logits = match_softmax(node->inputs[side]);
-        scoring scores = {.scale = 1};
-        if (logits && node->inputs[side]->use_count == 1 &&
-            trv_ints_equal(side == 0 ? &axes->a_batch : &axes->b_batch, &batch) &&
-            (side == 0 ? axes->a_contracted : axes->b_contracted).values[0] == batch_rank + 1 &&
-            match_scoring(logits, &scores) && multiplies_matrices(scores.product, batch_rank)) {
-            return trv_rewriter_set(rewriter, node->outputs,
-                                    build_attention(rewriter, node, side, &scores));
-        }
-    }
-    return false;
 }

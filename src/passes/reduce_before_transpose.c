@@ -3,13 +3,11 @@
 // Core ML's CPU engine gives wrong sums for a reduce that a transpose feeds. The rule looks at the
 // operand as already rewritten, so it also sees the transposes that it has made itself.
 #include "ir/ops/attributes.h"
-#include "ir/rewriter.h"
 #include "ir/shape.h"
-#include "passes/passes.h"
+#include "passes/transposes.h"
 
-// Follows transposes back to their source, whose axis out_order[i] is axis i of `value`.
-static trv_value *undo_transposes(trv_value *value, trv_ints *out_order) {
-    *out_order = trv_ints_range(0, value->type.rank);
+trv_value *trv_undo_transposes(trv_value *value, trv_ints *out_order) {
+    *out_order = trv_ints_range(0, trv_value_type(value)->rank);
     for (; trv_match(value, TRV_OP_TRANSPOSE); value = value->node->inputs[0]) {
         const trv_axes_attributes *transpose = value->node->attributes;
         for (int i = 0; i < out_order->count; i++) {
@@ -19,7 +17,7 @@ static trv_value *undo_transposes(trv_value *value, trv_ints *out_order) {
     return value;
 }
 
-static bool rewrite_reduce(trv_rewriter *rewriter, const trv_node *node) {
+bool trv_reduce_first(trv_rewriter *rewriter, const trv_node *node) {
     trv_value *operand =
         node->op == TRV_OP_REDUCE ? trv_rewriter_get(rewriter, node->inputs[0]) : NULL;
     if (!trv_match(operand, TRV_OP_TRANSPOSE)) {
@@ -27,7 +25,7 @@ static bool rewrite_reduce(trv_rewriter *rewriter, const trv_node *node) {
     }
 
     trv_ints order;
-    trv_value *source = undo_transposes(operand, &order);
+    trv_value *source = trv_undo_transposes(operand, &order);
     const trv_reduce_attributes *before = node->attributes;
     trv_ints kept = {0};
     for (int axis = 0; axis < order.count; axis++) {
@@ -49,5 +47,5 @@ static bool rewrite_reduce(trv_rewriter *rewriter, const trv_node *node) {
 
 trv_status trv_reduce_before_transpose(const trv_function *function, void *context,
                                        trv_function **out_function) {
-    return trv_rewrite(function, rewrite_reduce, context, out_function);
+    return trv_rewrite(function, trv_reduce_first, context, out_function);
 }

@@ -1,5 +1,6 @@
 // Convolution on the CPU, against StableHLO's definition written out for one element.
 #include <math.h>
+#include <string.h>
 
 #include "base/arithmetic.h"
 #include "support/graph.h"
@@ -227,6 +228,85 @@ static void test_many_filters_give_the_same_bits_on_any_thread_count(void **stat
     test_graph_end(one);
 }
 
+// A 3x3 layer with the features last, of a size that takes Winograd's algorithm.
+static convolution_case winograd_case(test_graph *test, int64_t batch) {
+    convolution_case made = {
+        .options = {sizeof made.options, .feature_groups = 1, .batch_groups = 1}};
+    trv_convolution_options *options = &made.options;
+    options->input_axes = layout(test, between(test, 0, 3) > 0, 4);
+    options->output_axes = layout(test, 1, 4);
+    options->kernel_axes = layout(test, between(test, 0, 2), 4);
+    options->strides = options->input_dilation = options->kernel_dilation = TRV_INTS(1, 1);
+    options->reversal = TRV_INTS(between(test, 0, 1), between(test, 0, 1));
+    options->padding_low = TRV_INTS(between(test, -1, 2), 1);
+    options->padding_high = TRV_INTS(between(test, 0, 2), between(test, 0, 1));
+
+    int64_t features = between(test, 32, 41);
+    made.input =
+        random_operand(test, TRV_F32, &options->input_axes,
+                       &TRV_INTS(batch, features, between(test, 13, 15), between(test, 12, 14)));
+    made.kernel = random_operand(test, TRV_F32, &options->kernel_axes,
+                                 &TRV_INTS(between(test, 32, 70), features, 3, 3));
+    return made;
+}
+
+static void assert_takes_winograd(test_graph *test, const convolution_case *made) {
+    trv_output(test->builder, NULL, build(test, made, true));
+    trv_tensor *listing = NULL;
+    assert_ok(trv_executable_print_plan(test_compile(test), trv_tensor_type(made->input), 1, NULL,
+                                        &listing));
+    test_adopt(test, listing);
+    assert_non_null(memmem(trv_tensor_data(listing), trv_tensor_size(listing), "winograd", 8));
+}
+
+// Its error is that of sums as large as a typical result, whatever the size of the result itself.
+static void test_winograd_follows_the_definition_on_any_thread_count(void **state) {
+    (void)state;
+    for (int round = 0; round < (test_is_full() ? 60 : 3); round++) {
+        test_graph *one = test_graph_start(1);
+        test_graph *many = test_graph_start(2 + round % 6);
+        one->seed = (uint64_t)round << 32;
+        convolution_case made = winograd_case(one, round % 3 == 2 ? 5 : 1);
+        for (size_t i = 0; i < trv_tensor_size(made.kernel) / sizeof(float); i++) {
+            ((float *)trv_tensor_data(made.kernel))[i] /= 8;
+        }
+        assert_takes_winograd(one, &made);
+
+        trv_value *sums = build(one, &made, false);
+        trv_tensor *added = test_random(one, *trv_value_type(sums));
+        trv_tensor *result = test_run(one, trv_add(one->builder, sums, test_input(one, added)));
+        check_result(&made, result, added);
+        sums = build(many, &made, true);
+        assert_same_bits(test_run(many, trv_add(many->builder, sums, test_input(many, added))),
+                         result);
+        test_graph_end(many);
+        test_graph_end(one);
+    }
+}
+
+static void test_winograd_keeps_an_infinity_within_its_windows(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(2);
+    convolution_case made = winograd_case(test, 1);
+    assert_takes_winograd(test, &made);
+    int64_t place[] = {0, 7, 5, 6};
+    size_t index = index_of(trv_tensor_type(made.input), &made.options.input_axes, place);
+    ((float *)trv_tensor_data(made.input))[index] = INFINITY;
+
+    trv_tensor *result = test_run(test, build(test, &made, true));
+    const trv_type *type = trv_tensor_type(result);
+    int64_t window[4] = {0};
+    int64_t infinities = 0;
+    do {
+        double exact = exact_sum(&made, window);
+        double found = element_of(result, index_of(type, &made.options.output_axes, window));
+        assert_true(found == exact || fabs(found - exact) < 2e-4);
+        infinities += isinf(found) != 0;
+    } while (advance(type, &made.options.output_axes, window, 0));
+    assert_int_equal(infinities, 9 * type->dims[3]);
+    test_graph_end(test);
+}
+
 static void test_the_batch_and_the_spatial_sizes_may_be_symbols(void **state) {
     (void)state;
     test_graph *test = test_graph_start(2);
@@ -318,6 +398,8 @@ int main(void) {
         cmocka_unit_test(test_f32_follows_the_definition_with_an_epilogue),
         cmocka_unit_test(test_every_dtype_follows_the_definition),
         cmocka_unit_test(test_many_filters_give_the_same_bits_on_any_thread_count),
+        cmocka_unit_test(test_winograd_follows_the_definition_on_any_thread_count),
+        cmocka_unit_test(test_winograd_keeps_an_infinity_within_its_windows),
         cmocka_unit_test(test_the_batch_and_the_spatial_sizes_may_be_symbols),
         cmocka_unit_test(test_the_specifications_example),
         cmocka_unit_test(test_huge_padding_takes_no_memory),

@@ -166,6 +166,7 @@ static trv_status keep_program(trv_assembler *assembler, trv_address result, boo
 
     const trv_allocator *arena = &trv_planner_arena(assembler->planner)->allocator;
     TRV_TRY(trv_join_chains(instructions, count, program.columns, arena));
+    program.is_one_chain = trv_is_one_chain(instructions, count);
     if (!is_epilogue && trv_dtype_bytes(instructions[count - 1].dtype, assembler->element_count) >=
                             UNCACHED_BYTES) {
         trv_plan_traffic(&program, instructions);

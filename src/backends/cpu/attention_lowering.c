@@ -74,6 +74,22 @@ static trv_status plan_mask(trv_planner *planner, const trv_value *mask, trv_vie
     return TRV_OK;
 }
 
+// Queries that lie token by token were transposed to get here, and the result will be moved back.
+static trv_status plan_like_queries(trv_planner *planner, const trv_node *node,
+                                    trv_attention_step *step) {
+    if (step->queries.strides[1] >= step->queries.strides[2]) {
+        return plan_output_view(planner, node, &step->out);
+    }
+
+    const int64_t *dims = node->outputs->type.dims;
+    trv_view by_token =
+        trv_view_dense((trv_address){0}, &TRV_TYPE(TRV_F32, dims[0], dims[2], dims[1], dims[3]));
+    TRV_TRY(trv_plan_temporary(planner, trv_type_bytes(&by_token.type), &by_token.address));
+    step->out = trv_view_transpose(&by_token, &TRV_INTS(0, 2, 1, 3));
+    trv_plan_alias(planner, node->outputs, &step->out);
+    return TRV_OK;
+}
+
 trv_status trv_lower_attention(trv_planner *planner, const trv_node *node) {
     trv_view keys = trv_plan_view(planner, node->inputs[1]);
     trv_view values = trv_plan_view(planner, node->inputs[2]);
@@ -86,7 +102,7 @@ trv_status trv_lower_attention(trv_planner *planner, const trv_node *node) {
     if (node->input_count > 3 && step.key_count > 0) {
         TRV_TRY(plan_mask(planner, node->inputs[3], &step.mask));
     }
-    TRV_TRY(plan_output_view(planner, node, &step.out));
+    TRV_TRY(plan_like_queries(planner, node, &step));
     return add_step(planner, node, &step);
 }
 

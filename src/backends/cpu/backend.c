@@ -51,6 +51,7 @@ static trv_status prepare(trv_backend *backend, const trv_module *module,
         {trv_keep_sparse},
         {trv_decompose, &(trv_capabilities){takes}},
         {trv_simplify},
+        {trv_choose_layouts},
     };
     const trv_pass late[] = {
         {options->fold_constants ? trv_fold_constants : NULL, &trv_cpu_evaluator},

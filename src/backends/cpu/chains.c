@@ -140,6 +140,17 @@ trv_status trv_join_chains(trv_instruction *instructions, size_t count, size_t c
     return TRV_OK;
 }
 
+bool trv_is_one_chain(const trv_instruction *instructions, size_t count) {
+    const trv_instruction *last = &instructions[count - 1];
+    bool fits = last->kind == TRV_INSTRUCTION_CHAIN;
+    for (const trv_instruction *self = instructions; fits && self < last; self++) {
+        fits = self->kind == TRV_INSTRUCTION_NOTHING || self->kind == TRV_INSTRUCTION_SCALAR ||
+               (self->kind == TRV_INSTRUCTION_LOAD && self->walk->rank == 2 &&
+                self->walk->from_strides[1] == 1);
+    }
+    return fits;
+}
+
 // The next tile is fetched during the longest chain that starts from memory. A result that
 // overwrites an operand finds its lines in the cache already.
 void trv_plan_traffic(trv_program *program, trv_instruction *instructions) {

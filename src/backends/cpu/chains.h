@@ -12,4 +12,7 @@ TRV_MUST_USE trv_status trv_join_chains(trv_instruction *instructions, size_t co
 // For a program whose data is too large for the cache: says how its chains meet memory.
 void trv_plan_traffic(trv_program *program, trv_instruction *instructions);
 
+// Whether the program is a chain that reads scalars, and arrays with no gaps in their rows.
+bool trv_is_one_chain(const trv_instruction *instructions, size_t count);
+
 #endif

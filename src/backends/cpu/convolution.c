@@ -6,19 +6,18 @@
 #include "backends/cpu/convolution.h"
 
 #include "backends/cpu/lowering.h"
-#include "ir/ops/convolution.h"
 #include "kernels/packed.h"
 
 enum {
     MOST_PHASES = 512,
+    FEWEST_PACKED_FILTERS = 4, // In a group.
 
     // Padding that makes the input so many times larger, beyond a small size, is not written out.
     MOST_GROWTH = 16,
     SMALL_INPUT = 1 << 20,
 };
 
-// Puts the axes in the form's order, with spatial axes of size 1 added until there are two.
-static trv_view arrange(trv_view view, const trv_ints *order) {
+trv_view trv_arrange(trv_view view, const trv_ints *order) {
     view = trv_view_transpose(&view, order);
     while (view.type.rank < TRV_SPATIAL_AXIS + 2) {
         int last = view.type.rank++;
@@ -30,14 +29,22 @@ static trv_view arrange(trv_view view, const trv_ints *order) {
     return view;
 }
 
-// A stride that is never taken is set to 1, so that its products cannot overflow.
+trv_step trv_with_costs(trv_step step, const trv_convolution_form *form) {
+    const trv_type *out = &form->out.type;
+    size_t depth = trv_type_span(&form->kernel.type, TRV_FEATURE_AXIS, out->rank);
+    step.bytes = sizeof(float) * (trv_type_elements(&form->input.type) + trv_type_elements(out) +
+                                  trv_type_elements(&form->kernel.type));
+    step.operations = 2 * (uint64_t)trv_type_elements(out) * depth;
+    return step;
+}
+
 static trv_convolution_form make_form(const trv_node *node, trv_view input, trv_view kernel) {
     const trv_convolution_attributes *window = node->attributes;
     trv_convolution_form form = {
-        .input = arrange(input, &window->input_axes),
-        .kernel = arrange(kernel, &window->kernel_axes),
-        .out =
-            arrange(trv_view_dense((trv_address){0}, &node->outputs[0].type), &window->output_axes),
+        .input = trv_arrange(input, &window->input_axes),
+        .kernel = trv_arrange(kernel, &window->kernel_axes),
+        .out = trv_arrange(trv_view_dense((trv_address){0}, &node->outputs[0].type),
+                           &window->output_axes),
         .group_count = window->feature_groups * window->batch_groups,
         .groups_batch = window->batch_groups > 1,
     };
@@ -51,12 +58,10 @@ static trv_convolution_form make_form(const trv_node *node, trv_view input, trv_
             continue;
         }
 
-        form.axes[axis] = (trv_window_axis){
-            .start = -window->padding_low.values[i],
-            .stride = form.out.type.dims[axis] > 1 ? window->strides.values[i] : 1,
-            .tap_step = taps > 1 ? window->kernel_dilation.values[i] : 1,
-            .dilation = window->input_dilation.values[i],
-        };
+        form.axes[axis] =
+            trv_window_axis_of(&form, axis, window->padding_low.values[i],
+                               window->strides.values[i], window->kernel_dilation.values[i]);
+        form.axes[axis].dilation = window->input_dilation.values[i];
         if (window->reversal.values[i] && taps > 1) {
             trv_view_narrow(&form.kernel, axis, taps - 1, taps, -1);
         }
@@ -118,8 +123,8 @@ static int64_t count_phases(const trv_convolution_form *form, int axis) {
     return TRV_MIN(period, form->out.type.dims[axis]);
 }
 
-// Narrows one axis to a phase. False if no tap of its windows meets an element.
-static bool take_phase(trv_convolution_form *form, int axis, int64_t phase) {
+// Narrows one axis to a phase, with those taps that meet elements.
+static void take_phase(trv_convolution_form *form, int axis, int64_t phase) {
     trv_window_axis whole = form->axes[axis];
     int64_t period = whole.dilation / common_divisor(whole.stride, whole.dilation);
     int64_t tap_period = whole.dilation / common_divisor(whole.tap_step, whole.dilation);
@@ -137,10 +142,10 @@ static bool take_phase(trv_convolution_form *form, int axis, int64_t phase) {
                 .tap_step = taps > 1 ? whole.tap_step / (whole.dilation / tap_period) : 1,
                 .dilation = 1,
             };
-            return true;
+            return;
         }
     }
-    return false;
+    form->kernel.type.dims[axis] = 0;
 }
 
 static bool suits_fast_kernels(const trv_convolution_form *form) {
@@ -180,16 +185,21 @@ static bool wants_features_last(const trv_convolution_form *form) {
     if (is_depthwise(form)) {
         return is_last && filters == 1 && !form->groups_batch;
     }
-    return lanes_used(filters) * (is_last ? 2.5 : 0.4) > lanes_used(windows);
+    return (is_last && filters >= FEWEST_PACKED_FILTERS) ||
+           lanes_used(filters) * (is_last ? 2.5 : 0.4) > lanes_used(windows);
 }
 
 bool trv_convolution_packs_filters(const trv_node *node) {
     const trv_convolution_attributes *window = node->attributes;
     const trv_type *out = &node->outputs[0].type;
-    return out->dtype == TRV_F32 && trv_convolution_may_pack(window) &&
+    double phases = 1;
+    for (int i = 0; i < window->input_dilation.count; i++) {
+        phases *= (double)window->input_dilation.values[i];
+    }
+    return out->dtype == TRV_F32 && window->batch_groups == 1 && phases <= MOST_PHASES &&
            trv_input_type(node, 1)->storage == TRV_DENSE &&
            window->output_axes.values[TRV_FEATURE_AXIS] == out->rank - 1 &&
-           out->dims[out->rank - 1] >= TRV_GROUP_ROWS / 2;
+           out->dims[out->rank - 1] / window->feature_groups >= FEWEST_PACKED_FILTERS;
 }
 
 static trv_view result_in_order(const trv_fast_convolution *convolution) {
@@ -197,9 +207,24 @@ static trv_view result_in_order(const trv_fast_convolution *convolution) {
     return convolution->features_last ? trv_features_last(out) : *out;
 }
 
+static bool takes_packed_filters(const trv_fast_convolution *convolution) {
+    return convolution->features_last && !is_depthwise(&convolution->form);
+}
+
 static trv_status plan_fast(trv_planner *planner, trv_fast_convolution *convolution) {
-    return is_depthwise(&convolution->form) ? trv_plan_depthwise(planner, convolution)
-                                            : trv_plan_convolution_product(planner, convolution);
+    if (is_depthwise(&convolution->form)) {
+        return trv_plan_stencils(planner, convolution,
+                                 convolution->features_last ? TRV_STENCIL_COLUMN_WEIGHTS
+                                                            : TRV_STENCIL_TAP_WEIGHTS);
+    }
+    if (!convolution->features_last) {
+        return trv_plan_convolution_product(planner, convolution);
+    }
+
+    trv_view out = result_in_order(convolution);
+    return trv_view_is_dense(&out) && trv_suits_winograd(&convolution->form)
+               ? trv_plan_winograd(planner, convolution)
+               : trv_plan_direct(planner, convolution);
 }
 
 static void run_clear(const void *arguments, const trv_frame *frame, size_t task, void *scratch) {
@@ -216,23 +241,33 @@ static trv_status plan_zeros(trv_planner *planner, const trv_view *out) {
     return trv_plan_copy(planner, out, &zeros);
 }
 
-// Computes a phase by itself, and copies it to its places in the result.
-static trv_status plan_phase(trv_planner *planner, trv_fast_convolution part, size_t number) {
-    bool meets_elements = true;
-    for (int axis = TRV_SPATIAL_AXIS; axis < part.form.out.type.rank; axis++) {
-        size_t phases = count_phases(&part.form, axis);
-        meets_elements &= take_phase(&part.form, axis, (int64_t)(number % phases));
-        number /= phases;
-    }
-    if (!meets_elements) {
-        return plan_zeros(planner, &part.form.out);
+// Computes a part by itself, and copies it to its places in the result.
+static trv_status plan_apart(trv_planner *planner, trv_fast_convolution *part) {
+    if (trv_type_elements(&part->form.kernel.type) == 0) {
+        return plan_zeros(planner, &part->form.out);
     }
 
-    trv_view out = result_in_order(&part);
-    TRV_TRY(trv_plan_temporary(planner, trv_type_bytes(&out.type), &part.result.address));
-    TRV_TRY(plan_fast(planner, &part));
-    trv_view computed = trv_view_dense(part.result.address, &out.type);
+    trv_view out = result_in_order(part);
+    trv_view computed = trv_view_dense((trv_address){0}, &out.type);
+    part->form.out.address = computed.address;
+    for (int axis = 0; axis < out.type.rank; axis++) {
+        int place = part->features_last ? trv_place_of(axis, out.type.rank) : axis;
+        part->form.out.strides[axis] = computed.strides[place];
+    }
+
+    TRV_TRY(trv_plan_temporary(planner, trv_type_bytes(&out.type), &part->result.address));
+    TRV_TRY(plan_fast(planner, part));
+    computed.address = part->result.address;
     return trv_plan_copy(planner, &out, &computed);
+}
+
+static trv_fast_convolution phase_of(trv_fast_convolution whole, size_t number) {
+    for (int axis = TRV_SPATIAL_AXIS; axis < whole.form.out.type.rank; axis++) {
+        size_t phases = count_phases(&whole.form, axis);
+        take_phase(&whole.form, axis, (int64_t)(number % phases));
+        number /= phases;
+    }
+    return whole;
 }
 
 static trv_view view_kernel(trv_planner *planner, const trv_node *node) {
@@ -243,7 +278,8 @@ static trv_view view_kernel(trv_planner *planner, const trv_node *node) {
 
 trv_status trv_lower_convolution(trv_planner *planner, const trv_node *node) {
     trv_view input = trv_plan_view(planner, node->inputs[0]);
-    trv_fast_convolution whole = {make_form(node, input, view_kernel(planner, node))};
+    trv_view kernel = view_kernel(planner, node);
+    trv_fast_convolution whole = {make_form(node, input, kernel)};
     bool is_packed = whole.form.kernel.type.storage == TRV_PACKED;
     if (!is_packed && !suits_fast_kernels(&whole.form)) {
         return lower_plain(planner, node);
@@ -257,15 +293,20 @@ trv_status trv_lower_convolution(trv_planner *planner, const trv_node *node) {
     }
 
     whole.features_last = wants_features_last(&whole.form);
-    trv_view out = result_in_order(&whole);
-    if (!is_dilated && trv_view_is_dense(&out)) {
-        TRV_TRY(trv_plan_result(planner, node, &whole.result));
-        return plan_fast(planner, &whole);
+    if (takes_packed_filters(&whole)) {
+        const trv_convolution_attributes *window = node->attributes;
+        TRV_TRY(trv_plan_filters(planner, &kernel, &window->kernel_axes, &whole.filters));
+        whole.form = make_form(node, input, kernel);
     }
 
-    TRV_TRY(trv_plan_output(planner, &node->outputs[0], &whole.form.out.address));
+    trv_view out = result_in_order(&whole);
+    bool is_in_place = trv_view_is_dense(&out) && (!is_dilated || takes_packed_filters(&whole));
+    TRV_TRY(is_in_place ? trv_plan_result(planner, node, &whole.result)
+                        : trv_plan_output(planner, &node->outputs[0], &whole.form.out.address));
+
     for (size_t phase = 0; phase < phases; phase++) {
-        TRV_TRY(plan_phase(planner, whole, phase));
+        trv_fast_convolution part = phase_of(whole, phase);
+        TRV_TRY(is_in_place ? plan_fast(planner, &part) : plan_apart(planner, &part));
     }
     return TRV_OK;
 }

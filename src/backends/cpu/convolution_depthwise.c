@@ -1,4 +1,5 @@
-// Depthwise convolution. The result is a list of planes over its last two axes, made of stencils:
+// Depthwise convolution and pooling. The result is a list of planes over its last two axes, made of
+// stencils:
 //
 //   features last:    a line for each window along the last spatial axis, a column for each feature
 //   features second:  the last two spatial axes, of one feature
@@ -8,7 +9,6 @@
 #include "backends/cpu/convolution.h"
 #include "base/arithmetic.h"
 #include "base/runtime.h"
-#include "kernels/convolution.h"
 
 enum {
     TASK_PRODUCTS = 1 << 16,
@@ -24,38 +24,6 @@ typedef struct depthwise_step {
     size_t task_lines;
 } depthwise_step;
 
-// The taps of a window that fall within the input. `window` has an index for each axis.
-static size_t list_taps(const trv_convolution_form *form, const int64_t *window,
-                        size_t weight_pitch, trv_tap *taps) {
-    size_t count = 1;
-    taps[0] = (trv_tap){window[TRV_OUTER_AXIS] * form->input.strides[TRV_OUTER_AXIS], 0};
-
-    for (int axis = form->out.type.rank - 1; axis >= TRV_SPATIAL_AXIS; axis--) {
-        const trv_window_axis *along = &form->axes[axis];
-        int64_t start = along->start + window[axis] * along->stride;
-        int64_t end = form->kernel.type.dims[axis];
-        int64_t first = 0;
-        while (first < end && start + first * along->tap_step < 0) {
-            first++;
-        }
-        while (end > first && start + (end - 1) * along->tap_step >= form->input.type.dims[axis]) {
-            end--;
-        }
-
-        // From the back, so that the list so far is overwritten last.
-        for (int64_t tap = end - 1; tap >= first; tap--) {
-            ptrdiff_t offset = (start + tap * along->tap_step) * form->input.strides[axis];
-            for (size_t i = 0; i < count; i++) {
-                taps[(tap - first) * count + i] =
-                    (trv_tap){taps[i].input + offset, taps[i].weight + tap * weight_pitch};
-            }
-        }
-        count *= end - first;
-        weight_pitch *= form->kernel.type.dims[axis];
-    }
-    return count;
-}
-
 // Takes the first of the stencil's lines, and those after it that have the same taps.
 static void aim_features_last(const depthwise_step *step, size_t line, trv_tap *taps,
                               trv_stencil *stencil) {
@@ -68,7 +36,7 @@ static void aim_features_last(const depthwise_step *step, size_t line, trv_tap *
     }
     window[TRV_OUTER_AXIS] = (int64_t)line;
     stencil->taps = taps;
-    stencil->tap_count = list_taps(form, window, stencil->columns, taps);
+    stencil->tap_count = trv_list_taps(form, window, taps);
 
     const trv_window_axis *along = &form->axes[last];
     int64_t start = along->start + window[last] * along->stride;
@@ -94,7 +62,7 @@ static void aim_features_second(const depthwise_step *step, size_t line, trv_ste
 
 // The kernel works on a few lines at once, so a single long one becomes several short ones.
 static void apply(const depthwise_step *step, trv_stencil stencil) {
-    if (stencil.lines == 1 && !stencil.has_column_weights &&
+    if (stencil.lines == 1 && stencil.kind == TRV_STENCIL_TAP_WEIGHTS &&
         stencil.columns >= 2 * FOLDED_COLUMNS) {
         trv_stencil folded = stencil;
         folded.lines = stencil.columns / FOLDED_COLUMNS - 1;
@@ -134,11 +102,11 @@ static void run_depthwise(const void *arguments, const trv_frame *frame, size_t 
         line += stencil.lines;
     }
 
-    size_t count = (end - first) * columns;
-    trv_result_finish(result, frame, first * columns, 1, count, count, scratch);
+    trv_result_finish(result, frame, first * columns, end - first, columns, columns, scratch);
 }
 
-static trv_stencil describe_plane(const trv_convolution_form *form, bool features_last) {
+static trv_stencil describe_plane(const trv_convolution_form *form, trv_stencil_kind kind) {
+    bool features_last = kind != TRV_STENCIL_TAP_WEIGHTS;
     const trv_type *out = &form->out.type;
     int line_axis = features_last ? out->rank - 1 : out->rank - 2;
     int column_axis = features_last ? TRV_FEATURE_AXIS : out->rank - 1;
@@ -146,30 +114,42 @@ static trv_stencil describe_plane(const trv_convolution_form *form, bool feature
         .out_pitch = out->dims[column_axis],
         .in_pitch = form->axes[line_axis].stride * form->input.strides[line_axis],
         .step = form->axes[column_axis].stride * form->input.strides[column_axis],
-        .has_column_weights = features_last,
+        .kind = kind,
         .tap_count = trv_type_span(&form->kernel.type, TRV_SPATIAL_AXIS, out->rank),
         .lines = out->dims[line_axis],
         .columns = out->dims[column_axis],
     };
 }
 
+// Makes the weights dense, with the features last or first, and the kernel's view count them.
 static trv_status prepare_weights(trv_planner *planner, depthwise_step *step) {
-    const trv_convolution_form *form = &step->convolution.form;
-    if (step->convolution.features_last) {
-        trv_ints order = trv_ints_range(TRV_FEATURE_AXIS, form->kernel.type.rank);
+    trv_convolution_form *form = &step->convolution.form;
+    bool features_last = step->convolution.features_last;
+    trv_ints order = trv_ints_range(features_last, form->kernel.type.rank);
+    if (features_last) {
         trv_ints_push(&order, TRV_OUTER_AXIS);
-        trv_view by_tap = trv_view_transpose(&form->kernel, &order);
-        return trv_plan_compact(planner, &by_tap, &step->weights);
+    }
+    trv_view ordered = trv_view_transpose(&form->kernel, &order);
+    TRV_TRY(trv_plan_compact(planner, &ordered, &step->weights));
+
+    trv_view dense = trv_view_dense((trv_address){0}, &ordered.type);
+    form->kernel.address = dense.address;
+    for (int i = 0; i < order.count; i++) {
+        form->kernel.strides[order.values[i]] = dense.strides[i];
+    }
+    if (features_last) {
+        return TRV_OK;
     }
 
     trv_tap *taps = NULL;
     TRV_TRY(TRV_NEW(&trv_planner_arena(planner)->allocator, taps, step->stencil.tap_count));
-    list_taps(form, (int64_t[TRV_MAX_RANK]){0}, 1, taps);
+    trv_list_taps(form, (int64_t[TRV_MAX_RANK]){0}, taps);
     step->stencil.taps = taps;
-    return trv_plan_compact(planner, &form->kernel, &step->weights);
+    return TRV_OK;
 }
 
-trv_status trv_plan_depthwise(trv_planner *planner, trv_fast_convolution *convolution) {
+trv_status trv_plan_stencils(trv_planner *planner, trv_fast_convolution *convolution,
+                             trv_stencil_kind kind) {
     trv_convolution_form *form = &convolution->form;
     if (!convolution->features_last || form->input.strides[TRV_FEATURE_AXIS] != 1) {
         TRV_TRY(trv_plan_padded_input(planner, form, convolution->features_last));
@@ -178,9 +158,12 @@ trv_status trv_plan_depthwise(trv_planner *planner, trv_fast_convolution *convol
     depthwise_step step = {
         .kernels = trv_convolution_kernels_of(trv_planner_runtime(planner)->isa),
         .convolution = *convolution,
-        .stencil = describe_plane(form, convolution->features_last),
+        .stencil = describe_plane(form, kind),
     };
-    TRV_TRY(prepare_weights(planner, &step));
+    bool has_weights = kind == TRV_STENCIL_TAP_WEIGHTS || kind == TRV_STENCIL_COLUMN_WEIGHTS;
+    if (has_weights) {
+        TRV_TRY(prepare_weights(planner, &step));
+    }
 
     // Whole planes if they are small, and otherwise a multiple of the kernel's four lines.
     size_t elements = trv_type_elements(&form->out.type);
@@ -190,12 +173,10 @@ trv_status trv_plan_depthwise(trv_planner *planner, trv_fast_convolution *convol
     step.task_lines = trv_round_up(lines, 2 * lines > step.stencil.lines ? step.stencil.lines : 4);
 
     trv_step work = {
-        .name = "convolution_depthwise",
+        .name = has_weights ? "convolution_depthwise" : "pooling",
         .run_task = run_depthwise,
         .task_count = trv_divide_up(step.line_count, step.task_lines),
         .scratch_size = TRV_MAX(convolution->result.scratch_size, taps * sizeof(trv_tap)),
-        .bytes = trv_type_bytes(&form->input.type) + trv_type_bytes(&form->out.type),
-        .operations = 2 * (uint64_t)elements * taps,
     };
-    return trv_plan_step(planner, work, &step, sizeof step);
+    return trv_plan_step(planner, trv_with_costs(work, form), &step, sizeof step);
 }

@@ -29,23 +29,34 @@ trv_view trv_features_last(const trv_view *view) {
     return trv_view_transpose(view, &order);
 }
 
-trv_status trv_plan_tap_offsets(trv_planner *planner, const trv_convolution_form *form,
-                                int first_axis, const ptrdiff_t **out_offsets) {
-    const trv_type *kernel = &form->kernel.type;
-    ptrdiff_t *offsets = NULL;
-    TRV_TRY(TRV_NEW(&trv_planner_arena(planner)->allocator, offsets,
-                    trv_type_span(kernel, first_axis, kernel->rank)));
+size_t trv_list_taps(const trv_convolution_form *form, const int64_t *window, trv_tap *taps) {
+    size_t count = 1;
+    taps[0] = (trv_tap){window[TRV_OUTER_AXIS] * form->input.strides[TRV_OUTER_AXIS],
+                        trv_first_weight(&form->kernel)};
 
-    size_t filled = 1;
-    for (int axis = kernel->rank - 1; axis >= first_axis; axis--) {
-        ptrdiff_t step = form->axes[axis].tap_step * form->input.strides[axis];
-        for (size_t i = filled; i < filled * kernel->dims[axis]; i++) {
-            offsets[i] = offsets[i - filled] + step;
+    for (int axis = form->out.type.rank - 1; axis >= TRV_SPATIAL_AXIS; axis--) {
+        const trv_window_axis *along = &form->axes[axis];
+        int64_t start = along->start + window[axis] * along->stride;
+        int64_t end = form->kernel.type.dims[axis];
+        int64_t first = 0;
+        while (first < end && start + first * along->tap_step < 0) {
+            first++;
         }
-        filled *= kernel->dims[axis];
+        while (end > first && start + (end - 1) * along->tap_step >= form->input.type.dims[axis]) {
+            end--;
+        }
+
+        // From the back, so that the list so far is overwritten last.
+        for (int64_t tap = end - 1; tap >= first; tap--) {
+            ptrdiff_t offset = (start + tap * along->tap_step) * form->input.strides[axis];
+            for (size_t i = 0; i < count; i++) {
+                taps[(tap - first) * count + i] = (trv_tap){
+                    taps[i].input + offset, taps[i].weight + tap * form->kernel.strides[axis]};
+            }
+        }
+        count *= end - first;
     }
-    *out_offsets = offsets;
-    return TRV_OK;
+    return count;
 }
 
 // Copies what the source has of `count` rows, which lie in one plane of the last two axes.
@@ -109,10 +120,7 @@ static bool is_usable(const trv_convolution_form *form, bool features_last) {
 }
 
 static int place_of(int axis, int rank, bool features_last) {
-    if (!features_last || axis == TRV_OUTER_AXIS) {
-        return axis;
-    }
-    return axis == TRV_FEATURE_AXIS ? rank - 1 : axis - 1;
+    return features_last ? trv_place_of(axis, rank) : axis;
 }
 
 static trv_status plan_copy(trv_planner *planner, trv_convolution_form *form, bool features_last) {

@@ -206,6 +206,46 @@ static void prefetch_runs(const trv_program *program, const trv_frame *frame, pa
     }
 }
 
+// False if the runs are not parts of the operand's rows.
+static bool aim_link(const trv_instruction *source, const trv_frame *frame, part runs,
+                     trv_link *link) {
+    link->operand = trv_frame_at(frame, source->source);
+    if (source->kind == TRV_INSTRUCTION_SCALAR) {
+        return true;
+    }
+
+    const trv_walk *walk = source->walk;
+    if (walk->dims[0] == 1) {
+        link->operand += runs.start;
+        link->pitch = (ptrdiff_t)runs.pitch;
+        return true;
+    }
+
+    size_t width = walk->dims[1];
+    link->operand += (ptrdiff_t)(runs.start / width) * walk->from_strides[0] + runs.start % width;
+    link->pitch = (ptrdiff_t)(runs.pitch / width) * walk->from_strides[0];
+    return runs.pitch % width == 0 && runs.start % width + runs.run_size <= width;
+}
+
+// The usual epilogue, such as a bias, a residual and a ReLU, needs no tiles.
+static bool run_as_rectangle(const trv_program *program, const trv_frame *frame, part runs) {
+    const trv_instruction *chain = last_of(program);
+    trv_link links[TRV_INSTRUCTION_OPERANDS] = {0};
+    for (size_t k = 0; k < chain->operand_count; k++) {
+        if (k > 0) {
+            links[k] = (trv_link){chain->links[k - 1].op, chain->links[k - 1].is_scalar};
+        }
+        if (!aim_link(&program->instructions[chain->operands[k]], frame, runs, &links[k])) {
+            return false;
+        }
+    }
+
+    program->chains->run_rectangle((float *)result_at(program, frame, runs.start),
+                                   (ptrdiff_t)runs.pitch, links, links + 1,
+                                   chain->operand_count - 1, runs.run_count, runs.run_size);
+    return true;
+}
+
 void trv_result_finish(const trv_result *result, const trv_frame *frame, size_t start, size_t rows,
                        size_t columns, size_t pitch, void *scratch) {
     const trv_program *program = result->epilogue;
@@ -215,6 +255,10 @@ void trv_result_finish(const trv_result *result, const trv_frame *frame, size_t 
 
     if (rows > 1) {
         prefetch_runs(program, frame, (part){start, rows, columns, pitch});
+    }
+    if (program->is_one_chain &&
+        run_as_rectangle(program, frame, (part){start, rows, columns, pitch})) {
+        return;
     }
     if (rows == 1 || columns == pitch) {
         trv_program_run(program, frame, start, rows * columns, scratch);

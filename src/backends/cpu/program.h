@@ -14,7 +14,7 @@
 // For each node: three loads, three widenings, the op and a narrowing.
 #define TRV_PROGRAM_INSTRUCTIONS (8 * TRV_BLOCK_NODES)
 
-#define TRV_INSTRUCTION_OPERANDS 12
+#define TRV_INSTRUCTION_OPERANDS (TRV_CHAIN_LINKS + 1)
 
 typedef enum trv_instruction_kind {
     TRV_INSTRUCTION_NOTHING, // A chain has taken over its work.
@@ -62,6 +62,7 @@ typedef struct trv_program {
     trv_address result;
     trv_copy_kernel *store;
     const trv_chain_kernels *chains;
+    bool is_one_chain;   // Of operands that it can read where they lie, a row at a time.
     bool bypasses_cache; // Its last chain does.
 } trv_program;
 

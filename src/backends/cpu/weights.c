@@ -26,7 +26,7 @@ typedef struct derived_constant {
 } derived_constant;
 
 typedef struct weight_key {
-    uint64_t facts[7];
+    uint64_t facts[9];
 } weight_key;
 
 typedef struct weight_table {
@@ -176,16 +176,32 @@ static bool match_dot(const trv_node *node, trv_weight *out_weight) {
 
 // Only where the lowering would pack the same filters in every run, so that the bits stay the same.
 static bool match_convolution(const trv_node *node, trv_weight *out_weight) {
-    const trv_ints *axes = &((const trv_convolution_attributes *)node->attributes)->kernel_axes;
-    trv_ints contracted = TRV_NO_INTS;
-    for (int i = TRV_SPATIAL_AXIS; i < axes->count; i++) {
-        trv_ints_push(&contracted, axes->values[i]);
+    derived_constant constant;
+    if (!trv_convolution_packs_filters(node) || !match_constant(node->inputs[1], &constant) ||
+        !trv_dtype_is(constant.source->type.dtype, TRV_KIND_FLOAT)) {
+        return false;
     }
-    trv_ints_push(&contracted, axes->values[TRV_FEATURE_AXIS]);
 
-    return trv_convolution_packs_filters(node) &&
-           match_weight(node->inputs[1], contracted, out_weight) &&
-           trv_dtype_is(out_weight->dtype, TRV_KIND_FLOAT);
+    const trv_convolution_attributes *window = node->attributes;
+    trv_view kernel = trv_view_transpose(&constant.view, &window->kernel_axes);
+    const int64_t *dims = kernel.type.dims;
+    size_t taps = trv_type_span(&kernel.type, TRV_SPATIAL_AXIS, kernel.type.rank);
+    if (!trv_view_reshape(&kernel, &TRV_INTS(dims[0], dims[1], (int64_t)taps), &kernel)) {
+        return false;
+    }
+
+    trv_dtype from = constant.source->type.dtype;
+    bool is_matrix = taps == 1 || kernel.strides[2] == dims[1] * kernel.strides[1];
+    *out_weight = (trv_weight){
+        .source = constant.source,
+        .offset = trv_dtype_bytes(from, (size_t)constant.start),
+        .layout = {from, taps * dims[1], kernel.strides[0], kernel.strides[1]},
+        .row_count = (size_t)dims[0],
+        .dtype = TRV_F32,
+        .tap_count = is_matrix ? 0 : taps,
+        .tap_stride = is_matrix ? 0 : kernel.strides[2],
+    };
+    return true;
 }
 
 static bool match_node(const trv_node *node, trv_weight *out_weight) {
@@ -217,7 +233,8 @@ static weight_key key_of(const trv_weight *weight) {
     const trv_matrix_layout *layout = &weight->layout;
     return (weight_key){{(uintptr_t)weight->source->data + weight->offset, weight->row_count,
                          weight->dtype, layout->dtype, layout->depth, (uint64_t)layout->row_stride,
-                         (uint64_t)layout->column_stride}};
+                         (uint64_t)layout->column_stride, weight->tap_count,
+                         (uint64_t)weight->tap_stride}};
 }
 
 static const trv_weight *find_weight(const weight_table *table, const trv_weight *weight) {

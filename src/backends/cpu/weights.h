@@ -13,6 +13,11 @@ typedef struct trv_weight {
     size_t row_count;
     trv_dtype dtype;
 
+    // A convolution's rows may be `tap_count` runs of the layout's columns, `tap_stride` apart.
+    // The layout's depth counts them all. It is 0 for a plain matrix.
+    size_t tap_count;
+    ptrdiff_t tap_stride;
+
     trv_tensor *packed;
 } trv_weight;
 
@@ -22,9 +27,9 @@ TRV_MUST_USE trv_status trv_weights_pack(trv_runtime *runtime, uint64_t cache_ke
                                          trv_weight *weights, size_t count);
 
 // The pass. In the new module, each linear whose weight follows from a constant reads it packed, as
-// does each embedding that shares such a weight, and a dot with a constant matrix is a linear. It
-// runs before constants are folded, which would make copies of the weights, and may run again
-// afterwards, for the weights that folding has made.
+// do most convolutions and each embedding that shares such a weight, and a dot with a constant
+// matrix is a linear. It runs before constants are folded, which would make copies of the weights,
+// and may run again afterwards, for the weights that folding has made.
 TRV_MUST_USE trv_status trv_pack_weights(const trv_module *module, uint64_t cache_key,
                                          trv_module **out_module);
 

@@ -25,8 +25,7 @@ typedef struct packer {
     size_t row_count;
     char *out;
 
-    // For a weight that is converted, each worker's:  | a group's rows, dense | the same, converted
-    // |
+    // For a weight that is staged, each worker's:  | a group's rows, dense | the same, converted |
     char *scratch;
     size_t scratch_pitch;
 } packer;
@@ -51,13 +50,33 @@ static size_t gathered_size(const trv_weight *weight) {
                         TRV_ALIGNMENT);
 }
 
+static bool is_staged(const trv_weight *weight) {
+    return weight->dtype != weight->layout.dtype || weight->tap_count > 0;
+}
+
+static void gather_rows(trv_isa isa, const trv_weight *weight, char *out, const char *rows,
+                        size_t row_count) {
+    const trv_matrix_layout *from = &weight->layout;
+    trv_copy_kernel *copy = trv_find_copy_kernel(isa, trv_dtype_size(from->dtype));
+    if (weight->tap_count == 0) {
+        copy(out, (ptrdiff_t)from->depth, rows, from->row_stride, from->column_stride, row_count,
+             from->depth);
+        return;
+    }
+
+    size_t run = from->depth / weight->tap_count;
+    for (size_t row = 0; row < row_count; row++) {
+        copy(out + trv_dtype_bytes(from->dtype, row * from->depth), (ptrdiff_t)run,
+             rows + trv_matrix_row_offset(from, row), weight->tap_stride, from->column_stride,
+             weight->tap_count, run);
+    }
+}
+
 static void convert_group(trv_isa isa, const trv_weight *weight, void *group, const char *rows,
                           size_t row_count, char *scratch) {
     trv_matrix_layout from = weight->layout;
-    if (from.column_stride != 1) {
-        trv_find_copy_kernel(isa, trv_dtype_size(from.dtype))(scratch, (ptrdiff_t)from.depth, rows,
-                                                              from.row_stride, from.column_stride,
-                                                              row_count, from.depth);
+    if (from.column_stride != 1 || weight->tap_count > 0) {
+        gather_rows(isa, weight, scratch, rows, row_count);
         rows = scratch;
         from.row_stride = (ptrdiff_t)from.depth;
     }
@@ -82,7 +101,7 @@ static void pack_task(void *context, size_t task, size_t worker) {
         const char *rows = source + trv_matrix_row_offset(&weight->layout, self->first_row + row);
         char *group = self->out + trv_packed_size(weight->dtype, row, weight->layout.depth);
         size_t count = TRV_MIN(end - row, TRV_GROUP_ROWS);
-        if (weight->dtype == weight->layout.dtype) {
+        if (!is_staged(weight)) {
             trv_pack_rows(self->runtime->isa, group, rows, &weight->layout, count);
         } else {
             convert_group(self->runtime->isa, weight, group, rows, count,
@@ -109,7 +128,7 @@ static size_t pack_slab(packer *self, const trv_weight *weight, size_t first_row
 
 static trv_status allocate_scratch(packer *self, const trv_weight *weights, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        if (weights[i].dtype != weights[i].layout.dtype) {
+        if (is_staged(&weights[i])) {
             size_t converted = trv_packed_group_size(weights[i].dtype, weights[i].layout.depth);
             size_t size = gathered_size(&weights[i]) + trv_round_up(converted, TRV_ALIGNMENT);
             self->scratch_pitch = TRV_MAX(self->scratch_pitch, size);
@@ -176,7 +195,9 @@ static trv_cache_key key_of(uint64_t cache_key, const trv_weight *weights, size_
                             layout->dtype,
                             layout->depth,
                             (uint64_t)layout->row_stride,
-                            (uint64_t)layout->column_stride};
+                            (uint64_t)layout->column_stride,
+                            weight->tap_count,
+                            (uint64_t)weight->tap_stride};
         hash = trv_hash(hash, facts, sizeof facts);
     }
     return (trv_cache_key){"weights", TRV_PACKED_VERSION, hash};

@@ -3,6 +3,7 @@
 // Both are folds: a tile of results stays in cache while the window's elements pass by in order,
 // one shifted view of the input for each. A window that makes a running total is a scan instead.
 #include "backends/cpu/combiner.h"
+#include "backends/cpu/convolution.h"
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/odometer.h"
 #include "backends/cpu/scan.h"
@@ -245,6 +246,9 @@ trv_status trv_lower_reduce_window(trv_planner *planner, const trv_node *node) {
     if (scanned >= 0 && combiner_of(node) != TRV_OP_SUB) {
         return trv_plan_scan(planner, node, combiner_of(node), scanned,
                              window->padding_high.values[scanned] > 0);
+    }
+    if (trv_is_pooling(node)) {
+        return trv_plan_pooling(planner, node);
     }
 
     operand *operands = NULL;

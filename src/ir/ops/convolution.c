@@ -108,12 +108,12 @@ trv_type trv_convolution_kernel_type(const trv_node *node) {
     return type;
 }
 
-bool trv_convolution_may_pack(const trv_convolution_attributes *window) {
-    trv_ints zeros = trv_ints_repeat(0, window->strides.count);
-    trv_ints ones = trv_ints_repeat(1, window->strides.count);
-    return window->feature_groups == 1 && window->batch_groups == 1 &&
-           trv_ints_equal(&window->input_dilation, &ones) &&
-           trv_ints_equal(&window->reversal, &zeros);
+trv_ints trv_features_last_axes(int rank) {
+    trv_ints axes = TRV_INTS(0, rank - 1);
+    for (int axis = 1; axis < rank - 1; axis++) {
+        trv_ints_push(&axes, axis);
+    }
+    return axes;
 }
 
 static trv_status check_operands(const trv_node *node, const trv_type *kernel) {
@@ -126,8 +126,7 @@ static trv_status check_operands(const trv_node *node, const trv_type *kernel) {
 
     if (operand->storage == TRV_PACKED) {
         TRV_EXPECT(input->storage == TRV_DENSE && input->dtype == TRV_F32 &&
-                       trv_dtype_computed(operand->dtype) == TRV_F32 &&
-                       trv_convolution_may_pack(window) &&
+                       operand->dtype == TRV_F32 && window->batch_groups == 1 &&
                        operand->dims[0] == kernel->dims[window->kernel_axes.values[0]] &&
                        trv_type_elements(operand) == trv_type_elements(kernel),
                    "this convolution cannot take that packed kernel");

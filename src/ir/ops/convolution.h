@@ -30,7 +30,7 @@ typedef struct trv_convolution_attributes {
 // The kernel's type, with the dimensions that it had before any packing.
 trv_type trv_convolution_kernel_type(const trv_node *node);
 
-// Whether the op can take its kernel packed: one group, no input dilation and no reversal.
-bool trv_convolution_may_pack(const trv_convolution_attributes *window);
+// The axes of an operand that has its batch first and its features last, as `input_axes` has them.
+trv_ints trv_features_last_axes(int rank);
 
 #endif

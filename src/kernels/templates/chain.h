@@ -5,21 +5,34 @@
 enum {
     STRIP = 8,
     STRIP_ELEMENTS = STRIP * LANES,
-    LINE_ELEMENTS = 16
+    LINE_ELEMENTS = 16,
+    RECTANGLE_ROWS = 4,
 };
 
-#define APPLY(expression)                                                                      \
-    UNROLLED for (int i = 0; i < STRIP; i++) {                                                 \
-        if (i < vectors) {                                                                     \
-            vf32 x = strip[i];                                                                 \
-            vf32 y =                                                                           \
-                is_scalar ? simd_splat(*operand) : simd_load_up_to(operand + i * LANES, left); \
-            strip[i] = (expression);                                                           \
-        }                                                                                      \
+// The first `vectors` of a strip are used, and lie in rows of `across`. Each has `left` lanes.
+typedef struct strip_shape {
+    int vectors;
+    int across;
+    size_t left;
+} strip_shape;
+
+SIMD_INLINE ptrdiff_t offset_in_strip(strip_shape shape, int i, ptrdiff_t pitch) {
+    return i / shape.across * pitch + i % shape.across * LANES;
+}
+
+#define APPLY(expression)                                                                    \
+    UNROLLED for (int i = 0; i < STRIP; i++) {                                               \
+        if (i < shape.vectors) {                                                             \
+            vf32 x = strip[i];                                                               \
+            vf32 y = is_scalar ? simd_splat(*operand)                                        \
+                               : simd_load_up_to(operand + offset_in_strip(shape, i, pitch), \
+                                                 shape.left);                                \
+            strip[i] = (expression);                                                         \
+        }                                                                                    \
     }
 
-SIMD_INLINE void apply_link(vf32 strip[STRIP], int vectors, size_t left, trv_link_op op,
-                            bool is_scalar, const float *operand) {
+SIMD_INLINE void apply_link(vf32 strip[STRIP], strip_shape shape, trv_link_op op, bool is_scalar,
+                            const float *operand, ptrdiff_t pitch) {
     switch (op) {
     case TRV_LINK_ADD:
         APPLY(x + y)
@@ -83,20 +96,25 @@ SIMD_INLINE void apply_function(vf32 strip[STRIP], int vectors, trv_link_op op) 
     }
 }
 
-// A whole strip from element `at` on, or one vector of which `left` lanes are used.
-SIMD_INLINE void compute_strip(vf32 strip[STRIP], int vectors, size_t left, const float *first,
-                               const trv_link *links, size_t link_count, size_t at) {
+// The strip that starts at element `at` of row `row`.
+SIMD_INLINE void compute_strip(vf32 strip[STRIP], strip_shape shape, const trv_link *first,
+                               const trv_link *links, size_t link_count, ptrdiff_t row, size_t at) {
+    const float *start = first->operand + row * first->pitch + at;
     UNROLLED for (int i = 0; i < STRIP; i++) {
-        strip[i] = i < vectors ? simd_load_up_to(first + at + i * LANES, left) : (vf32){0};
+        strip[i] =
+            i < shape.vectors
+                ? simd_load_up_to(start + offset_in_strip(shape, i, first->pitch), shape.left)
+                : (vf32){0};
     }
 
     for (const trv_link *link = links; link < links + link_count; link++) {
         if (__builtin_expect(link->op >= TRV_LINK_EXP, 0)) {
-            apply_function(strip, vectors, link->op);
+            apply_function(strip, shape.vectors, link->op);
         } else if (link->is_scalar) {
-            apply_link(strip, vectors, left, link->op, true, link->operand);
+            apply_link(strip, shape, link->op, true, link->operand, 0);
         } else {
-            apply_link(strip, vectors, left, link->op, false, link->operand + at);
+            apply_link(strip, shape, link->op, false, link->operand + row * link->pitch + at,
+                       link->pitch);
         }
     }
 }
@@ -104,6 +122,7 @@ SIMD_INLINE void compute_strip(vf32 strip[STRIP], int vectors, size_t left, cons
 static void run_chain(float *out, const float *first, const trv_link *links, size_t link_count,
                       size_t count, trv_traffic traffic) {
     bool streams = traffic.bypasses_cache && (uintptr_t)out % sizeof(vf32) == 0;
+    const trv_link start = {.operand = first};
     vf32 strip[STRIP];
     size_t at = 0;
 
@@ -115,7 +134,7 @@ static void run_chain(float *out, const float *first, const trv_link *links, siz
             }
         }
 
-        compute_strip(strip, STRIP, LANES, first, links, link_count, at);
+        compute_strip(strip, (strip_shape){STRIP, STRIP, LANES}, &start, links, link_count, 0, at);
         UNROLLED for (int i = 0; i < STRIP; i++) {
             if (streams) {
                 simd_stream(out + at + i * LANES, strip[i]);
@@ -126,8 +145,56 @@ static void run_chain(float *out, const float *first, const trv_link *links, siz
     }
 
     for (; at < count; at += LANES) {
-        compute_strip(strip, 1, count - at, first, links, link_count, at);
+        compute_strip(strip, (strip_shape){1, 1, count - at}, &start, links, link_count, 0, at);
         simd_store_up_to(out + at, strip[0], count - at);
+    }
+}
+
+SIMD_INLINE void store_strip(float *out, ptrdiff_t pitch, const vf32 strip[STRIP],
+                             strip_shape shape) {
+    UNROLLED for (int i = 0; i < STRIP; i++) {
+        if (i < shape.vectors) {
+            simd_store_up_to(out + offset_in_strip(shape, i, pitch), strip[i], shape.left);
+        }
+    }
+}
+
+static void run_row(float *out, const trv_link *first, const trv_link *links, size_t link_count,
+                    ptrdiff_t row, size_t start, size_t end) {
+    trv_link moved[TRV_CHAIN_LINKS];
+    for (size_t i = 0; i < link_count; i++) {
+        moved[i] = links[i];
+        moved[i].operand += links[i].is_scalar ? 0 : row * links[i].pitch + (ptrdiff_t)start;
+    }
+    run_chain(out + start, first->operand + row * first->pitch + start, moved, link_count,
+              end - start, (trv_traffic){0});
+}
+
+// A strip takes a few vectors from each of a few rows. What that leaves goes row by row.
+static void run_rectangle(float *out, ptrdiff_t out_pitch, const trv_link *first,
+                          const trv_link *links, size_t link_count, size_t rows, size_t columns) {
+    const strip_shape wide = {STRIP, STRIP / RECTANGLE_ROWS, LANES};
+    const strip_shape narrow = {RECTANGLE_ROWS, 1, LANES};
+    vf32 strip[STRIP];
+    ptrdiff_t row = 0;
+
+    for (; (size_t)row + RECTANGLE_ROWS <= rows; row += RECTANGLE_ROWS) {
+        size_t at = 0;
+        for (; at + wide.across * LANES <= columns; at += wide.across * LANES) {
+            compute_strip(strip, wide, first, links, link_count, row, at);
+            store_strip(out + row * out_pitch + at, out_pitch, strip, wide);
+        }
+        if (at + LANES <= columns) {
+            compute_strip(strip, narrow, first, links, link_count, row, at);
+            store_strip(out + row * out_pitch + at, out_pitch, strip, narrow);
+            at += LANES;
+        }
+        for (ptrdiff_t i = row; at < columns && i < row + RECTANGLE_ROWS; i++) {
+            run_row(out + i * out_pitch, first, links, link_count, i, at, columns);
+        }
+    }
+    for (; (size_t)row < rows; row++) {
+        run_row(out + row * out_pitch, first, links, link_count, row, 0, columns);
     }
 }
 
@@ -135,4 +202,4 @@ static void fence(void) {
     simd_stream_fence();
 }
 
-const trv_chain_kernels TRV_TIER(trv_chain_kernels) = {run_chain, fence};
+const trv_chain_kernels TRV_TIER(trv_chain_kernels) = {run_chain, run_rectangle, fence};

@@ -1,9 +1,13 @@
-// A tier's kernels for convolution.h, each specialized for steps of 1 and 2.
+// A tier's kernels for convolution.h. Those that take a step are specialized for 1 and 2.
 #include "kernels/convolution.h"
 #include "kernels/packed.h"
+#include "kernels/templates/math.h"
+#include "kernels/templates/window_product.h"
+#include "kernels/templates/winograd.h"
 
 enum {
-    STENCIL_LINES = 4
+    STENCIL_LINES = 4,
+    STENCIL_VECTORS = 4,
 };
 
 // `count` elements, from 1 to LANES, and zeros after them.
@@ -82,60 +86,113 @@ static void pack_windows(float *group, const trv_window_run *runs, size_t run_co
     }
 }
 
-// A vector of columns in each of a few lines, which share the weights that are loaded.
-SIMD_INLINE void stencil_tile(const trv_stencil *stencil, const float *const *in, float *const *out,
-                              size_t column, size_t count, ptrdiff_t step, bool by_column) {
-    vf32 sums[STENCIL_LINES] = {{0}};
+// What a stencil's loops are compiled for.
+typedef struct stencil_shape {
+    trv_stencil_kind kind;
+    ptrdiff_t step;
+    size_t lines;
+    size_t vectors;
+} stencil_shape;
+
+SIMD_INLINE vf32 take_tap(trv_stencil_kind kind, vf32 total, vf32 x, vf32 weights) {
+    if (kind == TRV_STENCIL_MAXIMUM) {
+        return simd_maximum(total, x);
+    }
+    return kind == TRV_STENCIL_SUM ? total + x : simd_fma(x, weights, total);
+}
+
+// A few vectors of columns in each of a few lines, which share the weights that are loaded.
+SIMD_INLINE void stencil_tile(const trv_stencil *stencil, stencil_shape shape,
+                              const float *const *in, float *const *out, size_t column,
+                              size_t count) {
+    vf32 totals[STENCIL_LINES][STENCIL_VECTORS];
+    UNROLLED for (size_t i = 0; i < shape.lines * shape.vectors; i++) {
+        totals[i / shape.vectors][i % shape.vectors] =
+            simd_splat(shape.kind == TRV_STENCIL_MAXIMUM ? -INFINITY : 0);
+    }
+
     for (const trv_tap *tap = stencil->taps; tap < stencil->taps + stencil->tap_count; tap++) {
-        ptrdiff_t offset = tap->input + (ptrdiff_t)column * step;
-        const float *weight = stencil->weights + tap->weight;
-        vf32 weights = by_column ? simd_load_up_to(weight + column, count) : simd_splat(*weight);
-        UNROLLED for (int i = 0; i < STENCIL_LINES; i++) {
-            sums[i] = simd_fma(load_strided(in[i] + offset, step, count), weights, sums[i]);
+        UNROLLED for (size_t v = 0; v < shape.vectors; v++) {
+            size_t at = column + v * LANES;
+            vf32 weights = {0};
+            if (shape.kind == TRV_STENCIL_COLUMN_WEIGHTS) {
+                weights = simd_load_up_to(stencil->weights + tap->weight + at, count);
+            } else if (shape.kind == TRV_STENCIL_TAP_WEIGHTS) {
+                weights = simd_splat(stencil->weights[tap->weight]);
+            }
+
+            ptrdiff_t offset = tap->input + (ptrdiff_t)at * shape.step;
+            UNROLLED for (size_t i = 0; i < shape.lines; i++) {
+                vf32 x = load_strided(in[i] + offset, shape.step, count);
+                totals[i][v] = take_tap(shape.kind, totals[i][v], x, weights);
+            }
         }
     }
 
-    UNROLLED for (int i = 0; i < STENCIL_LINES; i++) {
-        simd_store_up_to(out[i] + column, sums[i], count);
+    UNROLLED for (size_t i = 0; i < shape.lines * shape.vectors; i++) {
+        size_t v = i % shape.vectors;
+        simd_store_up_to(out[i / shape.vectors] + column + v * LANES, totals[i / shape.vectors][v],
+                         count);
     }
 }
 
-// Where lines run out, the last is computed again, and so are some columns in the last vector.
-SIMD_INLINE void stencil_lines(const trv_stencil *stencil, ptrdiff_t step, bool by_column) {
-    for (size_t first = 0; first < stencil->lines; first += STENCIL_LINES) {
-        const float *in[STENCIL_LINES];
-        float *out[STENCIL_LINES];
-        UNROLLED for (size_t i = 0; i < STENCIL_LINES; i++) {
-            size_t line = TRV_MIN(first + i, stencil->lines - 1);
-            in[i] = stencil->in + (ptrdiff_t)line * stencil->in_pitch;
-            out[i] = stencil->out + line * stencil->out_pitch;
-        }
+// Where lines run out, the last is computed again, and so are some columns in the last tile.
+SIMD_INLINE void stencil_lines(const trv_stencil *stencil, stencil_shape shape, size_t first) {
+    const float *in[STENCIL_LINES];
+    float *out[STENCIL_LINES];
+    UNROLLED for (size_t i = 0; i < shape.lines; i++) {
+        size_t line = TRV_MIN(first + i, stencil->lines - 1);
+        in[i] = stencil->in + (ptrdiff_t)line * stencil->in_pitch;
+        out[i] = stencil->out + line * stencil->out_pitch;
+    }
 
-        if (stencil->columns < LANES) {
-            stencil_tile(stencil, in, out, 0, stencil->columns, step, by_column);
-            continue;
-        }
-        for (size_t column = 0; column < stencil->columns; column += LANES) {
-            size_t start = TRV_MIN(column, stencil->columns - LANES);
-            stencil_tile(stencil, in, out, start, LANES, step, by_column);
-        }
+    size_t width = shape.vectors * LANES;
+    if (shape.vectors == 1 && stencil->columns < LANES) {
+        stencil_tile(stencil, shape, in, out, 0, stencil->columns);
+        return;
+    }
+    for (size_t column = 0; column < stencil->columns; column += width) {
+        stencil_tile(stencil, shape, in, out, TRV_MIN(column, stencil->columns - width), LANES);
+    }
+}
+
+SIMD_INLINE void stencil_plane(const trv_stencil *stencil, trv_stencil_kind kind, ptrdiff_t step) {
+    bool is_wide = kind != TRV_STENCIL_TAP_WEIGHTS && stencil->columns >= STENCIL_VECTORS * LANES;
+    size_t line = 0;
+    for (; !is_wide && line < stencil->lines; line += STENCIL_LINES) {
+        stencil_lines(stencil, (stencil_shape){kind, step, STENCIL_LINES, 1}, line);
+    }
+    for (; is_wide && line + 2 < stencil->lines; line += STENCIL_LINES) {
+        stencil_lines(stencil, (stencil_shape){kind, step, STENCIL_LINES, 2}, line);
+    }
+    for (; is_wide && line < stencil->lines; line++) {
+        stencil_lines(stencil, (stencil_shape){kind, step, 1, STENCIL_VECTORS}, line);
     }
 }
 
 static void apply_stencil(const trv_stencil *original) {
     const trv_stencil stencil = *original;
-    if (stencil.has_column_weights) {
-        stencil_lines(&stencil, 1, true);
+    if (stencil.kind == TRV_STENCIL_COLUMN_WEIGHTS) {
+        stencil_plane(&stencil, TRV_STENCIL_COLUMN_WEIGHTS, 1);
+    } else if (stencil.kind == TRV_STENCIL_SUM) {
+        stencil_plane(&stencil, TRV_STENCIL_SUM, 1);
+    } else if (stencil.kind == TRV_STENCIL_MAXIMUM) {
+        stencil_plane(&stencil, TRV_STENCIL_MAXIMUM, 1);
     } else if (stencil.step == 1) {
-        stencil_lines(&stencil, 1, false);
+        stencil_plane(&stencil, TRV_STENCIL_TAP_WEIGHTS, 1);
     } else if (stencil.step == 2) {
-        stencil_lines(&stencil, 2, false);
+        stencil_plane(&stencil, TRV_STENCIL_TAP_WEIGHTS, 2);
     } else {
-        stencil_lines(&stencil, stencil.step, false);
+        stencil_plane(&stencil, TRV_STENCIL_TAP_WEIGHTS, stencil.step);
     }
 }
 
 const trv_convolution_kernels TRV_TIER(trv_convolution_kernels) = {
     .pack_windows = pack_windows,
     .apply_stencil = apply_stencil,
+    .multiply_windows = multiply_windows,
+    .tile_filters = TILE_VECTORS * LANES < TRV_GROUP_ROWS ? TRV_GROUP_ROWS : TILE_VECTORS * LANES,
+    .transform_patch = transform_patch,
+    .transform_filters = transform_filters,
+    .finish_tile = finish_tile,
 };
