@@ -35,6 +35,9 @@ static trv_status make_vector(trv_tensor **tensor) {
 
 trv_status read_tensor_file(trv_runtime *runtime, const char *path, trv_dtype dtype, int rank,
                             trv_tensor **out_tensor) {
+    if (has_extension(path, ".pb")) {
+        return trv_onnx_read_tensor(runtime, path, out_tensor);
+    }
     if (!is_sparse_file(path)) {
         return trv_npy_read(runtime, path, out_tensor);
     }

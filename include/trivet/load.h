@@ -1,4 +1,4 @@
-// Loading a module. The format is recognised by its content: StableHLO as text, such as
+// Loading a module. The format is recognised by its content: ONNX, StableHLO as text, such as
 // `jax.jit(f).lower(x).as_text()` gives, or the JSON that trv_module_save writes.
 #ifndef TRIVET_LOAD_H
 #define TRIVET_LOAD_H
@@ -10,7 +10,8 @@ TRV_BEGIN_DECLARATIONS
 typedef struct trv_load_options {
     size_t size;
 
-    // The ops that the module's custom calls may name. They come before Trivet's own.
+    // The ops that the module's custom calls or ONNX nodes may name, the latter as "Op" or
+    // "domain.Op". They come before Trivet's own.
     trv_custom_op *const *custom_ops;
     size_t custom_op_count;
 
@@ -32,7 +33,7 @@ TRV_API TRV_MUST_USE trv_status trv_module_load(trv_runtime *runtime, const char
                                                 const trv_load_options *options,
                                                 trv_module **out_module);
 
-// The same from memory.
+// The same from memory. Weights are copied, and there can be no external data.
 TRV_API TRV_MUST_USE trv_status trv_module_parse(trv_runtime *runtime, const void *data,
                                                  size_t size, const trv_load_options *options,
                                                  trv_module **out_module);

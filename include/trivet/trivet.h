@@ -19,6 +19,7 @@
 #include <trivet/linear_algebra.h>
 #include <trivet/load.h>
 #include <trivet/npy.h>
+#include <trivet/onnx.h>
 #include <trivet/ops.h>
 #include <trivet/parallel.h>
 #include <trivet/random.h>

@@ -76,6 +76,9 @@
 // level would otherwise fill any memory.
 #define TRV_LIMIT_IMPORTED_OPS (1 << 23)
 
+// Subgraphs and calls of functions inside each other in an ONNX model.
+#define TRV_LIMIT_ONNX_NESTING 32
+
 // The values that one scatter or reduction combines at once.
 #define TRV_LIMIT_REGION_OPERANDS 64
 

@@ -4,7 +4,51 @@
 #ifndef TRV_FORMATS_PROTOBUF_H
 #define TRV_FORMATS_PROTOBUF_H
 
+#include "base/cursor.h"
 #include "base/writer.h"
+
+// ---- Reading ----
+
+typedef enum trv_wire_type {
+    TRV_WIRE_VARINT = 0,
+    TRV_WIRE_64_BITS = 1,
+    TRV_WIRE_BYTES = 2,
+    TRV_WIRE_32_BITS = 5,
+} trv_wire_type;
+
+// What the readers of one input share. After the first error they find no more fields, so a parser
+// checks once, at its end.
+typedef struct trv_protobuf_input {
+    trv_string bytes;
+    trv_status error;
+} trv_protobuf_input;
+
+// A place in a message. Start with `{input, {message}}`, where the message lies in the input.
+typedef struct trv_protobuf_reader {
+    trv_protobuf_input *input;
+    trv_cursor cursor;
+
+    // The field that was last found.
+    uint32_t field;
+    trv_wire_type wire_type;
+    trv_cursor payload;
+} trv_protobuf_reader;
+
+// Consumes `status`, keeping it if it is the first error. True if there has been none.
+bool trv_protobuf_check(trv_protobuf_input *input, trv_status status);
+
+// Moves to the next field. False at the end of the message.
+bool trv_protobuf_next(trv_protobuf_reader *reader);
+
+// The field's value, or nothing if it has another wire type, which is an error.
+int64_t trv_protobuf_read_integer(trv_protobuf_reader *reader);
+trv_string trv_protobuf_read_bytes(trv_protobuf_reader *reader);
+trv_protobuf_reader trv_protobuf_read_message(trv_protobuf_reader *reader);
+
+// The field's next number, whether it holds one or a packed list. False when there are no more.
+bool trv_protobuf_read_number(trv_protobuf_reader *reader, trv_wire_type type, uint64_t *out_bits);
+
+// ---- Writing ----
 
 // A varint with no key, as in a packed list. A negative number is passed with its sign extended.
 void trv_protobuf_write_varint(trv_writer *writer, uint64_t value);

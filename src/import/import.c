@@ -2,6 +2,7 @@
 #include "import/import.h"
 
 #include "base/cursor.h"
+#include "base/number.h"
 #include "ir/ops/attributes.h"
 #include "ir/shape.h"
 #include "passes/passes.h"
@@ -16,6 +17,15 @@ trv_status trv_import_note_unsupported(trv_import *import, const char *kind, trv
     TRV_TRY(trv_writer_status(&entry));
     TRV_TRY(trv_map_put(&import->noted, name, 0));
     return TRV_ARRAY_PUSH(&import->arena.allocator, &import->unsupported, entry.bytes.items);
+}
+
+trv_status trv_import_note_formatted(trv_import *import, const char *kind, const char *format,
+                                     va_list arguments) {
+    char text[256];
+    trv_format_list(text, sizeof text, format, arguments);
+    const char *name = trv_string_copy(&import->arena.allocator, trv_string_of(text));
+    TRV_TRY(TRV_ALLOCATED(name));
+    return trv_import_note_unsupported(import, kind, trv_string_of(name));
 }
 
 trv_status trv_import_check_support(const trv_import *import) {
@@ -89,8 +99,20 @@ static bool is_json(trv_string bytes) {
     return trv_cursor_peek(&text, 0) == '{';
 }
 
+// Protocol Buffers have no signature. A model starts with the key of its IR version or, without
+// that, of its producer, and no text starts with those bytes.
+static bool is_onnx(trv_string bytes) {
+    return bytes.size > 1 && (bytes.data[0] == 0x08 || bytes.data[0] == 0x12) &&
+           (bytes.size < 4 || memcmp(bytes.data + 1, "\0\0\0", 3) != 0);
+}
+
 // A serialized jax.export holds MLIR bytecode somewhere inside a flatbuffer.
 static trv_status read_any_format(trv_import *import, trv_module *module) {
+    if (is_onnx(import->bytes) ||
+        (import->path && trv_string_ends_with(trv_string_of(import->path), ".onnx"))) {
+        return trv_import_onnx(import, module);
+    }
+
     trv_string bytecode = trv_string_of("ML\xEFR");
     trv_string start = trv_string_slice(import->bytes, 0, 16);
     bool is_binary = start.size > 0 && memchr(start.data, '\0', start.size);
@@ -101,13 +123,13 @@ static trv_status read_any_format(trv_import *import, trv_module *module) {
                         "stablehlo-translate --deserialize");
     }
     TRV_REQUIRE(!is_binary, TRV_INVALID_DATA,
-                "expected StableHLO text or module JSON, found a binary file");
+                "expected ONNX, StableHLO text or module JSON, found another binary file");
     return (is_json(import->bytes) ? trv_import_json : trv_import_stablehlo)(import, module);
 }
 
-static trv_status import_module(trv_runtime *runtime, trv_string bytes, const char *path,
+static trv_status import_module(trv_runtime *runtime, trv_string bytes, trv_file *file,
                                 const trv_load_options *options, trv_module **out_module) {
-    trv_import import = {.runtime = runtime, .bytes = bytes, .path = path};
+    trv_import import = {.runtime = runtime, .bytes = bytes, .path = file ? file->path : NULL, .file = file};
     trv_load_options_init(&import.options);
     TRV_TRY(trv_options_copy(&import.options, options));
     TRV_TRY(check_options(&import.options));
@@ -147,7 +169,7 @@ trv_status trv_module_load(trv_runtime *runtime, const char *path, const trv_loa
 
     trv_file *file = NULL;
     TRV_TRY(trv_file_open(&runtime->allocator, path, &file));
-    trv_status status = import_module(runtime, file->bytes, path, options, out_module);
+    trv_status status = import_module(runtime, file->bytes, file, options, out_module);
     trv_file_release(file);
     return trv_annotate(status, "%s", path);
 }

@@ -5,6 +5,7 @@
 
 #include <trivet/load.h>
 
+#include "base/file.h"
 #include "base/map.h"
 #include "ir/builder.h"
 
@@ -13,6 +14,7 @@ typedef struct trv_import {
     trv_load_options options;
     trv_string bytes;
     const char *path; // Where they came from, or NULL.
+    trv_file *file;   // The same.
     trv_arena arena;  // Cleared when the import ends.
 
     TRV_ARRAY(const char *) unsupported;
@@ -22,6 +24,8 @@ typedef struct trv_import {
 // Lists "KIND NAME", as in "op stablehlo.fft", unless it is listed already.
 TRV_MUST_USE trv_status trv_import_note_unsupported(trv_import *import, const char *kind,
                                                     trv_string name);
+TRV_MUST_USE trv_status trv_import_note_formatted(trv_import *import, const char *kind,
+                                                  const char *format, va_list arguments);
 
 // An error that names everything listed, if anything is.
 TRV_MUST_USE trv_status trv_import_check_support(const trv_import *import);
@@ -36,6 +40,7 @@ trv_value *trv_import_main_input(const trv_import *import, trv_builder *builder,
 
 // The formats. Each adds its functions to the module.
 TRV_MUST_USE trv_status trv_import_stablehlo(trv_import *import, trv_module *module);
+TRV_MUST_USE trv_status trv_import_onnx(trv_import *import, trv_module *module);
 TRV_MUST_USE trv_status trv_import_json(trv_import *import, trv_module *module);
 
 #endif
