@@ -21,14 +21,16 @@ enum {
 
 trv_onnx_element_type trv_onnx_element_type_of(int64_t data_type) {
     static const trv_onnx_element_type types[] = {
-        {"undefined"},       {"float", TRV_F32},     {"uint8", TRV_U8},   {"int8", TRV_I8},
-        {"uint16", TRV_U16}, {"int16", TRV_I16},     {"int32", TRV_I32},  {"int64", TRV_I64},
-        {"string"},          {"bool", TRV_BOOL},     {"float16", TRV_F16}, {"double", TRV_F64},
-        {"uint32", TRV_U32}, {"uint64", TRV_U64},    {"complex64"},       {"complex128"},
-        {"bfloat16", TRV_BF16}, {"float8e4m3fn"},    {"float8e4m3fnuz"},  {"float8e5m2"},
-        {"float8e5m2fnuz"},  {"uint4", TRV_U8, 4},   {"int4", TRV_I8, 4}, {"float4e2m1"},
-        {"float8e8m0"},      {"uint2", TRV_U8, 2},   {"int2", TRV_I8, 2}, {"float6e2m3"},
-        {"float6e3m2"},
+        {"undefined"},        {"float", TRV_F32},     {"uint8", TRV_U8},
+        {"int8", TRV_I8},     {"uint16", TRV_U16},    {"int16", TRV_I16},
+        {"int32", TRV_I32},   {"int64", TRV_I64},     {"string"},
+        {"bool", TRV_BOOL},   {"float16", TRV_F16},   {"double", TRV_F64},
+        {"uint32", TRV_U32},  {"uint64", TRV_U64},    {"complex64"},
+        {"complex128"},       {"bfloat16", TRV_BF16}, {"float8e4m3fn"},
+        {"float8e4m3fnuz"},   {"float8e5m2"},         {"float8e5m2fnuz"},
+        {"uint4", TRV_U8, 4}, {"int4", TRV_I8, 4},    {"float4e2m1"},
+        {"float8e8m0"},       {"uint2", TRV_U8, 2},   {"int2", TRV_I8, 2},
+        {"float6e2m3"},       {"float6e3m2"},
     };
     return (uint64_t)data_type < TRV_COUNT_OF(types) ? types[data_type]
                                                      : (trv_onnx_element_type){"unknown"};
@@ -81,8 +83,8 @@ trv_onnx_tensor trv_onnx_tensor_parse(trv_protobuf_reader reader) {
 
 // The location is judged as text. Links are followed, since model caches consist of them.
 static bool stays_in_folder(trv_string location) {
-    bool stays = location.size > 0 && location.data[0] != '/' &&
-                 !memchr(location.data, '\0', location.size);
+    bool stays =
+        location.size > 0 && location.data[0] != '/' && !memchr(location.data, '\0', location.size);
     for (size_t start = 0; stays && start < location.size;) {
         size_t end = TRV_MIN(trv_string_find(location, trv_string_of("/"), start), location.size);
         stays = !trv_string_is(trv_string_slice(location, start, end), "..");

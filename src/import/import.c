@@ -129,7 +129,8 @@ static trv_status read_any_format(trv_import *import, trv_module *module) {
 
 static trv_status import_module(trv_runtime *runtime, trv_string bytes, trv_file *file,
                                 const trv_load_options *options, trv_module **out_module) {
-    trv_import import = {.runtime = runtime, .bytes = bytes, .path = file ? file->path : NULL, .file = file};
+    trv_import import = {
+        .runtime = runtime, .bytes = bytes, .path = file ? file->path : NULL, .file = file};
     trv_load_options_init(&import.options);
     TRV_TRY(trv_options_copy(&import.options, options));
     TRV_TRY(check_options(&import.options));

@@ -20,10 +20,9 @@ bool trv_onnx_expect(trv_onnx_site *site, bool holds, const char *format, ...) {
 bool trv_onnx_expect_rank(trv_onnx_site *site, const trv_value *value, int least, int most) {
     int rank = trv_rank_of(value);
     const char *bound = least == most ? "" : rank < least ? "at least " : "at most ";
-    return trv_onnx_expect(site, value && rank >= least && rank <= most,
-                           "expected a tensor of %s%d axes, found %s", bound,
-                           rank < least ? least : most,
-                           value ? TRV_SHOW_TYPE(&value->type) : "none");
+    return trv_onnx_expect(
+        site, value && rank >= least && rank <= most, "expected a tensor of %s%d axes, found %s",
+        bound, rank < least ? least : most, value ? TRV_SHOW_TYPE(&value->type) : "none");
 }
 
 trv_value *trv_onnx_refuse(trv_onnx_site *site, const char *format, ...) {
@@ -68,9 +67,11 @@ static const trv_onnx_attribute *follow(const trv_onnx_site *site, trv_string na
 
 const trv_onnx_attribute *trv_onnx_attribute_of(trv_onnx_site *site, trv_string name,
                                                 trv_onnx_kind kind) {
-    static const char *const kinds[] = {
-        "",        "a float", "an integer", "a string", "a tensor",
-        "a graph", "floats",  "integers",   "strings",  [TRV_ONNX_SPARSE_TENSOR] = "a sparse tensor"};
+    static const char *const kinds[] = {"",           "a float",
+                                        "an integer", "a string",
+                                        "a tensor",   "a graph",
+                                        "floats",     "integers",
+                                        "strings",    [TRV_ONNX_SPARSE_TENSOR] = "a sparse tensor"};
     const trv_onnx_attribute *attribute = follow(site, name);
     if (!attribute || kind == 0) {
         return attribute;
@@ -161,8 +162,8 @@ int trv_onnx_choice(trv_onnx_site *site, const char *name, const char *choices) 
 }
 
 int trv_onnx_place(trv_onnx_site *site, int64_t axis, int rank) {
-    return trv_onnx_expect(site, axis >= -rank && axis < rank,
-                           "there is no axis %lld among %d", (long long)axis, rank)
+    return trv_onnx_expect(site, axis >= -rank && axis < rank, "there is no axis %lld among %d",
+                           (long long)axis, rank)
                ? (int)trv_axis_of(axis, rank)
                : 0;
 }
@@ -191,8 +192,7 @@ static void list_attribute(trv_onnx_site *site, trv_string name, trv_attribute *
         trv_onnx_refuse(site, "a tensor or a graph as the attribute %.*s", TRV_SHOW(name));
     }
 
-    size_t length =
-        TRV_MAX(TRV_MAX(found->integers.count, found->reals.count), found->texts.count);
+    size_t length = TRV_MAX(TRV_MAX(found->integers.count, found->reals.count), found->texts.count);
     const char *copy = entries ? trv_string_copy(arena, name) : "";
     trv_builder_check(site->builder, TRV_ALLOCATED(copy));
     for (size_t i = 0; entries && i < length; i++) {

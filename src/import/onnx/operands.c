@@ -9,8 +9,9 @@ trv_term_list trv_onnx_terms(trv_onnx_site *site, trv_value *tensor) {
         return list;
     }
     if (!trv_type_is_static(&tensor->type)) {
-        trv_onnx_refuse(site, "a list of sizes or axes whose length is open: make it a constant, or "
-                              "fix the dimensions that it follows from");
+        trv_onnx_refuse(site,
+                        "a list of sizes or axes whose length is open: make it a constant, or "
+                        "fix the dimensions that it follows from");
         return list;
     }
 
@@ -29,10 +30,10 @@ trv_term_list trv_onnx_terms(trv_onnx_site *site, trv_value *tensor) {
 trv_term_list trv_onnx_list(trv_onnx_site *site, const char *name, size_t input) {
     const trv_onnx_attribute *found = trv_onnx_find(site, name, TRV_ONNX_INTS);
     return trv_onnx_terms(
-        site, found ? trv_onnx_literal(site->builder,
-                                       TRV_TYPE(TRV_I64, (int64_t)found->integers.count),
-                                       found->integers.items)
-                    : site->inputs[input]);
+        site,
+        found ? trv_onnx_literal(site->builder, TRV_TYPE(TRV_I64, (int64_t)found->integers.count),
+                                 found->integers.items)
+              : site->inputs[input]);
 }
 
 trv_term trv_onnx_term(trv_onnx_site *site, trv_value *tensor, int64_t fallback) {

@@ -12,11 +12,11 @@ typedef struct parser {
 #define PUSH(self, list, item) \
     trv_protobuf_check(&(self)->input, TRV_ARRAY_PUSH((self)->arena, list, item))
 
-#define COPY(self, pointer, item)                                                        \
-    do {                                                                                 \
-        if (trv_protobuf_check(&(self)->input, TRV_NEW((self)->arena, pointer, 1))) {    \
-            *(pointer) = (item);                                                         \
-        }                                                                                \
+#define COPY(self, pointer, item)                                                     \
+    do {                                                                              \
+        if (trv_protobuf_check(&(self)->input, TRV_NEW((self)->arena, pointer, 1))) { \
+            *(pointer) = (item);                                                      \
+        }                                                                             \
     } while (0)
 
 static trv_onnx_graph parse_graph(parser *self, trv_protobuf_reader reader);

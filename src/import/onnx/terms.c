@@ -81,7 +81,8 @@ static bool find_bounds(const content *is, int64_t *least, int64_t *most) {
         *most = TRV_LIMIT_ELEMENTS;
         return true;
     case TRV_OP_ADD:
-        return TRV_CHECKED_ADD(a->least, b->least, least) && TRV_CHECKED_ADD(a->most, b->most, most);
+        return TRV_CHECKED_ADD(a->least, b->least, least) &&
+               TRV_CHECKED_ADD(a->most, b->most, most);
     case TRV_OP_SUB:
         return !__builtin_sub_overflow(a->least, b->most, least) &&
                !__builtin_sub_overflow(a->most, b->least, most);
@@ -136,10 +137,9 @@ static trv_term intern(trv_onnx_site *site, content is) {
         term->least = INT64_MIN;
         term->most = INT64_MAX;
     }
-    trv_builder_check(site->builder,
-                      trv_map_put(&table->by_content,
-                                  (trv_string){(const char *)&term->is, sizeof is},
-                                  (uintptr_t)term));
+    trv_builder_check(site->builder, trv_map_put(&table->by_content,
+                                                 (trv_string){(const char *)&term->is, sizeof is},
+                                                 (uintptr_t)term));
     return term;
 }
 
@@ -184,9 +184,8 @@ trv_term trv_term_of_data(trv_onnx_site *site, trv_value *tensor, size_t index) 
 
 static trv_term compare(trv_onnx_site *site, trv_op op, bool is_less, bool is_equal,
                         bool is_greater) {
-    const bool answers[] = {is_equal,   !is_equal,
-                            is_less,    is_less || is_equal,
-                            is_greater, is_greater || is_equal};
+    const bool answers[] = {
+        is_equal, !is_equal, is_less, is_less || is_equal, is_greater, is_greater || is_equal};
     bool is_comparison = op >= TRV_OP_EQUAL && op <= TRV_OP_GREATER_EQUAL;
     return is_comparison ? of_integer(site, TRV_BOOL, answers[op - TRV_OP_EQUAL]) : NULL;
 }
@@ -222,7 +221,7 @@ static trv_term fold_integers(trv_onnx_site *site, trv_op op, trv_dtype dtype, i
     case TRV_OP_NOT:
         return of_integer(site, dtype, dtype == TRV_BOOL ? !a : ~a);
     default:
-        return compare(site, op, a < b, a == b, a > b);
+        return compare(site, op, a<b, a == b, a> b);
     }
 }
 
@@ -249,7 +248,7 @@ static trv_term fold_reals(trv_onnx_site *site, trv_op op, trv_dtype dtype, doub
     case TRV_OP_MAX:
         return a < b || a > b ? of_real(site, dtype, (a < b) == (op == TRV_OP_MIN) ? a : b) : NULL;
     default:
-        return compare(site, op, a < b, a == b, a > b);
+        return compare(site, op, a<b, a == b, a> b);
     }
 }
 
@@ -307,9 +306,9 @@ static trv_term simplify(trv_onnx_site *site, trv_op op, trv_term a, trv_term b)
     case TRV_OP_MUL:
         return trv_term_is(b, 1) ? a : trv_term_is(b, 0) ? b : NULL;
     case TRV_OP_DIV:
-        return trv_term_is(b, 1)                ? a
+        return trv_term_is(b, 1)               ? a
                : b->least > 0 && a->least >= 0 ? without(a, TRV_OP_MUL, b)
-                                                : NULL;
+                                               : NULL;
     case TRV_OP_MIN:
         return a == b || a->most <= b->least ? a : b->most <= a->least ? b : NULL;
     case TRV_OP_MAX:

@@ -66,8 +66,9 @@ static inline trv_term trv_term_itself(trv_onnx_site *site, trv_term term) {
 }
 
 // Arithmetic on sizes. An operand is a term, a number or a symbol.
-#define TERM(site, x) _Generic((x), trv_term: trv_term_itself, default: trv_term_of_dim)(site, x)
-#define TERM_OP(site, op, a, b) trv_term_apply(site, TRV_OP_##op, TERM(site, a), TERM(site, b), NULL)
+#define TERM(site, x) _Generic((x), trv_term : trv_term_itself, default : trv_term_of_dim)(site, x)
+#define TERM_OP(site, op, a, b) \
+    trv_term_apply(site, TRV_OP_##op, TERM(site, a), TERM(site, b), NULL)
 #define TERM_ADD(site, a, b) TERM_OP(site, ADD, a, b)
 #define TERM_SUB(site, a, b) TERM_OP(site, SUB, a, b)
 #define TERM_MUL(site, a, b) TERM_OP(site, MUL, a, b)

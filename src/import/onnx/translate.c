@@ -47,10 +47,11 @@ static trv_onnx_value look_up(trv_onnx_site *site, trv_string name, bool may_be_
 static bool spend(trv_onnx_site *site, size_t work) {
     site->translator->work += work;
     if (site->translator->work > TRV_LIMIT_IMPORTED_OPS) {
-        trv_builder_check(site->builder,
-                          trv_fail(TRV_OUT_OF_RANGE,
-                                   "with its calls inlined, the model has more than %d ops and values",
-                                   TRV_LIMIT_IMPORTED_OPS));
+        trv_builder_check(
+            site->builder,
+            trv_fail(TRV_OUT_OF_RANGE,
+                     "with its calls inlined, the model has more than %d ops and values",
+                     TRV_LIMIT_IMPORTED_OPS));
     }
     return !trv_builder_failed(site->builder);
 }
@@ -58,13 +59,14 @@ static bool spend(trv_onnx_site *site, size_t work) {
 // ---- Nodes ----
 
 static trv_onnx_value *translate_graph(trv_onnx_site site, trv_onnx_scope scope,
-                                       const trv_onnx_graph *graph,
-                                       const trv_onnx_value *arguments, size_t count);
+                                       const trv_onnx_graph *graph, const trv_onnx_value *arguments,
+                                       size_t count);
 
 static void call_function(trv_onnx_site *site) {
     const trv_onnx_graph *graph = &site->node->function->graph;
     trv_onnx_expect(
-        site, site->input_count <= graph->inputs.count && site->output_count <= graph->outputs.count,
+        site,
+        site->input_count <= graph->inputs.count && site->output_count <= graph->outputs.count,
         "the function takes %zu values and gives %zu, not %zu and %zu", graph->inputs.count,
         graph->outputs.count, site->input_count, site->output_count);
 
@@ -282,13 +284,14 @@ static trv_onnx_value *translate_body(trv_onnx_site *site, const trv_onnx_graph 
 
 // Inputs from `count` on are left out.
 static trv_onnx_value *translate_graph(trv_onnx_site site, trv_onnx_scope scope,
-                                       const trv_onnx_graph *graph,
-                                       const trv_onnx_value *arguments, size_t count) {
+                                       const trv_onnx_graph *graph, const trv_onnx_value *arguments,
+                                       size_t count) {
     if (site.translator->depth >= TRV_LIMIT_ONNX_NESTING) {
-        trv_builder_check(site.builder,
-                          trv_fail(TRV_OUT_OF_RANGE,
-                                   "graphs are nested more than %d deep, or a function calls itself",
-                                   TRV_LIMIT_ONNX_NESTING));
+        trv_builder_check(
+            site.builder,
+            trv_fail(TRV_OUT_OF_RANGE,
+                     "graphs are nested more than %d deep, or a function calls itself",
+                     TRV_LIMIT_ONNX_NESTING));
     }
     if (!spend(&site, 1 + graph->inputs.count + graph->initializers.count + graph->nodes.count)) {
         return NULL;
@@ -402,7 +405,8 @@ static void translate_main(trv_onnx_site site, const trv_onnx_graph *graph) {
 trv_status trv_import_onnx(trv_import *import, trv_module *module) {
     const trv_allocator *arena = &import->arena.allocator;
     trv_onnx_translator translator = {
-        import, {import->runtime, import->bytes, import->file, &import->arena, {arena}},
+        import,
+        {import->runtime, import->bytes, import->file, &import->arena, {arena}},
         .constants = {arena}};
     trv_onnx_model model;
     TRV_TRY(trv_onnx_parse(import->bytes, &import->arena, &model));

@@ -41,10 +41,10 @@ static trv_value *translate_pow(trv_onnx_site *site) {
     exponent = trv_term_fold(site, trv_convert(builder, exponent, common));
     double power = 0;
     bool is_square = trv_match_scalar(exponent, &power) && power == 2 &&
-                     trv_rank_of(exponent) <= trv_rank_of(base) &&
-                     trv_match_constant(exponent);
-    return trv_convert(
-        builder, is_square ? trv_mul(builder, base, base) : trv_pow(builder, base, exponent), dtype);
+                     trv_rank_of(exponent) <= trv_rank_of(base) && trv_match_constant(exponent);
+    return trv_convert(builder,
+                       is_square ? trv_mul(builder, base, base) : trv_pow(builder, base, exponent),
+                       dtype);
 }
 
 static trv_value *translate_mod(trv_onnx_site *site) {
@@ -102,7 +102,8 @@ static trv_value *translate_clip(trv_onnx_site *site) {
             bound = trv_scalar_like(builder, x, trv_onnx_real(site, names[side], 0));
         }
         if (bound) {
-            x = (side == 0 ? trv_max : trv_min)(builder, x, trv_reshape(builder, bound, TRV_NO_INTS));
+            x = (side == 0 ? trv_max : trv_min)(builder, x,
+                                                trv_reshape(builder, bound, TRV_NO_INTS));
         }
     }
     return x;
@@ -178,12 +179,13 @@ static trv_value *translate_mish(trv_onnx_site *site) {
 static trv_value *translate_shrink(trv_onnx_site *site) {
     trv_builder *builder = site->builder;
     trv_dtype dtype = trv_dtype_of(site->inputs[0]);
-    trv_value *x =
-        trv_convert(builder, site->inputs[0], trv_dtype_is(dtype, TRV_KIND_FLOAT) ? dtype : TRV_F64);
+    trv_value *x = trv_convert(builder, site->inputs[0],
+                               trv_dtype_is(dtype, TRV_KIND_FLOAT) ? dtype : TRV_F64);
     double bias = trv_onnx_real(site, "bias", 0);
     double edge = trv_onnx_real(site, "lambd", 0.5);
-    trv_value *high = trv_select(builder, trv_greater(builder, x, trv_scalar_like(builder, x, edge)),
-                                 trv_onnx_plus(builder, x, -bias), trv_scalar_like(builder, x, 0));
+    trv_value *high =
+        trv_select(builder, trv_greater(builder, x, trv_scalar_like(builder, x, edge)),
+                   trv_onnx_plus(builder, x, -bias), trv_scalar_like(builder, x, 0));
     trv_value *is_low = trv_less(builder, x, trv_scalar_like(builder, x, -edge));
     return trv_convert(builder, trv_select(builder, is_low, trv_onnx_plus(builder, x, bias), high),
                        dtype);
@@ -212,14 +214,14 @@ static trv_value *translate_swish(trv_onnx_site *site) {
     trv_builder *builder = site->builder;
     trv_value *x = site->inputs[0];
     double alpha = trv_onnx_real(site, "alpha", site->node->domain.size > 0 ? 1.702 : 1);
-    trv_value *y = alpha == 1
-                       ? trv_silu(builder, x)
-                       : trv_mul(builder, x, trv_sigmoid(builder, trv_onnx_times(builder, x, alpha)));
+    trv_value *y =
+        alpha == 1 ? trv_silu(builder, x)
+                   : trv_mul(builder, x, trv_sigmoid(builder, trv_onnx_times(builder, x, alpha)));
     return site->inputs[1] ? trv_mul(builder, y, site->inputs[1]) : y;
 }
 
 #define DIRECT(name, opset, inputs, op) \
-    {name, opset, inputs, inputs, "", translate_direct, 0, TRV_OP_##op}
+    { name, opset, inputs, inputs, "", translate_direct, 0, TRV_OP_##op }
 #define WIDENS TRV_ONNX_WIDENS
 
 // clang-format off

@@ -7,7 +7,8 @@ static trv_value *from_start(trv_builder *builder, trv_value *indices, trv_value
                   ? indices
                   : trv_convert(builder, indices, TRV_I64);
     trv_value *is_negative = trv_less(builder, indices, trv_scalar_like(builder, indices, 0));
-    trv_value *wrapped = trv_add(builder, indices, trv_convert(builder, size, trv_dtype_of(indices)));
+    trv_value *wrapped =
+        trv_add(builder, indices, trv_convert(builder, size, trv_dtype_of(indices)));
     return trv_select(builder, is_negative, wrapped, indices);
 }
 
@@ -17,7 +18,8 @@ static trv_value *places_along(trv_onnx_site *site, trv_value *indices, const tr
     const trv_tensor *known = trv_match_constant(indices);
     bool may_be_negative = !known && !trv_match(indices, TRV_OP_IOTA);
     trv_onnx_expect(site, trv_dtype_is(trv_dtype_of(indices), TRV_KIND_INTEGER),
-                    "the indices must be integers, found %s", TRV_SHOW_TYPE(trv_value_type(indices)));
+                    "the indices must be integers, found %s",
+                    TRV_SHOW_TYPE(trv_value_type(indices)));
 
     for (size_t i = 0; known && i < trv_type_elements(&known->type); i++) {
         int64_t index = trv_element_get_i64(known->type.dtype, known->data, i);
@@ -69,11 +71,10 @@ static trv_ints settle_coordinates(trv_onnx_site *site, const trv_value *x, int6
     if (trv_dim_is_symbol(length)) {
         trv_onnx_refuse(site, "indices whose last dimension is open");
     }
-    if (!trv_onnx_expect(site,
-                         first >= 0 && first < trv_rank_of(*indices) &&
-                             length <= trv_rank_of(x) - first,
-                         "the indices %s do not fit %s", TRV_SHOW_TYPE(trv_value_type(*indices)),
-                         TRV_SHOW_TYPE(trv_value_type(x)))) {
+    if (!trv_onnx_expect(
+            site, first >= 0 && first < trv_rank_of(*indices) && length <= trv_rank_of(x) - first,
+            "the indices %s do not fit %s", TRV_SHOW_TYPE(trv_value_type(*indices)),
+            TRV_SHOW_TYPE(trv_value_type(x)))) {
         return TRV_NO_INTS;
     }
 
@@ -153,11 +154,11 @@ static trv_value *translate_scatter_nd(trv_onnx_site *site) {
     trv_value *updates = site->inputs[2];
     trv_ints indexed = settle_coordinates(site, x, 0, &indices);
     int outer = TRV_MAX(trv_rank_of(indices) - 1, 0);
-    trv_scatter_axes axes = {
-        .update_window_dims = trv_ints_range(outer, TRV_MAX(trv_rank_of(updates), outer)),
-        .inserted_window_dims = indexed,
-        .scatter_dims_to_operand_dims = indexed,
-        .index_vector_dim = outer};
+    trv_scatter_axes axes = {.update_window_dims =
+                                 trv_ints_range(outer, TRV_MAX(trv_rank_of(updates), outer)),
+                             .inserted_window_dims = indexed,
+                             .scatter_dims_to_operand_dims = indexed,
+                             .index_vector_dim = outer};
     return scatter(site, x, indices, updates, &axes);
 }
 

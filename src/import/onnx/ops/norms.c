@@ -23,13 +23,13 @@ enum {
 
 // Before opset 13, they work on all axes from the given one on.
 static trv_value *translate_softmax(trv_onnx_site *site) {
-    static trv_value *(*const functions[])(trv_builder *, trv_value *, int) = {
-        trv_softmax, trv_log_softmax, hardmax};
+    static trv_value *(*const functions[])(trv_builder *, trv_value *,
+                                           int) = {trv_softmax, trv_log_softmax, hardmax};
     trv_value *x = site->inputs[0];
     bool merges = site->opset < 13;
     int axis = trv_onnx_axis(site, merges && trv_rank_of(x) > 1 ? 1 : -1, trv_rank_of(x));
-    trv_value *y =
-        functions[site->node->row->variant](site->builder, merges ? as_rows(site, x, axis) : x, axis);
+    trv_value *y = functions[site->node->row->variant](site->builder,
+                                                       merges ? as_rows(site, x, axis) : x, axis);
     return trv_reshape(site->builder, y, trv_dims_of(x));
 }
 
@@ -78,13 +78,15 @@ static trv_value *translate_layer_norm(trv_onnx_site *site) {
     if (site->output_count > 1) {
         trv_ints axes = trv_ints_range(axis, trv_rank_of(x));
         trv_dtype stash = trv_onnx_dtype(site, "stash_type", TRV_F32);
-        trv_value *spread = is_centred ? trv_variance(builder, wide, axes, true)
-                                       : trv_mean(builder, trv_mul(builder, wide, wide), axes, true);
+        trv_value *spread = is_centred
+                                ? trv_variance(builder, wide, axes, true)
+                                : trv_mean(builder, trv_mul(builder, wide, wide), axes, true);
         site->outputs[1] = trv_convert(builder, trv_mean(builder, wide, axes, true), stash);
-        site->outputs[1 + is_centred] =
-            trv_convert(builder, trv_rsqrt(builder, trv_onnx_plus(builder, spread, epsilon)), stash);
+        site->outputs[1 + is_centred] = trv_convert(
+            builder, trv_rsqrt(builder, trv_onnx_plus(builder, spread, epsilon)), stash);
     }
-    return trv_convert(builder, normalize(site, wide, site->inputs[1], site->inputs[2], axis, epsilon),
+    return trv_convert(builder,
+                       normalize(site, wide, site->inputs[1], site->inputs[2], axis, epsilon),
                        trv_dtype_of(is_centred ? x : site->inputs[1]));
 }
 
@@ -95,7 +97,8 @@ static trv_value *translate_skip_layer_norm(trv_onnx_site *site) {
     trv_value *sum = bias ? trv_add(site->builder, site->inputs[0], bias) : site->inputs[0];
     site->outputs[3] = sum = trv_add(site->builder, sum, site->inputs[1]);
     return normalize(site, sum, site->inputs[2], is_centred ? site->inputs[3] : NULL,
-                     trv_onnx_place(site, -1, trv_rank_of(sum)), trv_onnx_real(site, "epsilon", 1e-12));
+                     trv_onnx_place(site, -1, trv_rank_of(sum)),
+                     trv_onnx_real(site, "epsilon", 1e-12));
 }
 
 // BERT's input: the norm of the embeddings of words, positions and segments. The second output is
@@ -112,10 +115,12 @@ static trv_value *translate_embed_layer_norm(trv_onnx_site *site) {
         sum = trv_add(builder, sum, trv_onnx_take(site, inputs[4], inputs[1], 0));
     }
 
-    site->outputs[1] = inputs[7] ? trv_reduce(builder, TRV_REDUCE_SUM, inputs[7], TRV_INTS(1), false)
-                                 : trv_full(builder, TRV_TYPE(TRV_I32, trv_dim_of(ids, 0)), 0);
+    site->outputs[1] = inputs[7]
+                           ? trv_reduce(builder, TRV_REDUCE_SUM, inputs[7], TRV_INTS(1), false)
+                           : trv_full(builder, TRV_TYPE(TRV_I32, trv_dim_of(ids, 0)), 0);
     site->outputs[2] = sum;
-    return trv_layer_norm(builder, sum, inputs[5], inputs[6], trv_onnx_real(site, "epsilon", 1e-12));
+    return trv_layer_norm(builder, sum, inputs[5], inputs[6],
+                          trv_onnx_real(site, "epsilon", 1e-12));
 }
 
 // ---- By channel ----
@@ -192,8 +197,7 @@ static trv_value *translate_lrn(trv_onnx_site *site) {
     sums = trv_onnx_times(builder, sums, trv_onnx_real(site, "alpha", 1e-4) / (double)size);
     trv_value *base = trv_onnx_plus(builder, sums, trv_onnx_real(site, "bias", 1));
     trv_value *power = trv_scalar_like(builder, x, trv_onnx_real(site, "beta", 0.75));
-    return trv_div(builder, x,
-                   trv_reshape(builder, trv_pow(builder, base, power), trv_dims_of(x)));
+    return trv_div(builder, x, trv_reshape(builder, trv_pow(builder, base, power), trv_dims_of(x)));
 }
 
 // A vector of zeros stays as it is.
@@ -238,7 +242,8 @@ static trv_value *translate_loss(trv_onnx_site *site) {
                                          : trv_full(builder, *trv_value_type(losses), 1);
     losses = trv_mul(builder, losses, weights);
     if (trv_onnx_has(site, "ignore_index")) {
-        trv_value *ignored = trv_integer(builder, TRV_I64, trv_onnx_integer(site, "ignore_index", 0));
+        trv_value *ignored =
+            trv_integer(builder, TRV_I64, trv_onnx_integer(site, "ignore_index", 0));
         trv_value *counts = trv_not_equal(builder, trv_convert(builder, targets, TRV_I64), ignored);
         losses = trv_select(builder, counts, losses, trv_scalar_like(builder, losses, 0));
         weights = trv_select(builder, counts, weights, trv_scalar_like(builder, losses, 0));

@@ -29,9 +29,9 @@ static trv_value *scaled(trv_onnx_site *site, trv_value *x, const char *name) {
     if (factor == 1 || trv_dtype_is(dtype, TRV_KIND_FLOAT)) {
         return trv_onnx_times(site->builder, x, factor);
     }
-    return trv_convert(site->builder,
-                       trv_onnx_times(site->builder, trv_convert(site->builder, x, TRV_F64), factor),
-                       dtype);
+    return trv_convert(
+        site->builder,
+        trv_onnx_times(site->builder, trv_convert(site->builder, x, TRV_F64), factor), dtype);
 }
 
 static trv_value *translate_matmul(trv_onnx_site *site) {
@@ -57,14 +57,15 @@ static trv_value *translate_det(trv_onnx_site *site) {
     trv_value *rows = trv_iota(builder, *trv_value_type(pivots), -1);
     trv_value *diagonal = trv_onnx_pick(
         builder, trv_take_along(builder, factors, trv_expand(builder, rows, -1), -1), -1, 0);
-    diagonal = trv_select(builder, trv_equal(builder, pivots, rows), diagonal,
-                          trv_neg(builder, diagonal));
+    diagonal =
+        trv_select(builder, trv_equal(builder, pivots, rows), diagonal, trv_neg(builder, diagonal));
     return trv_reduce(builder, TRV_REDUCE_PRODUCT, diagonal, TRV_INTS(-1), false);
 }
 
 // ---- Einsum ----
 
-// A tensor with a letter for each axis. The axes of an ellipsis are lettered 1, 2, ... from its end.
+// A tensor with a letter for each axis. The axes of an ellipsis are lettered 1, 2, ... from its
+// end.
 typedef struct lettered {
     trv_value *value;
     trv_ints letters;
@@ -109,8 +110,8 @@ static lettered tidy(trv_builder *builder, lettered x, const int *needed) {
             trv_type type = trv_type_with_dtype(&x.value->type, TRV_I64);
             type.dims[axis] = 1;
             x.value = trv_onnx_pick(
-                builder, trv_take_along(builder, x.value, trv_iota(builder, type, first), axis), axis,
-                0);
+                builder, trv_take_along(builder, x.value, trv_iota(builder, type, first), axis),
+                axis, 0);
         } else if (!needed[letter]) {
             x.value = trv_reduce(builder, TRV_REDUCE_SUM, x.value, TRV_INTS(axis), false);
         } else {
@@ -141,8 +142,8 @@ static lettered contract(trv_onnx_site *site, lettered a, lettered b, const int 
             trv_ints_push(&product.letters, letter);
         }
         int64_t *sizes[] = {&dims[0].values[axis], &dims[1].values[other]};
-        *sizes[0] = *sizes[1] = trv_term_dim(
-            site, TERM_IF(site, TERM_EQUAL(site, *sizes[0], 1), *sizes[1], *sizes[0]));
+        *sizes[0] = *sizes[1] =
+            trv_term_dim(site, TERM_IF(site, TERM_EQUAL(site, *sizes[0], 1), *sizes[1], *sizes[0]));
     }
 
     product.value = trv_dot(builder, trv_broadcast_to(builder, a.value, dims[0]),
@@ -179,8 +180,9 @@ static trv_ints read_result(trv_onnx_site *site, trv_cursor *text, const int *us
         trv_ints_push(&letters, ellipsis_rank - letters.count);
     }
     for (int letter = 'A'; letter <= 'z'; letter++) {
-        if (uses[letter] == 1 && trv_onnx_expect(site, letters.count < TRV_MAX_RANK,
-                                                 "the result has more than %d axes", TRV_MAX_RANK)) {
+        if (uses[letter] == 1 &&
+            trv_onnx_expect(site, letters.count < TRV_MAX_RANK, "the result has more than %d axes",
+                            TRV_MAX_RANK)) {
             trv_ints_push(&letters, letter);
         }
     }

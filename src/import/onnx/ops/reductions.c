@@ -33,7 +33,8 @@ static trv_value *reduce(trv_onnx_site *site, trv_reduction reduction, trv_value
                          const reduced_axes *axes, bool keep) {
     trv_builder *builder = site->builder;
     if (axes->are_known) {
-        return axes->numbers.count == 0 ? x : trv_reduce(builder, reduction, x, axes->numbers, keep);
+        return axes->numbers.count == 0 ? x
+                                        : trv_reduce(builder, reduction, x, axes->numbers, keep);
     }
 
     int rank = trv_rank_of(x);
@@ -44,7 +45,8 @@ static trv_value *reduce(trv_onnx_site *site, trv_reduction reduction, trv_value
             dims.values[k] =
                 trv_term_dim(site, TERM_IF(site, TERM_EQUAL(site, axis, k), 1, dims.values[k]));
         }
-        x = trv_reduce(builder, reduction, trv_onnx_around(site, x, axis, rank), TRV_INTS(1), false);
+        x = trv_reduce(builder, reduction, trv_onnx_around(site, x, axis, rank), TRV_INTS(1),
+                       false);
         x = trv_reshape(builder, x, dims);
     }
     return x;
@@ -156,7 +158,8 @@ static trv_value *translate_log_cumulative_sum_exp(trv_onnx_site *site) {
     trv_value *a = trv_input(region, NULL, TRV_SCALAR(trv_dtype_of(x)));
     trv_value *b = trv_input(region, NULL, TRV_SCALAR(trv_dtype_of(x)));
     trv_value *top = trv_max(region, a, b);
-    trv_value *rest = trv_log1p(region, trv_exp(region, trv_sub(region, trv_min(region, a, b), top)));
+    trv_value *rest =
+        trv_log1p(region, trv_exp(region, trv_sub(region, trv_min(region, a, b), top)));
     trv_output(region, NULL,
                trv_select(region, trv_is_finite(region, top), trv_add(region, top, rest), top));
 
@@ -207,7 +210,7 @@ static trv_value *translate_top_k(trv_onnx_site *site) {
 }
 
 #define REDUCE(name, traits, kind) \
-    {name, 1, 1, 2, "axes keepdims noop_with_empty_axes", translate_reduce, traits, kind}
+    { name, 1, 1, 2, "axes keepdims noop_with_empty_axes", translate_reduce, traits, kind }
 #define WIDENS TRV_ONNX_WIDENS
 
 // clang-format off

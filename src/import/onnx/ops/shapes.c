@@ -12,7 +12,8 @@ static trv_value *translate_shape(trv_onnx_site *site) {
     const trv_type *type = &site->inputs[0]->type;
     int end = clamp_axis(trv_onnx_integer(site, "end", type->rank), type->rank);
     trv_term_list sizes = {0};
-    for (int axis = clamp_axis(trv_onnx_integer(site, "start", 0), type->rank); axis < end; axis++) {
+    for (int axis = clamp_axis(trv_onnx_integer(site, "start", 0), type->rank); axis < end;
+         axis++) {
         sizes.items[sizes.count++] = TERM(site, type->dims[axis]);
     }
     return trv_onnx_vector(site, &sizes);
@@ -185,8 +186,8 @@ static trv_value *translate_tile(trv_onnx_site *site) {
             continue;
         }
 
-        trv_ints wide = TRV_INTS(trv_onnx_span(site, x, 0, axis), 1,
-                                 trv_onnx_span(site, x, axis, dims.count));
+        trv_ints wide =
+            TRV_INTS(trv_onnx_span(site, x, 0, axis), 1, trv_onnx_span(site, x, axis, dims.count));
         x = trv_reshape(builder, x, wide);
         wide.values[1] = trv_term_dim(site, repeats.items[axis]);
         x = trv_reshape(builder, trv_broadcast_to(builder, x, wide), dims);

@@ -21,7 +21,8 @@ static trv_value *translate_concat(trv_onnx_site *site) {
 }
 
 static trv_value *cut(trv_onnx_site *site, trv_value *x, int axis, trv_term start, trv_term size) {
-    if (trv_term_is(start, 0) || (trv_term_is_number(start, NULL) && trv_term_is_number(size, NULL))) {
+    if (trv_term_is(start, 0) ||
+        (trv_term_is_number(start, NULL) && trv_term_is_number(size, NULL))) {
         return trv_slice_axis(site->builder, x, axis, trv_term_dim(site, start),
                               trv_term_dim(site, TERM_ADD(site, start, size)));
     }
@@ -37,7 +38,8 @@ static trv_value *cut(trv_onnx_site *site, trv_value *x, int axis, trv_term star
 }
 
 trv_value *trv_onnx_pick(trv_builder *builder, trv_value *x, int axis, int64_t index) {
-    trv_ints dims = trv_other_axes(trv_rank_of(x), &TRV_INTS(trv_axis_of(axis, trv_rank_of(x))), NULL);
+    trv_ints dims =
+        trv_other_axes(trv_rank_of(x), &TRV_INTS(trv_axis_of(axis, trv_rank_of(x))), NULL);
     for (int i = 0; i < dims.count; i++) {
         dims.values[i] = x->type.dims[dims.values[i]];
     }
@@ -266,7 +268,8 @@ static trv_value *translate_center_crop_pad(trv_onnx_site *site) {
     trv_term high[TRV_MAX_RANK];
     for (int axis = 0; axis < rank; axis++) {
         trv_term own = TERM(site, x->type.dims[axis]);
-        trv_term growth = TERM_SUB(site, trv_onnx_for_axis(site, &axes, sizes.items, axis, own), own);
+        trv_term growth =
+            TERM_SUB(site, trv_onnx_for_axis(site, &axes, sizes.items, axis, own), own);
         low[axis] = TERM_DIV(site, growth, 2);
         high[axis] = TERM_SUB(site, growth, low[axis]);
     }

@@ -29,8 +29,9 @@ static trv_value *translate_constant(trv_onnx_site *site) {
 static trv_value *translate_constant_of_shape(trv_onnx_site *site) {
     trv_builder *builder = site->builder;
     const trv_onnx_attribute *value = trv_onnx_find(site, "value", TRV_ONNX_TENSOR);
-    trv_value *fill = value ? trv_reshape(builder, trv_onnx_load(site, value->constant), TRV_NO_INTS)
-                            : trv_scalar(builder, TRV_F32, 0);
+    trv_value *fill = value
+                          ? trv_reshape(builder, trv_onnx_load(site, value->constant), TRV_NO_INTS)
+                          : trv_scalar(builder, TRV_F32, 0);
     trv_term_list sizes = trv_onnx_terms(site, site->inputs[0]);
     return trv_broadcast_to(builder, trv_term_fold(site, fill), trv_onnx_dims(site, &sizes));
 }
@@ -135,15 +136,16 @@ static trv_value *translate_random(trv_onnx_site *site) {
         is_normal ? trv_onnx_real(site, "scale", 1) : trv_onnx_real(site, "high", 1) - offset;
     trv_value *unit =
         (is_normal ? trv_random_normal : trv_random_uniform)(builder, type, seed_of(site));
-    return trv_convert(builder, trv_onnx_plus(builder, trv_onnx_times(builder, unit, scale), offset),
-                       dtype);
+    return trv_convert(builder,
+                       trv_onnx_plus(builder, trv_onnx_times(builder, unit, scale), offset), dtype);
 }
 
 static trv_value *translate_bernoulli(trv_onnx_site *site) {
     trv_builder *builder = site->builder;
     trv_value *chances = site->inputs[0];
     trv_value *draws = uniform_like(site, chances);
-    trv_value *is_hit = trv_less(builder, draws, trv_convert(builder, chances, trv_dtype_of(draws)));
+    trv_value *is_hit =
+        trv_less(builder, draws, trv_convert(builder, chances, trv_dtype_of(draws)));
     return trv_convert(builder, is_hit, trv_onnx_dtype(site, "dtype", trv_dtype_of(chances)));
 }
 

@@ -25,8 +25,7 @@ typedef struct window {
 // The sizes are the kernel's, if there is one. After an error there are no axes.
 static window read_window(trv_onnx_site *site, int rank, const trv_value *kernel) {
     int count = TRV_MAX(rank - 2, 0);
-    window self = {count,
-                   trv_onnx_choice(site, "auto_pad", "NOTSET|SAME_UPPER|SAME_LOWER|VALID"),
+    window self = {count, trv_onnx_choice(site, "auto_pad", "NOTSET|SAME_UPPER|SAME_LOWER|VALID"),
                    trv_onnx_sizes(site, "kernel_shape", count, 1),
                    trv_onnx_sizes(site, "strides", count, 1),
                    trv_onnx_sizes(site, "dilations", count, 1)};
@@ -99,7 +98,8 @@ trv_value *trv_onnx_convolve(trv_onnx_site *site, trv_value *x, trv_value *kerne
 }
 
 static trv_value *add_bias(trv_builder *builder, trv_value *y, trv_value *bias) {
-    return bias ? trv_add(builder, y, trv_broadcast(builder, bias, trv_dims_of(y), TRV_INTS(1))) : y;
+    return bias ? trv_add(builder, y, trv_broadcast(builder, bias, trv_dims_of(y), TRV_INTS(1)))
+                : y;
 }
 
 static trv_value *translate_conv(trv_onnx_site *site) {
@@ -125,8 +125,8 @@ static trv_value *translate_conv_transpose(trv_onnx_site *site) {
         if (wanted.count > 0 || pads_to_same(&self)) {
             trv_term target = wanted.count > 0 ? wanted.items[wanted.count - self.count + i]
                                                : TERM_MUL(site, size, self.strides.values[i]);
-            trv_term excess =
-                TERM_SUB(site, TERM_ADD(site, extent(site, &self, i, size), added.values[i]), target);
+            trv_term excess = TERM_SUB(
+                site, TERM_ADD(site, extent(site, &self, i, size), added.values[i]), target);
             share_padding(site, &self, i, TERM_MAX(site, excess, 0));
             self.high[i] = TERM_SUB(site, excess, self.low[i]);
         }
@@ -166,8 +166,8 @@ static trv_window pool_window(trv_onnx_site *site, const trv_value *x, trv_ints 
     trv_onnx_expect(site, trv_onnx_has(site, "kernel_shape"),
                     "the attribute kernel_shape is missing");
     window self = sliding_window(site, x, NULL);
-    trv_window pool = {TRV_INTS(1, 1), TRV_INTS(1, 1), TRV_INTS(0, 0),
-                       TRV_INTS(0, 0), .window_dilation = TRV_INTS(1, 1)};
+    trv_window pool = {TRV_INTS(1, 1), TRV_INTS(1, 1), TRV_INTS(0, 0), TRV_INTS(0, 0),
+                       .window_dilation = TRV_INTS(1, 1)};
     *out_own_high = pool.padding_high;
     for (int i = 0; i < self.count; i++) {
         trv_term beyond = overhang(site, &self, i, x->type.dims[2 + i]);
@@ -277,10 +277,10 @@ static trv_value *translate_lp_pool(trv_onnx_site *site) {
     trv_value *x = site->inputs[0];
     double p = (double)trv_onnx_integer(site, "p", 2);
     trv_value *powers = trv_pow(builder, trv_abs(builder, x), trv_scalar_like(builder, x, p));
-    trv_value *sums =
-        site->node->row->variant == GLOBAL
-            ? trv_reduce(builder, TRV_REDUCE_SUM, powers, spatial_axes(site, x), true)
-            : trv_reduce_window(builder, TRV_REDUCE_SUM, powers, pool_window(site, x, &(trv_ints){0}));
+    trv_value *sums = site->node->row->variant == GLOBAL
+                          ? trv_reduce(builder, TRV_REDUCE_SUM, powers, spatial_axes(site, x), true)
+                          : trv_reduce_window(builder, TRV_REDUCE_SUM, powers,
+                                              pool_window(site, x, &(trv_ints){0}));
     return trv_pow(builder, sums, trv_scalar_like(builder, x, 1 / p));
 }
 
@@ -333,7 +333,8 @@ static trv_value *translate_col2im(trv_onnx_site *site) {
     for (int i = 0; i < self.count; i++) {
         int64_t gap = self.dilations.values[i];
         trv_term padded = TERM_ADD(site, image.items[i], TERM_ADD(site, self.low[i], self.high[i]));
-        trv_term room = TERM_SUB(site, padded, TERM_MUL(site, TERM_SUB(site, block.items[i], 1), gap));
+        trv_term room =
+            TERM_SUB(site, padded, TERM_MUL(site, TERM_SUB(site, block.items[i], 1), gap));
         trv_term blocks = trv_term_divide_up(site, room, TERM(site, self.strides.values[i]));
         trv_value *taps =
             trv_onnx_places(builder, TRV_I64, trv_term_dim(site, block.items[i]), i, 2 * count);
@@ -357,7 +358,8 @@ static trv_value *translate_col2im(trv_onnx_site *site) {
     dims.values[1] =
         trv_term_dim(site, TERM_DIV(site, x->type.dims[1], trv_onnx_span(site, places, 0, count)));
     trv_value *columns = trv_reshape(builder, x, TRV_INTS(dims.values[0], dims.values[1], all));
-    trv_type flat = TRV_TYPE(x->type.dtype, dims.values[0], dims.values[1], trv_term_dim(site, area));
+    trv_type flat =
+        TRV_TYPE(x->type.dtype, dims.values[0], dims.values[1], trv_term_dim(site, area));
     trv_value *sums = trv_put(builder, trv_full(builder, flat, 0),
                               trv_reshape(builder, places, TRV_INTS(all)), columns, 2, true);
     return trv_reshape(builder, sums, dims);
