@@ -41,6 +41,10 @@ typedef struct trv_generation_options {
     // Allows only JSON that fits this JSON Schema. "{}" allows any JSON.
     const char *json_schema;
 
+    // With this the text is free, and the schema holds only for the value after each occurrence of
+    // it, as for the calls after "<tool_call>". The prompt may end in it.
+    const char *json_trigger;
+
     // Whether pieces carry their token's log-probability, and those of how many likeliest tokens.
     bool log_probabilities;
     size_t alternative_count;
@@ -101,7 +105,9 @@ TRV_API TRV_MUST_USE trv_status trv_generation_next(trv_generation *generation,
 // and repeat. They may join and leave at any time, and each gives what it would give alone.
 //
 // Advancing runs the graph once, on the next token of every candidate that waits for one and on at
-// most a chunk of the prompts, the earlier generations first.
+// most a chunk of the prompts, the earlier generations first. A generation that cannot take part,
+// as when the KV cache has no page for it, does not fail the others: it becomes ready, and its next
+// pull gives the error.
 TRV_API TRV_MUST_USE trv_status trv_generation_advance(trv_generation *const *generations,
                                                        size_t count);
 

@@ -17,6 +17,7 @@ typedef struct trv_answer_rules {
 
     trv_grammar *grammar; // May be NULL.
     uint32_t *allowed;    // A bit for each token.
+    trv_string trigger;   // Empty if the grammar holds for the whole answer.
 
     bool has_scores;
     trv_scored_token *alternatives;
@@ -31,6 +32,9 @@ typedef struct trv_answer {
     bool is_finished;
 
     trv_matcher *matcher;
+    bool is_constrained;     // The grammar holds for the next token.
+    size_t trigger_progress; // The bytes of the trigger that the text ends in.
+
     trv_detokenizer detokenizer;
     trv_writer held; // Text that may be the start of a stop string.
 } trv_answer;
@@ -39,6 +43,9 @@ typedef struct trv_answer {
 TRV_MUST_USE trv_status trv_answer_init(trv_answer *answer, trv_answer_rules *rules,
                                         trv_context *context);
 void trv_answer_free(trv_answer *answer);
+
+// Looks for the trigger, or a start of it, at the end of the prompt.
+void trv_answer_follow_prompt(trv_answer *answer, const int32_t *prompt, size_t count);
 
 // How many more tokens its limit and its context allow.
 size_t trv_answer_room(const trv_answer *answer);

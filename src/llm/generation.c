@@ -18,6 +18,7 @@ struct trv_generation {
 
     bool has_prompt; // Every answer has had the logits that follow it.
     bool is_cancelled;
+    trv_status failure; // What kept it out of a run, until a pull reports that.
     trv_generation_counts counts;
     trv_context_counts counts_before; // The context's.
     trv_piece piece;
@@ -43,6 +44,8 @@ static trv_status check_options(const trv_model *model, const trv_generation_opt
     TRV_REQUIRE_ARGUMENT(options->stop_strings || options->stop_string_count == 0);
     TRV_REQUIRE(model->info.tokenizer || (!options->json_schema && options->stop_string_count == 0),
                 TRV_NOT_FOUND, "stop strings and JSON output need a model with a tokenizer");
+    TRV_REQUIRE(!options->json_trigger || (options->json_schema && options->json_trigger[0]),
+                TRV_INVALID_ARGUMENT, "a JSON trigger needs a schema, and may not be empty");
     return trv_annotate(
         trv_model_check_tokens(model, options->stop_tokens, options->stop_token_count),
         "the stop tokens");
@@ -102,6 +105,8 @@ static trv_status set_rules(trv_generation *generation, const trv_model_info *in
         return TRV_OK;
     }
 
+    rules->trigger = trv_string_of(options->json_trigger ? options->json_trigger : "");
+    TRV_TRY(TRV_ALLOCATED(rules->trigger.data = trv_string_copy(allocator, rules->trigger)));
     TRV_TRY(TRV_NEW(allocator, rules->allowed, trv_divide_up(info->vocabulary_size, 32)));
     return trv_grammar_compile(info->tokenizer, trv_string_of(options->json_schema),
                                &rules->grammar);
@@ -133,6 +138,9 @@ static void set_prompt(trv_generation *generation, const int32_t *prompt, size_t
     sequence->answer_start = sequence->step;
     atomic_store(&context->is_cancelled, false);
     atomic_store(&context->wants_cancel, false);
+    for (size_t i = 0; i < generation->answer_count; i++) {
+        trv_answer_follow_prompt(&generation->answers[i], sequence->tokens, sequence->step);
+    }
 
     generation->counts.prompt_tokens = sequence->step;
     generation->counts.reused_tokens = sequence->step - trv_context_backlog(context);
@@ -189,6 +197,7 @@ void trv_generation_release(trv_generation *generation) {
     for (size_t i = 0; i < generation->answer_count; i++) {
         trv_answer_free(&generation->answers[i]);
     }
+    trv_status_release(generation->failure);
     trv_grammar_release(generation->rules.grammar);
     trv_writer_free(&generation->rules.text);
     trv_arena_clear(&generation->arena);
@@ -220,7 +229,7 @@ static bool has_piece(const trv_generation *generation, const trv_answer *answer
 
 // Before the prompt is computed, only the first answer has a use for a run.
 static bool is_waiting(const trv_generation *generation, const trv_answer *answer) {
-    return !answer->is_finished && !has_piece(generation, answer) &&
+    return !generation->failure && !answer->is_finished && !has_piece(generation, answer) &&
            (generation->has_prompt || answer == generation->answers) &&
            answer->context->sequence.step > 0 && !trv_context_next_logits(answer->context);
 }
@@ -235,7 +244,7 @@ static trv_answer *find_piece(const trv_generation *generation) {
 }
 
 bool trv_generation_is_ready(const trv_generation *generation) {
-    return !generation || find_piece(generation) || is_finished(generation);
+    return !generation || generation->failure || find_piece(generation) || is_finished(generation);
 }
 
 // One step of several generations.
@@ -262,6 +271,22 @@ static trv_status enqueue(batch *step, const trv_generation *generation, const t
                                    : TRV_OK;
 }
 
+// The pages are taken here, before the run, so that only a generation that gets none is left out.
+static trv_status join_batch(batch *step, const trv_generation *generation) {
+    size_t first_feed = step->workspace->feeds.count;
+    for (size_t i = 0; i < generation->answer_count; i++) {
+        if (is_waiting(generation, &generation->answers[i])) {
+            TRV_TRY(enqueue(step, generation, &generation->answers[i]));
+        }
+    }
+
+    for (size_t i = first_feed; i < step->workspace->feeds.count; i++) {
+        const trv_feed *feed = &step->workspace->feeds.items[i];
+        TRV_TRY(trv_sequence_prepare_write(&feed->context->sequence, feed->next, feed->end));
+    }
+    return TRV_OK;
+}
+
 // The tokens of prompts that one step takes.
 static size_t chunk_size(const trv_context *context) {
     const trv_model *model = context->model;
@@ -279,11 +304,13 @@ static trv_status run_batch(batch *step) {
 
     step->prompt_budget = chunk_size(step->generations[0]->context);
     for (size_t i = 0; i < step->count; i++) {
-        const trv_generation *generation = step->generations[i];
-        for (size_t k = 0; k < generation->answer_count; k++) {
-            if (is_waiting(generation, &generation->answers[k])) {
-                TRV_TRY(enqueue(step, generation, &generation->answers[k]));
-            }
+        size_t feed_count = step->workspace->feeds.count;
+        size_t prompt_budget = step->prompt_budget;
+        trv_status status = join_batch(step, step->generations[i]);
+        if (status) {
+            step->generations[i]->failure = status;
+            step->workspace->feeds.count = feed_count;
+            step->prompt_budget = prompt_budget;
         }
     }
     return trv_contexts_run(step->workspace, SIZE_MAX);
@@ -371,6 +398,8 @@ static trv_status make_piece(trv_generation *generation, trv_answer *answer) {
 
     generation->is_cancelled |= atomic_exchange(&generation->context->is_cancelled, false);
     if (generation->is_cancelled) {
+        trv_status_release(generation->failure);
+        generation->failure = TRV_OK;
         return trv_answer_end(answer, TRV_FINISH_CANCELLED, piece);
     }
     if (trv_answer_room(answer) == 0) {
@@ -389,7 +418,9 @@ trv_status trv_generation_next(trv_generation *generation, const trv_piece **out
 
     trv_answer *answer = find_piece(generation);
     if (!answer) {
-        return TRV_OK;
+        trv_status failure = generation->failure;
+        generation->failure = TRV_OK;
+        return failure;
     }
 
     double start = trv_clock_seconds();

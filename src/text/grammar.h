@@ -28,6 +28,10 @@ void trv_matcher_free(trv_matcher *matcher);
 // Goes back to the start of an output.
 void trv_matcher_reset(trv_matcher *matcher);
 
+// Starts a value in the middle of other text, where one space or line feed may lead to it, and
+// moves past what has been written of it. False if no document starts so.
+bool trv_matcher_start_within(trv_matcher *matcher, trv_string written);
+
 // Goes to the place of `from`, a matcher of the same grammar.
 void trv_matcher_copy(trv_matcher *matcher, const trv_matcher *from);
 

@@ -305,6 +305,43 @@ static void generations_that_join_a_batch_give_what_they_give_alone(void **state
     }
 }
 
+static void a_full_kv_cache_fails_only_the_generation_that_needs_a_page(void **state) {
+    fixture *shared = *state;
+    const trv_model_info *info = trv_model_describe(shared->model);
+    size_t lengths[] = {info->page_size + 1, 3};
+    trv_model *model = tiny_model(
+        shared->runtime, (tiny_options){.has_tokenizer = true, .kv_limit = 3 * info->page_bytes});
+    trv_context *hoarder = tiny_context(model, shared->prompt, 2);
+    shared->options.max_tokens = 4;
+
+    trv_generation *generations[2];
+    answer answers[2] = {0};
+    for (size_t i = 2; i-- > 0;) {
+        trv_context *context = tiny_context(model, shared->prompt, 2);
+        generations[i] = start(shared, context, lengths[i]);
+        trv_context_release(context);
+    }
+
+    const trv_piece *piece = NULL;
+    while (!answers[1].finish_reason) {
+        assert_ok(trv_generation_advance(generations, 2));
+        assert_true(trv_generation_is_ready(generations[0]));
+        assert_fails(trv_generation_next(generations[0], &piece), TRV_OUT_OF_MEMORY, "is full");
+        assert_true(trv_generation_is_ready(generations[1]));
+        assert_ok(trv_generation_next(generations[1], &piece));
+        record(piece, &answers[1]);
+    }
+
+    trv_context_release(hoarder);
+    drain(generations[0], &answers[0]);
+    for (size_t i = 0; i < 2; i++) {
+        answer expected = generate(shared, shared->context, lengths[i]);
+        assert_memory_equal(&answers[i], &expected, sizeof expected);
+        trv_generation_release(generations[i]);
+    }
+    trv_model_release(model);
+}
+
 static void cancelling_a_prompt_stops_within_a_chunk_and_keeps_the_work(void **state) {
     fixture *shared = *state;
     trv_context_settings settings = *trv_context_get_settings(shared->context);
@@ -381,6 +418,29 @@ static void a_schema_gives_json_that_fits_it(void **state) {
         }
     }
     trv_arena_clear(&arena);
+}
+
+// The script asks for x and y where the schema allows only 7 and its bracket.
+static void a_schema_with_a_trigger_holds_only_after_each_occurrence(void **state) {
+    fixture *shared = *state;
+    shared->options.json_schema = "{\"const\": [7]}";
+    shared->options.json_trigger = "aab";
+    expect_said(shared, "aaab\n[xy, ab[xy aab[xy.", "aaab\n[7], ab[xy aab[7].", TRV_FINISH_STOP);
+
+    // "EN" is one token, whose rest starts no value.
+    shared->options.json_trigger = "E";
+    expect_said(shared, "EN[xy E [xy", "EN[xy E [7]", TRV_FINISH_STOP);
+
+    memcpy(shared->prompt, (int32_t[]){'x', 'a', 'b'}, 3 * sizeof(int32_t));
+    shared->options.json_trigger = "ab";
+    expect_said(shared, "[xy[xy", "[7][xy", TRV_FINISH_STOP);
+    shared->options.json_trigger = "xa";
+    expect_said(shared, "[xy", "[xy", TRV_FINISH_STOP);
+
+    trv_generation *generation = NULL;
+    shared->options.json_schema = NULL;
+    assert_fails(trv_generation_create(shared->context, NULL, 0, &shared->options, &generation),
+                 TRV_INVALID_ARGUMENT, "needs a schema");
 }
 
 static trv_status fail_once(void *user, const trv_mask_request *request) {
@@ -499,9 +559,11 @@ int main(void) {
         TEST(a_later_turn_computes_only_what_is_new),
         TEST(each_candidate_is_what_it_would_be_alone_and_any_can_be_chosen),
         TEST(generations_that_join_a_batch_give_what_they_give_alone),
+        TEST(a_full_kv_cache_fails_only_the_generation_that_needs_a_page),
         TEST(cancelling_a_prompt_stops_within_a_chunk_and_keeps_the_work),
         TEST(pieces_carry_log_probabilities_and_allocate_nothing),
         TEST(a_schema_gives_json_that_fits_it),
+        TEST(a_schema_with_a_trigger_holds_only_after_each_occurrence),
         TEST(a_pull_that_failed_can_be_tried_again),
         TEST(a_control_token_in_a_message_stays_text),
         TEST(every_failed_allocation_is_an_error_and_leaks_nothing),

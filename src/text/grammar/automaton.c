@@ -310,7 +310,7 @@ static void step(const trv_frame *frame, uint8_t byte, trv_readings *after) {
         step_container(frame, byte, after);
         break;
     case TRV_RULE_DOCUMENT:
-        if (frame->phase == BEFORE_VALUE) {
+        if (frame->phase == BEFORE_VALUE && !step_gap(frame, byte, after)) {
             start_value(frame, frame->rule->item, 0, byte, after);
         }
         break;
@@ -319,8 +319,9 @@ static void step(const trv_frame *frame, uint8_t byte, trv_readings *after) {
     }
 }
 
-trv_frame trv_automaton_start(const trv_schema *schema) {
-    return (trv_frame){.rule = &schema->document, .phase = BEFORE_VALUE};
+trv_frame trv_automaton_start(const trv_schema *schema, bool allows_gap) {
+    return (trv_frame){
+        .rule = &schema->document, .phase = BEFORE_VALUE, .spaces = allows_gap ? 0 : GAP_IS_FULL};
 }
 
 bool trv_automaton_step(const trv_readings *before, uint8_t byte, trv_readings *out_after) {

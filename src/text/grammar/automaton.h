@@ -31,7 +31,8 @@ typedef struct trv_readings {
     trv_frame pushed[TRV_LIMIT_GRAMMAR_READINGS];
 } trv_readings;
 
-trv_frame trv_automaton_start(const trv_schema *schema);
+// With `allows_gap`, one space or line feed may come before the value.
+trv_frame trv_automaton_start(const trv_schema *schema, bool allows_gap);
 
 // False if no reading takes the byte. `out_after` points into `before` and what that points into.
 bool trv_automaton_step(const trv_readings *before, uint8_t byte, trv_readings *out_after);

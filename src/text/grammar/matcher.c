@@ -65,10 +65,14 @@ void trv_matcher_free(trv_matcher *matcher) {
     }
 }
 
-void trv_matcher_reset(trv_matcher *matcher) {
-    trv_frame start = trv_automaton_start(&matcher->grammar->schema);
+static void restart(trv_matcher *matcher, bool allows_gap) {
+    trv_frame start = trv_automaton_start(&matcher->grammar->schema, allows_gap);
     clear_place(matcher->current);
     keep_reading(matcher->current, &start);
+}
+
+void trv_matcher_reset(trv_matcher *matcher) {
+    restart(matcher, false);
 }
 
 void trv_matcher_copy(trv_matcher *matcher, const trv_matcher *from) {
@@ -95,8 +99,7 @@ static bool follow(trv_matcher *matcher, trv_string bytes, size_t done) {
     return bytes.size > 0;
 }
 
-bool trv_matcher_accept(trv_matcher *matcher, int32_t token) {
-    trv_string bytes = trv_grammar_token_bytes(matcher->grammar->tokenizer, token);
+static bool accept_bytes(trv_matcher *matcher, trv_string bytes) {
     place *next = &matcher->places[matcher->current == &matcher->places[0]];
     clear_place(next);
 
@@ -111,6 +114,16 @@ bool trv_matcher_accept(trv_matcher *matcher, int32_t token) {
 
     matcher->current = next->count > 0 ? next : matcher->current;
     return next->count > 0;
+}
+
+bool trv_matcher_accept(trv_matcher *matcher, int32_t token) {
+    return accept_bytes(matcher, trv_grammar_token_bytes(matcher->grammar->tokenizer, token));
+}
+
+bool trv_matcher_start_within(trv_matcher *matcher, trv_string written) {
+    restart(matcher, true);
+    return written.size == 0 ||
+           (written.size <= TRV_LIMIT_GRAMMAR_TOKEN_BYTES && accept_bytes(matcher, written));
 }
 
 static void allow_followed(trv_matcher *matcher, const int32_t *tokens, size_t count, size_t done,
