@@ -25,6 +25,13 @@ endif()
 
 if(TRIVET_SERVER)
   target_link_libraries(trivet_command PRIVATE PkgConfig::trivet_event)
+
+  # The chat page becomes a list of bytes, which server/page.c includes.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS server/chat.html)
+  file(READ server/chat.html page HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," page ${page})
+  file(CONFIGURE OUTPUT chat_page.inc CONTENT "${page}\n")
+  set_property(SOURCE server/page.c PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 endif()
 
 # MPI too is loaded only when it is needed, through a module that calls back into the command.

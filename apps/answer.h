@@ -17,6 +17,7 @@ extern const option template_options[];
 // Lays the options that were given over the context's own sampling settings. Without --seed, picks
 // a new seed if asked to.
 TRV_MUST_USE trv_status apply_sampling(trv_context *context, bool new_seed);
+bool seed_is_given(void);
 
 TRV_MUST_USE trv_status prepare_generation(trv_generation_options *out_options);
 

@@ -39,6 +39,7 @@ extern const command perplexity_command;
 extern const command pull_command;
 extern const command rerank_command;
 extern const command run_command;
+extern const command serve_command;
 extern const command compile_command;
 extern const command tokenize_command;
 

@@ -11,11 +11,6 @@
 #include "ranks.h"
 #include "report.h"
 
-typedef struct buffer {
-    char *data;
-    size_t size;
-} buffer;
-
 static const char *prompt_text;
 static const char *prompt_file;
 

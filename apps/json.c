@@ -1,6 +1,8 @@
 // The only file of the command that looks inside the library, to share its JSON reader.
 #include "json.h"
 
+#include <stdlib.h>
+
 #include "formats/json.h"
 #include "report.h"
 
@@ -21,6 +23,35 @@ trv_status json_parse(const char *text, size_t size, json_value *out_root) {
     trv_arena arena;
     trv_arena_init(&arena, &kept_allocator);
     return trv_json_parse(&arena, (trv_string){text, size}, out_root);
+}
+
+trv_status json_open(text_view text, json_document **out_document, json_value *out_root) {
+    *out_document = allocate(1, sizeof **out_document);
+    trv_arena_init(*out_document, &trv_system_allocator);
+    return trv_json_parse(*out_document, (trv_string){text.data, text.size}, out_root);
+}
+
+void json_close(json_document *document) {
+    if (document) {
+        trv_arena_clear(document);
+        free(document);
+    }
+}
+
+bool json_is_null(json_value value) {
+    return trv_json_kind_of(value) == TRV_JSON_NULL;
+}
+
+bool json_is_boolean(json_value value) {
+    return trv_json_kind_of(value) == TRV_JSON_BOOL;
+}
+
+bool json_is_number(json_value value) {
+    return trv_json_kind_of(value) == TRV_JSON_NUMBER;
+}
+
+bool json_is_string(json_value value) {
+    return trv_json_kind_of(value) == TRV_JSON_STRING;
 }
 
 bool json_is_array(json_value value) {
@@ -46,6 +77,39 @@ json_value json_at(json_value value, size_t index) {
     return json_is_array(value) ? &value->items[index] : &value->members[index].value;
 }
 
+text_view json_key_at(json_value object, size_t index) {
+    if (index >= trv_json_member_count(object)) {
+        return view_of("");
+    }
+    return (text_view){object->members[index].key.data, object->members[index].key.size};
+}
+
+const char *json_kind_name(json_value value) {
+    return trv_json_kind_name(trv_json_kind_of(value));
+}
+
+bool json_is_true(json_value value) {
+    return json_is_boolean(value) && value->boolean;
+}
+
+static bool succeeds(trv_status status) {
+    trv_status_release(status);
+    return !status;
+}
+
+bool json_to_integer(json_value value, int64_t *out_integer) {
+    return succeeds(trv_json_to_i64(value, out_integer));
+}
+
+bool json_to_real(json_value value, double *out_real) {
+    return succeeds(trv_json_to_f64(value, out_real));
+}
+
+text_view json_view(json_value value) {
+    trv_string text = trv_json_text(value);
+    return (text_view){text.data, text.size};
+}
+
 const char *json_text(json_value value) {
     trv_json_kind kind = trv_json_kind_of(value);
     trv_string text = trv_json_text(value);
@@ -65,4 +129,35 @@ const char *json_quote(const char *text, size_t size) {
     trv_writer writer = {&kept_allocator};
     trv_json_quote(&writer, (trv_string){text, size}, false);
     return trv_writer_string(&writer).data;
+}
+
+static void *allocate_or_exit(void *user, size_t size, size_t alignment) {
+    (void)user;
+    (void)alignment;
+    return allocate(size, 1);
+}
+
+static void free_allocated(void *user, void *memory) {
+    (void)user;
+    free(memory);
+}
+
+// For text alone, which needs no alignment.
+static const trv_allocator text_allocator = {allocate_or_exit, free_allocated};
+
+static void move_text(buffer *to, trv_writer *writer) {
+    append_bytes(to, writer->bytes.items, writer->bytes.count);
+    trv_writer_free(writer);
+}
+
+void append_json(buffer *to, json_value value) {
+    trv_writer writer = {&text_allocator};
+    trv_json_write(&writer, value);
+    move_text(to, &writer);
+}
+
+void append_quoted(buffer *to, text_view text) {
+    trv_writer writer = {&text_allocator};
+    trv_json_quote(&writer, (trv_string){text.data, text.size}, false);
+    move_text(to, &writer);
 }

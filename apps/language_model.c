@@ -51,12 +51,17 @@ const option draft_options[] = {
     {0},
 };
 
-static trv_status load(trv_session *session, const char *path, model_use use,
+bool chunk_is_given(void) {
+    return chunk_size > 0;
+}
+
+static trv_status load(trv_session *session, const char *path, model_use use, uint64_t kv_limit,
                        trv_model **out_model) {
     trv_model_options options;
     trv_model_options_init(&options);
     options.weight_dtype = weight_dtype;
     options.kv_dtype = kv_dtype;
+    options.kv_limit = kv_limit;
     options.context_length = context_length;
     options.shapes = static_shapes ? TRV_SHAPES_STATIC : TRV_SHAPES_AUTOMATIC;
     options.activation_dtype = activation_dtype;
@@ -110,7 +115,7 @@ static trv_status create_context(language_model *loaded) {
         const char *path = NULL;
         settings.drafter = TRV_DRAFTER_MODEL;
         TRY(find(draft, use, &path));
-        TRY(load(loaded->session, path, use, &settings.draft_model));
+        TRY(load(loaded->session, path, use, 0, &settings.draft_model));
     }
 
     trv_status status = trv_context_create(loaded->model, &settings, &loaded->context);
@@ -121,10 +126,24 @@ static trv_status create_context(language_model *loaded) {
 static trv_status open_model(const char *name, model_use use, language_model *loaded) {
     TRY(open_session(&loaded->session));
     TRY(find(name, use, &loaded->path));
-    TRY(load(loaded->session, loaded->path, use, &loaded->model));
+    TRY(load(loaded->session, loaded->path, use, 0, &loaded->model));
 
     loaded->info = trv_model_describe(loaded->model);
     return use == TO_DESCRIBE ? TRV_OK : create_context(loaded);
+}
+
+trv_status open_language_model(trv_session *session, const char *path, uint64_t kv_limit,
+                               language_model *out_loaded) {
+    *out_loaded = (language_model){path, trv_session_retain(session)};
+    TRY(load(session, path, WITH_TEXT, kv_limit, &out_loaded->model));
+    out_loaded->info = trv_model_describe(out_loaded->model);
+    return create_context(out_loaded);
+}
+
+void close_language_model(language_model *loaded) {
+    trv_context_release(loaded->context);
+    trv_model_release(loaded->model);
+    trv_session_release(loaded->session);
 }
 
 trv_status with_language_model(const char *name, model_use use,
@@ -135,9 +154,7 @@ trv_status with_language_model(const char *name, model_use use,
         status = job(&loaded, user);
     }
 
-    trv_context_release(loaded.context);
-    trv_model_release(loaded.model);
-    trv_session_release(loaded.session);
+    close_language_model(&loaded);
     return status;
 }
 

@@ -17,6 +17,7 @@ typedef struct language_model {
 // -c, --quant, --kv, --chunk and --static; and --draft with its relatives.
 extern const option model_options[];
 extern const option draft_options[];
+bool chunk_is_given(void);
 
 typedef enum model_use {
     WITH_TEXT,
@@ -34,6 +35,12 @@ TRV_MUST_USE trv_status with_language_model(const char *name, model_use use,
 extern const option token_bench_options[];
 TRV_MUST_USE trv_status bench_language_model(const char *name, size_t runs, bool wants_profile);
 TRV_MUST_USE trv_status inspect_language_model(const char *name, bool shows_graph, bool shows_plan);
+
+// The same in steps, for several models in one session. A limit of 0 on the KV cache means the
+// machine's memory. Close the model after a failure too.
+TRV_MUST_USE trv_status open_language_model(trv_session *session, const char *path,
+                                            uint64_t kv_limit, language_model *out_loaded);
+void close_language_model(language_model *loaded);
 
 typedef struct token_list {
     const int32_t *items;

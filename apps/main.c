@@ -18,6 +18,9 @@ static const command *const commands[] = {
     &pull_command,       //
     &list_command,       //
 #endif
+#ifndef WITHOUT_SERVER
+    &serve_command, //
+#endif
     &run_command,     //
     &einsum_command,  //
     &compile_command, //

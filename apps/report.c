@@ -14,7 +14,7 @@ static bool is_silent;
 static void **kept;
 static size_t kept_count;
 
-static void *checked(void *memory) {
+void *checked(void *memory) {
     if (!memory) {
         fputs("trivet: out of memory\n", stderr);
         exit(EXIT_FAILURE);

@@ -37,9 +37,11 @@ _Noreturn PRINTF_LIKE void usage_error(const char *format, ...);
 PRINTF_LIKE void note(const char *format, ...);
 void silence_notes(bool are_silent);
 
-// Zeroed memory, and a change of its size. The command exits if there is none.
+// Zeroed memory, a change of its size, and what another library has allocated. The command exits if
+// there is none.
 void *allocate(size_t count, size_t size);
 void *reallocate(void *memory, size_t count, size_t size);
+void *checked(void *memory);
 
 // Hands memory over to be freed when the command ends, and gives it back.
 void *keep(void *memory);

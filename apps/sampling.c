@@ -48,6 +48,10 @@ static uint32_t random_seed(void) {
     return getentropy(&bits, sizeof bits) == 0 ? bits : (uint32_t)time(NULL);
 }
 
+bool seed_is_given(void) {
+    return seed != NOT_GIVEN;
+}
+
 trv_status apply_sampling(trv_context *context, bool new_seed) {
     trv_sampling sampling = *trv_context_get_sampling(context);
     override(&sampling.temperature, temperature);

@@ -16,7 +16,10 @@ build_requirements=(
   'libcmocka-dev: pkg-config --exists cmocka'
   'ca-certificates: ! command -v apt-get || test -s /etc/ssl/certs/ca-certificates.crt'
 )
-python_requirements=('python3-venv: python3 -c "import ensurepip, venv"')
+python_requirements=(
+  'python3-venv: python3 -c "import ensurepip, venv"'
+  'chromium: ! grep -qsx ID=debian /etc/os-release || command -v chromium'
+)
 
 venv=${TRIVET_VENV:-${XDG_CACHE_HOME:-$HOME/.cache}/trivet-tests/venv}
 cores=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)

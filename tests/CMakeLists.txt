@@ -7,6 +7,9 @@ target_link_libraries(test_support PUBLIC trivet PkgConfig::trivet_cmocka)
 # a Python oracle starts. Both are built as tests/FOLDER_NAME_test or _driver.
 file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      *_test.c *_driver.c)
+if(NOT TARGET trivet_command OR NOT TRIVET_SERVER)
+  list(FILTER programs EXCLUDE REGEX "^apps/")
+endif()
 foreach(source ${programs})
   string(REGEX REPLACE "\\.c$" "" name ${source})
   string(REPLACE "/" "_" name ${name})
@@ -23,4 +26,11 @@ endforeach()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_subdirectory(emulation EXCLUDE_FROM_ALL)
+endif()
+
+# The one part of the command that is tested on its own.
+if(TARGET apps_reply_test)
+  target_sources(apps_reply_test PRIVATE
+                 ../apps/server/reply.c ../apps/buffer.c ../apps/json.c ../apps/report.c)
+  target_include_directories(apps_reply_test PRIVATE ../apps)
 endif()

@@ -23,34 +23,27 @@ typedef struct listing {
     text_list names; // Of the files, in their order.
 } listing;
 
-typedef struct body {
-    char *bytes;
-    size_t size;
-} body;
-
-static trv_status append(void *user, uint64_t offset, const char *bytes, size_t size) {
+static trv_status collect(void *user, uint64_t offset, const char *bytes, size_t size) {
     (void)offset;
-    body *all = user;
+    buffer *all = user;
     if (all->size + size > LARGEST_LISTING) {
         return fail("the hub's list of files is larger than %s", format_size(LARGEST_LISTING));
     }
 
-    all->bytes = reallocate(all->bytes, all->size + size, 1);
-    memcpy(all->bytes + all->size, bytes, size);
-    all->size += size;
+    append_bytes(all, bytes, size);
     return TRV_OK;
 }
 
 static trv_status read_listing(const repository *repo, listing *out_listing) {
-    body all = {allocate(1, 1)};
+    buffer all = {allocate(1, 1)};
     http_request request = {format_text("/api/models/%s/revision/main?blobs=true", repo->id),
-                            .receive = append, .user = &all};
+                            .receive = collect, .user = &all};
     trv_status status = http_fetch(&request, &(http_response){0});
-    keep(all.bytes);
+    keep(all.data);
     TRY(status);
 
     json_value root = NULL;
-    TRY(annotate(json_parse(all.bytes, all.size, &root), "the hub's list of files"));
+    TRY(annotate(json_parse(all.data, all.size, &root), "the hub's list of files"));
     const char *commit = json_text(json_member(root, "sha"));
     if (!is_hash(commit, SHA1_DIGITS)) {
         return fail("the hub's list of files names no valid commit");

@@ -272,6 +272,7 @@ static trv_status enqueue(batch *step, const trv_generation *generation, const t
 }
 
 // The pages are taken here, before the run, so that only a generation that gets none is left out.
+// Ranks have to fail together, and so leave that to the run.
 static trv_status join_batch(batch *step, const trv_generation *generation) {
     size_t first_feed = step->workspace->feeds.count;
     for (size_t i = 0; i < generation->answer_count; i++) {
@@ -280,7 +281,8 @@ static trv_status join_batch(batch *step, const trv_generation *generation) {
         }
     }
 
-    for (size_t i = first_feed; i < step->workspace->feeds.count; i++) {
+    bool is_split = step->workspace->model->communicator != NULL;
+    for (size_t i = first_feed; i < step->workspace->feeds.count && !is_split; i++) {
         const trv_feed *feed = &step->workspace->feeds.items[i];
         TRV_TRY(trv_sequence_prepare_write(&feed->context->sequence, feed->next, feed->end));
     }
