@@ -112,7 +112,7 @@ static void check_usage(void) {
     }
 }
 
-static trv_status load(const char *name, trv_encoder **out_encoder) {
+trv_status load_encoder(const char *name, trv_encoder **out_encoder) {
     const char *path = NULL;
     trv_session *session = NULL;
     TRY(find_model(name, NEED_EVERYTHING, &path));
@@ -141,7 +141,7 @@ trv_status with_encoder(const char *name, trv_encoder_task task,
     job.options.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
     job.options.user = &job;
 
-    TRY(load(name, &job.encoder));
+    TRY(load_encoder(name, &job.encoder));
     job.info = trv_encoder_describe(job.encoder);
     trv_status status =
         job.info->task == task ? run(&job)

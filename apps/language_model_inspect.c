@@ -1,16 +1,21 @@
-// `trivet inspect` for a language model.
+// `trivet inspect` for a language model or an encoder.
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "device.h"
+#include "encoder.h"
 #include "graph_model.h"
+#include "hub/hub.h"
 #include "language_model.h"
 #include "output.h"
 #include "report.h"
 
 typedef struct listings {
-    bool graph;
-    bool plan;
+    bool shows_graph;
+    bool shows_plan;
+    trv_tensor *graph;
+    trv_tensor *plan;
 } listings;
 
 static void show_text(const char *key, const char *label, const char *text) {
@@ -83,12 +88,38 @@ static void show_facts(const language_model *loaded) {
     show_defaults(info);
 }
 
+static void show_encoder_facts(const char *path, const trv_encoder_info *info) {
+    show_text("path", "path", path);
+    show_text("architecture", "architecture", info->architecture);
+    show_text("task", "task", info->task == TRV_ENCODER_EMBEDS ? "embed" : "rerank");
+    show_count("parameters", "parameters", info->parameter_count, NULL);
+    show_count("weight_bytes", "weights", info->weight_bytes, format_size(info->weight_bytes));
+    show_count("vocabulary_size", "vocabulary", trv_tokenizer_vocabulary_size(info->tokenizer), NULL);
+    if (info->task == TRV_ENCODER_EMBEDS) {
+        show_count("embedding_size", "embedding size", info->embedding_size, NULL);
+    }
+    show_count("max_tokens", "most tokens", info->max_tokens, NULL);
+    show_text("head", "head", info->head);
+
+    for (size_t i = 0; !wants_json() && i < info->prompt_count; i++) {
+        const trv_encoder_prompt *prompt = &info->prompts[i];
+        show_text(NULL, format_text("prompt %s", prompt->name), json_quote(prompt->text, strlen(prompt->text)));
+    }
+    if (wants_json()) {
+        put_open("prompts", '{');
+        for (size_t i = 0; i < info->prompt_count; i++) {
+            put_text(info->prompts[i].name, info->prompts[i].text);
+        }
+        put_close('}');
+    }
+}
+
 // One step of decoding, with every size that the graph leaves open taken as 1.
 static trv_status plan_one_token(trv_executable *executable, trv_tensor **out_listing) {
     const trv_module *module = trv_executable_module(executable);
     trv_run_options options;
     trv_run_options_init(&options);
-    options.function = trv_module_find(module, "draft") ? "draft" : "prefill";
+    options.function = trv_module_find(module, "prefill") ? "prefill" : trv_module_name(module, 0);
 
     size_t count = 0;
     const trv_port *ports = trv_function_inputs(trv_module_find(module, options.function), &count);
@@ -102,7 +133,10 @@ static trv_status plan_one_token(trv_executable *executable, trv_tensor **out_li
     return trv_executable_print_plan(executable, types, count, &options, out_listing);
 }
 
-static void show(const language_model *loaded, const trv_tensor *listing, const trv_tensor *plan) {
+// Opens the report, which ends with the listings.
+static trv_status start_report(trv_executable *executable, listings *wanted) {
+    TRY(wanted->shows_graph ? trv_module_print(trv_executable_module(executable), &wanted->graph) : TRV_OK);
+    TRY(wanted->shows_plan ? plan_one_token(executable, &wanted->plan) : TRV_OK);
     if (wants_json()) {
         put_open(NULL, '{');
         put_open("segments", '[');
@@ -111,32 +145,46 @@ static void show(const language_model *loaded, const trv_tensor *listing, const 
         put_close('}');
         put_close(']');
     }
+    return TRV_OK;
+}
 
-    show_facts(loaded);
-    show_listing("graph", listing);
-    show_listing("plan", plan);
+static void end_report(const listings *wanted) {
+    show_listing("graph", wanted->graph);
+    show_listing("plan", wanted->plan);
     if (wants_json()) {
         put_close('}');
     }
 }
 
-static trv_status inspect_loaded(language_model *loaded, void *user) {
-    const listings *wanted = user;
-    trv_executable *executable = loaded->info->executable;
-    trv_tensor *listing = NULL;
-    trv_tensor *plan = NULL;
-    TRY(wanted->graph ? trv_module_print(trv_executable_module(executable), &listing) : TRV_OK);
+static trv_status inspect_loaded(language_model *loaded, void *wanted) {
+    TRY(start_report(loaded->info->executable, wanted));
+    show_facts(loaded);
+    end_report(wanted);
+    return TRV_OK;
+}
 
-    trv_status status = wanted->plan ? plan_one_token(executable, &plan) : TRV_OK;
+static trv_status inspect_encoder(const char *path, listings *wanted) {
+    trv_encoder *encoder = NULL;
+    TRY(load_encoder(path, &encoder));
+
+    const trv_encoder_info *info = trv_encoder_describe(encoder);
+    trv_status status = start_report(info->executable, wanted);
     if (!status) {
-        show(loaded, listing, plan);
+        show_encoder_facts(path, info);
+        end_report(wanted);
     }
-    trv_tensor_release(listing);
-    trv_tensor_release(plan);
+    trv_encoder_release(encoder);
     return status;
 }
 
 trv_status inspect_language_model(const char *name, bool shows_graph, bool shows_plan) {
+    const char *path = NULL;
+    TRY(find_model(name, NEED_EVERYTHING, &path));
+
     listings wanted = {shows_graph, shows_plan};
-    return with_language_model(name, TO_DESCRIBE, inspect_loaded, &wanted);
+    trv_status status = is_encoder_folder(path) ? inspect_encoder(path, &wanted)
+                            : with_language_model(path, TO_DESCRIBE, inspect_loaded, &wanted);
+    trv_tensor_release(wanted.graph);
+    trv_tensor_release(wanted.plan);
+    return status;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "encoder.h"
 #include "hub/remote.h"
 #include "hub/selection.h"
 #include "input.h"
@@ -48,12 +49,17 @@ static cached_model examine(const repository *repo, const char *commit, model_ne
 
     bool usable = need & NEED_WEIGHTS ? has_name(names, "config.json") &&
                                             succeeds(select_weights(names, snapshot, &files))
-                                      : has_name(names, "tokenizer.json");
+                                      : has_tokenizer(names);
     bool complete = usable;
     for (const folder_file *file = folder_files; file->name; file++) {
         if (file->is_essential && file->need & need && !has_name(names, file->name)) {
             complete = complete && is_marked_absent(repo, commit, file->name);
         }
+    }
+
+    // `transformers` leaves out the modules, without which an encoder would pool in another way.
+    if (complete && need & NEED_WEIGHTS && !has_name(names, MODULE_LIST)) {
+        complete = is_marked_absent(repo, commit, MODULE_LIST) || !is_encoder_folder(snapshot);
     }
     return (cached_model){usable ? snapshot : NULL, complete ? snapshot : NULL};
 }

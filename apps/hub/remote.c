@@ -124,6 +124,10 @@ static trv_status fetch_folder(const listing *list, model_need need) {
         TRY(select_weights(list->names, list->snapshot, &weights));
     }
 
+    TRY(fetch_files(list, select_extra_files(list->names, need)));
+    if (need & NEED_WEIGHTS && !has_name(list->names, MODULE_LIST)) {
+        TRY(mark_absent(list->repo, list->commit, MODULE_LIST));
+    }
     for (const folder_file *file = folder_files; file->name; file++) {
         if (file->need & need) {
             TRY(has_name(list->names, file->name)

@@ -1,6 +1,7 @@
 // Picks a model's files by their names.
 #include "hub/selection.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -10,10 +11,14 @@
 #include "report.h"
 
 const folder_file folder_files[] = {
-    {"chat_template.jinja", NEED_TOKENIZER},         {"chat_template.json", NEED_TOKENIZER},
-    {"special_tokens_map.json", NEED_TOKENIZER},     {"generation_config.json", NEED_WEIGHTS},
-    {"tokenizer_config.json", NEED_TOKENIZER, true}, {"tokenizer.json", NEED_TOKENIZER, true},
-    {"config.json", NEED_EVERYTHING, true},          {NULL},
+    {"chat_template.jinja", NEED_TOKENIZER},
+    {"chat_template.json", NEED_TOKENIZER},
+    {"special_tokens_map.json", NEED_TOKENIZER},
+    {"generation_config.json", NEED_WEIGHTS},
+    {"tokenizer_config.json", NEED_TOKENIZER, true},
+    {"tokenizer.json", NEED_TOKENIZER, true},
+    {"config.json", NEED_EVERYTHING, true},
+    {NULL},
 };
 
 // A GGUF file is STEM.gguf, or STEM-00001-of-00003.gguf and so on when it is split.
@@ -76,6 +81,38 @@ text_list gguf_tags(text_list names) {
         }
     }
     return tags;
+}
+
+bool has_tokenizer(text_list names) {
+    return has_name(names, "tokenizer.json") || has_name(names, "vocab.txt") ||
+           (has_name(names, "vocab.json") && has_name(names, "merges.txt"));
+}
+
+static bool matches(const char *name, const char *const *patterns) {
+    while (*patterns && fnmatch(*patterns, name, FNM_PATHNAME) != 0) {
+        patterns++;
+    }
+    return *patterns != NULL;
+}
+
+text_list select_extra_files(text_list names, model_need need) {
+    static const char *const lists[] = {"added_tokens.json", "merges.txt", "vocab.json", "vocab.txt", NULL};
+    static const char *const modules[] = {"sentence_*_config.json", "config_sentence_transformers.json",
+                                          "[0-9]*_*/config.json", "[0-9]*_*/model.safetensors", NULL};
+    bool needs_lists = need & NEED_TOKENIZER && !has_name(names, "tokenizer.json");
+    bool needs_modules = need & NEED_WEIGHTS && has_name(names, MODULE_LIST);
+
+    text_list files = {0};
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        if ((needs_lists && matches(name, lists)) || (needs_modules && matches(name, modules))) {
+            text_list_add(&files, name);
+        }
+    }
+    if (needs_modules) {
+        text_list_add(&files, MODULE_LIST);
+    }
+    return files;
 }
 
 bool selects_gguf(text_list names, const char *tag, model_need need) {

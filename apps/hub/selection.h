@@ -6,6 +6,7 @@
 #include "hub/hub.h"
 
 #define SHARD_INDEX "model.safetensors.index.json"
+#define MODULE_LIST "modules.json" // Of sentence-transformers.
 
 // A small file of a model's folder.
 typedef struct folder_file {
@@ -21,6 +22,12 @@ typedef struct folder_file {
 extern const folder_file folder_files[];
 
 bool has_name(text_list names, const char *name);
+
+bool has_tokenizer(text_list names);
+
+// The small files that only some folders need: a tokenizer's lists, and an encoder's modules with,
+// last of all, their list.
+text_list select_extra_files(text_list names, model_need need);
 
 // Whether the model is a GGUF file, as opposed to the folder with its config.json.
 bool selects_gguf(text_list names, const char *tag, model_need need);

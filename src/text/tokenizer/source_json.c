@@ -25,12 +25,6 @@ static const trv_json *value_at(const trv_json *list, size_t index) {
     return list->kind == TRV_JSON_ARRAY ? &list->items[index] : &list->members[index].value;
 }
 
-// A token is a string, or an object with a "content".
-static trv_string content_of(const trv_json *token) {
-    const trv_json *content = trv_json_find(token, "content");
-    return trv_json_text(content ? content : token);
-}
-
 static trv_status read_added_flags(const trv_json *token, bool is_special, uint32_t *out_flags) {
     static const struct {
         const char *key;
@@ -60,7 +54,7 @@ static trv_status read_added_flags(const trv_json *token, bool is_special, uint3
 static trv_status add_token(trv_vocabulary_builder *builder, const trv_json *token,
                             bool is_named_special) {
     trv_vocabulary *vocabulary = builder->vocabulary;
-    trv_string content = content_of(token);
+    trv_string content = trv_token_content(token);
     if (content.size == 0) {
         return TRV_OK;
     }
@@ -125,8 +119,8 @@ static trv_status read_config(trv_vocabulary_builder *builder, trv_arena *scratc
     for (size_t role = 0; role < TRV_COUNT_OF(role_keys); role++) {
         const trv_json *token = trv_json_find(config, role_keys[role]);
         TRV_TRY(add_token(builder, token, true));
-        if (role < TRV_TOKEN_ROLE_COUNT && content_of(token).size > 0) {
-            vocabulary->header.roles[role] = trv_vocabulary_find(vocabulary, content_of(token));
+        if (role < TRV_TOKEN_ROLE_COUNT && trv_token_content(token).size > 0) {
+            vocabulary->header.roles[role] = trv_vocabulary_find(vocabulary, trv_token_content(token));
         }
     }
     for (size_t i = 0; i < TRV_COUNT_OF(extra_keys); i++) {
@@ -279,7 +273,7 @@ static trv_status name_file(trv_status status, const trv_file *file) {
     return status ? trv_annotate(status, "%s", file->path) : TRV_OK;
 }
 
-static trv_status parse(trv_arena *scratch, const trv_file *file, const trv_json **root) {
+trv_status trv_tokenizer_parse(trv_arena *scratch, const trv_file *file, const trv_json **root) {
     return file ? name_file(trv_json_parse(scratch, file->bytes, root), file) : TRV_OK;
 }
 
@@ -288,19 +282,24 @@ trv_status trv_tokenizer_read_json(trv_arena *scratch, const trv_tokenizer_files
     const trv_json *root = NULL;
     const trv_json *config = NULL;
     const trv_json *special_map = NULL;
-    TRV_TRY(parse(scratch, files->main, &root));
-    TRV_TRY(parse(scratch, files->config, &config));
+    TRV_TRY(trv_tokenizer_parse(scratch, files->config, &config));
 
     // A config that lists the added tokens has replaced the older file.
     if (!trv_json_find(config, "added_tokens_decoder")) {
-        TRV_TRY(parse(scratch, files->special_map, &special_map));
+        TRV_TRY(trv_tokenizer_parse(scratch, files->special_map, &special_map));
     }
 
-    size_t config_token_count = count_config_tokens(config) + count_config_tokens(special_map);
+    TRV_TRY(files->are_lists
+        ? name_file(trv_tokenizer_convert_lists(scratch, files, config, special_map, &root), files->main)
+        : trv_tokenizer_parse(scratch, files->main, &root));
+
+    const trv_json *implied = files->are_lists ? root : NULL;
+    size_t config_token_count = count_config_tokens(config) + count_config_tokens(special_map) + count_config_tokens(implied);
     TRV_TRY(name_file(read_vocabulary(builder, scratch, root, config_token_count), files->main));
     TRV_TRY(name_file(config ? read_config(builder, scratch, config) : TRV_OK, files->config));
     TRV_TRY(name_file(special_map ? read_config(builder, scratch, special_map) : TRV_OK,
                       files->special_map));
+    TRV_TRY(name_file(implied ? read_config(builder, scratch, implied) : TRV_OK, files->main));
 
     TRV_TRY(name_file(read_merges(builder, scratch, trv_json_find(root, "model")), files->main));
     trv_status status =
