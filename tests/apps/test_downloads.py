@@ -276,3 +276,30 @@ def test_offline_and_mistyped_paths_make_no_request(hub):
 def test_hf_hub_cache_overrides_hf_home(hub, tmp_path):
     other = tmp_path / "other"
     assert pull(env={"HF_HUB_CACHE": str(other)}).is_relative_to(other) and listed() == []
+
+
+ENCODER = {
+    "config.json": b'{"model_type": "bert"}',
+    "vocab.txt": b"[CLS]\n[SEP]\nb\n",
+    "model.safetensors": WEIGHTS,
+    "modules.json": b"[]",
+    "sentence_bert_config.json": b"{}",
+    "config_sentence_transformers.json": b"{}",
+    "1_Pooling/config.json": b"{}",
+    "2_Dense/config.json": b"{}",
+    "2_Dense/model.safetensors": b"dense",
+}
+
+
+def test_an_encoder_comes_with_its_modules_and_without_other_formats(hub):
+    copies = {"onnx/config.json": b"{}", "onnx/model.onnx": b"z", "2_Dense/pytorch_model.bin": b"x"}
+    hub.files = ENCODER | OTHERS | copies
+    snapshot = Path(trivet("pull", REPOSITORY).stdout.strip())
+    assert sorted(name for name in ENCODER if (snapshot / name).exists()) == sorted(ENCODER)
+    assert set(hub.downloads()) <= set(ENCODER)
+    assert trivet_json("tokenize", REPOSITORY, "-p", "B", "--offline")["tokens"] == [0, 2, 1]
+
+    # As `transformers` leaves a snapshot.
+    (snapshot / "modules.json").unlink()
+    trivet("embed", REPOSITORY, "-p", "b", status=1)
+    assert (snapshot / "modules.json").exists()

@@ -195,6 +195,84 @@ static void test_a_mask_may_be_transposed_or_hide_whole_rows(void **state) {
     test_graph_end(test);
 }
 
+static trv_value *tokens_of(test_graph *test, trv_value *x, int64_t first, int64_t end) {
+    return trv_slice_axis(test->builder, x, 0, first, end);
+}
+
+// Dense attention on tokens `first` up to `end` alone, with the bias spelled out as a mask.
+static trv_value *attend_alone(test_graph *test, trv_value *const *operands, trv_tensor *bias,
+                               int64_t first, int64_t end, const trv_attention_options *options) {
+    trv_value *dense[3];
+    for (size_t i = 0; i < 3; i++) {
+        dense[i] = swap_heads(test, trv_expand(test->builder, tokens_of(test, operands[i], first, end), 0));
+    }
+
+    trv_value *mask = NULL;
+    if (bias) {
+        const int64_t *dims = trv_tensor_type(bias)->dims;
+        int64_t count = end - first;
+        trv_tensor *spelled = filled(test, TRV_TYPE(TRV_F32, dims[0], count, count), 0);
+        for (int64_t i = 0; i < dims[0] * count * count; i++) {
+            int64_t distance = i % count - i / count % count;
+            DATA(float, spelled)[i] = DATA(float, bias)[i / count / count * dims[1] + dims[1] / 2 + distance];
+        }
+        mask = test_input(test, spelled);
+    }
+    trv_value *mixed = trv_attention(test->builder, dense[0], dense[1], dense[2], mask, options);
+    return trv_reshape(test->builder, swap_heads(test, mixed), TRV_INTS(end - first, 4, 9));
+}
+
+static void test_ragged_attention_has_the_bits_of_each_sequence_alone(void **state) {
+    (void)state;
+    static const int64_t ends[] = {1, 8, 12, 312, 313, 410};
+    static const int32_t numbers[] = {5, 0, -1, 5, 2, 0};
+    for (int variant = 0; variant < 4; variant++) {
+        test_graph *test = test_graph_start(1 + variant);
+        trv_attention_options options;
+        trv_attention_options_init(&options);
+        options.causal = variant == 2;
+        options.window = variant == 2 ? 50 : 0;
+
+        trv_value *operands[] = {test_input(test, test_random(test, TRV_TYPE(TRV_F32, 410, 4, 20))),
+                                 test_input(test, test_random(test, TRV_TYPE(TRV_F32, 410, 2, 20))),
+                                 test_input(test, test_random(test, TRV_TYPE(TRV_F32, 410, 2, 9)))};
+        trv_tensor *bias = variant % 2 ? test_random(test, TRV_TYPE(TRV_F32, 4, 599)) : NULL;
+        trv_tensor *sequences = filled(test, TRV_TYPE(TRV_I32, 410), 0);
+        trv_value *parts[TRV_COUNT_OF(ends)];
+        for (int64_t i = 0, first = 0; first < 410; first = ends[i++]) {
+            for (int64_t token = first; token < ends[i]; token++) {
+                DATA(int32_t, sequences)[token] = numbers[i];
+            }
+            parts[i] = numbers[i] < 0 ? test_input(test, filled(test, TRV_TYPE(TRV_F32, 4, 4, 9), 0))
+                                      : attend_alone(test, operands, bias, first, ends[i], &options);
+        }
+
+        trv_value *outputs[3] = {trv_concat(test->builder, parts, TRV_COUNT_OF(parts), 0)};
+        outputs[1] = trv_ragged_attention(test->builder, operands[0], operands[1], operands[2],
+                                          test_input(test, sequences), bias ? test_input(test, bias) : NULL, &options);
+        outputs[2] = decompose(test->builder, outputs[1], NULL);
+        trv_tensor *results[3];
+        test_run_all(test, outputs, 3, results);
+        assert_same_bits(results[1], results[0]);
+        assert_tensors_near(results[2], results[0], 1e-5);
+        test_graph_end(test);
+    }
+}
+
+static void test_a_ragged_sequence_must_be_within_the_reach_of_its_bias(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    trv_value *x = test_input(test, test_random(test, TRV_TYPE(TRV_F32, 3, 1, 4)));
+    trv_value *sequences = test_input(test, filled(test, TRV_TYPE(TRV_I32, 3), 0));
+    trv_value *bias = test_input(test, test_random(test, TRV_TYPE(TRV_F32, 1, 3)));
+    trv_output(test->builder, NULL, trv_ragged_attention(test->builder, x, x, x, sequences, bias, NULL));
+
+    trv_tensor *result = NULL;
+    assert_fails(trv_executable_run(test_compile(test), test->inputs.items, 3, &result, 1, NULL),
+                 TRV_OUT_OF_RANGE, "a sequence has 3 tokens, and the bias reaches over 2");
+    test_graph_end(test);
+}
+
 static trv_kv_cache cache_of_nans(test_graph *test, trv_dtype dtype, int64_t pages, int64_t blocks,
                                   int64_t kv_heads, int64_t key_size, int64_t value_size) {
     trv_type types[4];
@@ -523,6 +601,8 @@ int main(void) {
         cmocka_unit_test(test_dense_attention_follows_the_formula),
         cmocka_unit_test(test_dense_attention_decomposes_with_symbols_for_every_size),
         cmocka_unit_test(test_a_mask_may_be_transposed_or_hide_whole_rows),
+        cmocka_unit_test(test_ragged_attention_has_the_bits_of_each_sequence_alone),
+        cmocka_unit_test(test_a_ragged_sequence_must_be_within_the_reach_of_its_bias),
         cmocka_unit_test(test_paged_attention_follows_the_formula_and_its_decomposition),
         cmocka_unit_test(test_bits_do_not_depend_on_threads_pages_or_other_queries),
         cmocka_unit_test(test_padding_stores_nothing_and_gives_zeros),

@@ -28,12 +28,12 @@ def oracle(name):
         return missing(f"the Python package {name}")
 
 
-def hub_model(name, patterns=("*.json", "*.jinja", "model*.safetensors")):
+def hub_model(name, patterns=("*.json", "*.jinja", "model*.safetensors"), ignored="*/*"):
     """The folder of a Hugging Face model, from the standard cache or downloaded into it."""
     hub = oracle("huggingface_hub")
     try:
         return Path(
-            hub.snapshot_download(name, allow_patterns=list(patterns), ignore_patterns="*/*")
+            hub.snapshot_download(name, allow_patterns=list(patterns), ignore_patterns=ignored)
         )
     except (OSError, ValueError):
         return missing(f"the model {name}")

@@ -9,7 +9,7 @@
 #include "llm/encoders/passage.h"
 
 enum {
-    BATCH_TOKENS = 768, // Enough to pay for reading the weights, and few enough to stay in cache.
+    BATCH_TOKENS = 720, // Enough to pay for reading the weights, and few enough to stay in cache.
     WAITING_BATCHES = 8,
     LEAST_DEVICE_TOKENS = 64,
 };

@@ -164,7 +164,6 @@ static trv_status write_added_tokens(converter *self) {
         trv_json_write_key(text, trv_string_of(special_keys[i]));
         trv_json_write_string(text, self->specials[i]);
     }
-    trv_json_write_text_member(text, "eos_token", self->class->processor ? NULL : "<|endoftext|>");
     return TRV_OK;
 }
 
