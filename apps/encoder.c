@@ -112,7 +112,7 @@ static void check_usage(void) {
     }
 }
 
-trv_status load_encoder(const char *name, trv_encoder **out_encoder) {
+trv_status load_encoder(const char *name, trv_dtype dtype, trv_encoder **out_encoder) {
     const char *path = NULL;
     trv_session *session = NULL;
     TRY(find_model(name, NEED_EVERYTHING, &path));
@@ -120,7 +120,7 @@ trv_status load_encoder(const char *name, trv_encoder **out_encoder) {
 
     trv_encoder_options options;
     trv_encoder_options_init(&options);
-    options.weight_dtype = weight_dtype;
+    options.weight_dtype = dtype;
     options.max_tokens = max_tokens;
     trv_status status = trv_encoder_load(session, path, &options, out_encoder);
     trv_session_release(session);
@@ -141,7 +141,7 @@ trv_status with_encoder(const char *name, trv_encoder_task task,
     job.options.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
     job.options.user = &job;
 
-    TRY(load_encoder(name, &job.encoder));
+    TRY(load_encoder(name, weight_dtype, &job.encoder));
     job.info = trv_encoder_describe(job.encoder);
     trv_status status =
         job.info->task == task ? run(&job)

@@ -24,7 +24,7 @@ typedef struct encoder_job {
 bool is_encoder_folder(const char *path);
 
 // Downloads the model if need be.
-TRV_MUST_USE trv_status load_encoder(const char *name, trv_encoder **out_encoder);
+TRV_MUST_USE trv_status load_encoder(const char *name, trv_dtype dtype, trv_encoder **out_encoder);
 
 // Reads the texts, loads the model of that name, calls `run` and releases everything.
 TRV_MUST_USE trv_status with_encoder(const char *name, trv_encoder_task task,

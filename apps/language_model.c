@@ -53,6 +53,10 @@ const option draft_options[] = {
     {0},
 };
 
+trv_dtype chosen_weight_dtype(void) {
+    return weight_dtype;
+}
+
 bool chunk_is_given(void) {
     return chunk_size > 0;
 }

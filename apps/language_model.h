@@ -19,6 +19,9 @@ extern const option model_options[];
 extern const option draft_options[];
 bool chunk_is_given(void);
 
+// What --quant says.
+trv_dtype chosen_weight_dtype(void);
+
 typedef enum model_use {
     WITH_TEXT,
     WITH_TEXT_IF_POSSIBLE, // A tokenizer of an unsupported kind is left out, with a note.

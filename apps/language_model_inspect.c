@@ -165,7 +165,7 @@ static trv_status inspect_loaded(language_model *loaded, void *wanted) {
 
 static trv_status inspect_encoder(const char *path, listings *wanted) {
     trv_encoder *encoder = NULL;
-    TRY(load_encoder(path, &encoder));
+    TRY(load_encoder(path, chosen_weight_dtype(), &encoder));
 
     const trv_encoder_info *info = trv_encoder_describe(encoder);
     trv_status status = start_report(info->executable, wanted);

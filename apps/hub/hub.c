@@ -84,7 +84,11 @@ const char *find_cached_model(const repository *repo, model_need need) {
 
 static trv_status use_cache_only(const repository *repo, const char *name, model_need need,
                                  const char **out_path) {
-    *out_path = find_cached_model(repo, need);
+    cached_model cached = search_cache(repo, need);
+    *out_path = cached.usable;
+    if (cached.usable && !cached.complete && is_encoder_folder(cached.usable)) {
+        note("trivet: the cache may lack files of %s, such as those of its pooling", name);
+    }
     if (!*out_path) {
         return fail("%s is not a file, nor in the cache at %s, and the network is off (--offline "
                     "or HF_HUB_OFFLINE)",

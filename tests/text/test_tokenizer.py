@@ -212,6 +212,7 @@ COMPONENTS = [
     ),
     (None, splitters.Sequence([splitters.Digits(), splitters.Punctuation("contiguous")])),
     (None, splitters.CharDelimiterSplit("e")),
+    (normalizers.Nmt(), None),
 ]
 
 

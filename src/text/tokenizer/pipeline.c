@@ -140,6 +140,13 @@ static trv_status read_bert_normalizer(stage *reader, const trv_json *options) {
     return lowercases ? read_lowercase(reader, options) : TRV_OK;
 }
 
+static trv_status read_nmt(stage *reader, const trv_json *options) {
+    (void)options;
+    const char *blanks = "[\\t\\n\\f\\r\\u1680\\u200B-\\u200F\\u2028\\u2029\\u2581\\uFEFF\\uFFFD]";
+    TRV_TRY(add_removal(reader, "[\\u0001-\\u0008\\v\\u000E-\\u001F\\u007F\\u008F\\u009F]"));
+    return add_regex_step(reader, blanks, (trv_step){TRV_STEP_REPLACE, .text = space});
+}
+
 static trv_status read_precompiled(stage *reader, const trv_json *options) {
     trv_string encoded = {0};
     TRV_TRY(trv_json_get_string(options, "precompiled_charsmap", &encoded));
@@ -337,6 +344,7 @@ static const struct {
     {"Strip", NORMALIZER, read_strip},
     {"StripAccents", NORMALIZER, read_strip_accents},
     {"BertNormalizer", NORMALIZER, read_bert_normalizer},
+    {"Nmt", NORMALIZER, read_nmt},
     {"Precompiled", NORMALIZER, read_precompiled},
     {"Split", PRE_TOKENIZER, read_split},
     {"CharDelimiterSplit", PRE_TOKENIZER, read_delimiter_split},
