@@ -64,7 +64,9 @@ bool chunk_is_given(void) {
 static trv_status load(trv_session *session, const char *path, model_use use, uint64_t kv_limit,
                        trv_model **out_model) {
     if (trv_encoder_recognizes(trv_session_runtime(session), path)) {
-        return fail("%s is an encoder, which cannot generate text: use `trivet embed` or `trivet rerank`", path);
+        return fail(
+            "%s is an encoder, which cannot generate text: use `trivet embed` or `trivet rerank`",
+            path);
     }
 
     trv_model_options options;

@@ -94,7 +94,8 @@ static void show_encoder_facts(const char *path, const trv_encoder_info *info) {
     show_text("task", "task", info->task == TRV_ENCODER_EMBEDS ? "embed" : "rerank");
     show_count("parameters", "parameters", info->parameter_count, NULL);
     show_count("weight_bytes", "weights", info->weight_bytes, format_size(info->weight_bytes));
-    show_count("vocabulary_size", "vocabulary", trv_tokenizer_vocabulary_size(info->tokenizer), NULL);
+    show_count("vocabulary_size", "vocabulary", trv_tokenizer_vocabulary_size(info->tokenizer),
+               NULL);
     if (info->task == TRV_ENCODER_EMBEDS) {
         show_count("embedding_size", "embedding size", info->embedding_size, NULL);
     }
@@ -103,7 +104,8 @@ static void show_encoder_facts(const char *path, const trv_encoder_info *info) {
 
     for (size_t i = 0; !wants_json() && i < info->prompt_count; i++) {
         const trv_encoder_prompt *prompt = &info->prompts[i];
-        show_text(NULL, format_text("prompt %s", prompt->name), json_quote(prompt->text, strlen(prompt->text)));
+        show_text(NULL, format_text("prompt %s", prompt->name),
+                  json_quote(prompt->text, strlen(prompt->text)));
     }
     if (wants_json()) {
         put_open("prompts", '{');
@@ -135,7 +137,8 @@ static trv_status plan_one_token(trv_executable *executable, trv_tensor **out_li
 
 // Opens the report, which ends with the listings.
 static trv_status start_report(trv_executable *executable, listings *wanted) {
-    TRY(wanted->shows_graph ? trv_module_print(trv_executable_module(executable), &wanted->graph) : TRV_OK);
+    TRY(wanted->shows_graph ? trv_module_print(trv_executable_module(executable), &wanted->graph)
+                            : TRV_OK);
     TRY(wanted->shows_plan ? plan_one_token(executable, &wanted->plan) : TRV_OK);
     if (wants_json()) {
         put_open(NULL, '{');
@@ -182,7 +185,8 @@ trv_status inspect_language_model(const char *name, bool shows_graph, bool shows
     TRY(find_model(name, NEED_EVERYTHING, &path));
 
     listings wanted = {shows_graph, shows_plan};
-    trv_status status = is_encoder_folder(path) ? inspect_encoder(path, &wanted)
+    trv_status status = is_encoder_folder(path)
+                            ? inspect_encoder(path, &wanted)
                             : with_language_model(path, TO_DESCRIBE, inspect_loaded, &wanted);
     trv_tensor_release(wanted.graph);
     trv_tensor_release(wanted.plan);

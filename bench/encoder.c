@@ -16,7 +16,8 @@ static text_array split_lines(trv_string text) {
     text_array lines = {0};
     for (size_t at = 0, end = 0; at < text.size; at = end + 1) {
         end = TRV_MIN(trv_string_find(text, trv_string_of("\n"), at), text.size);
-        require(TRV_ARRAY_PUSH(&trv_system_allocator, &lines, (trv_text){text.data + at, end - at}));
+        require(
+            TRV_ARRAY_PUSH(&trv_system_allocator, &lines, (trv_text){text.data + at, end - at}));
     }
     return lines;
 }
@@ -27,7 +28,8 @@ static void time_lines(trv_encoder *encoder, text_array lines) {
     trv_text_usage *usage = NULL;
     require(TRV_NEW(&trv_system_allocator, vectors, capacity));
     require(TRV_NEW(&trv_system_allocator, usage, lines.count));
-    require(trv_encoder_embed(encoder, lines.items, TRV_MIN(lines.count, WARM_UP_TEXTS), NULL, vectors, capacity, NULL));
+    require(trv_encoder_embed(encoder, lines.items, TRV_MIN(lines.count, WARM_UP_TEXTS), NULL,
+                              vectors, capacity, NULL));
 
     double start = trv_clock_seconds();
     require(trv_encoder_embed(encoder, lines.items, lines.count, NULL, vectors, capacity, usage));

@@ -35,7 +35,8 @@ static void print_nearest(const trv_text *texts, const float *vectors, size_t co
     double best = -1;
     for (size_t i = 1; i < count; i++) {
         const float *vector = vectors + i * size;
-        double cosine = dot(vectors, vector, size) / sqrt(dot(vectors, vectors, size) * dot(vector, vector, size));
+        double cosine = dot(vectors, vector, size) /
+                        sqrt(dot(vectors, vectors, size) * dot(vector, vector, size));
         if (cosine > best) {
             nearest = i;
             best = cosine;

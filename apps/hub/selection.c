@@ -11,14 +11,10 @@
 #include "report.h"
 
 const folder_file folder_files[] = {
-    {"chat_template.jinja", NEED_TOKENIZER},
-    {"chat_template.json", NEED_TOKENIZER},
-    {"special_tokens_map.json", NEED_TOKENIZER},
-    {"generation_config.json", NEED_WEIGHTS},
-    {"tokenizer_config.json", NEED_TOKENIZER, true},
-    {"tokenizer.json", NEED_TOKENIZER, true},
-    {"config.json", NEED_EVERYTHING, true},
-    {NULL},
+    {"chat_template.jinja", NEED_TOKENIZER},         {"chat_template.json", NEED_TOKENIZER},
+    {"special_tokens_map.json", NEED_TOKENIZER},     {"generation_config.json", NEED_WEIGHTS},
+    {"tokenizer_config.json", NEED_TOKENIZER, true}, {"tokenizer.json", NEED_TOKENIZER, true},
+    {"config.json", NEED_EVERYTHING, true},          {NULL},
 };
 
 // A GGUF file is STEM.gguf, or STEM-00001-of-00003.gguf and so on when it is split.
@@ -96,9 +92,11 @@ static bool matches(const char *name, const char *const *patterns) {
 }
 
 text_list select_extra_files(text_list names, model_need need) {
-    static const char *const lists[] = {"added_tokens.json", "merges.txt", "vocab.json", "vocab.txt", NULL};
-    static const char *const modules[] = {"sentence_*_config.json", "config_sentence_transformers.json",
-                                          "[0-9]*_*/config.json", "[0-9]*_*/model.safetensors", NULL};
+    static const char *const lists[] = {"added_tokens.json", "merges.txt", "vocab.json",
+                                        "vocab.txt", NULL};
+    static const char *const modules[] = {
+        "sentence_*_config.json", "config_sentence_transformers.json", "[0-9]*_*/config.json",
+        "[0-9]*_*/model.safetensors", NULL};
     bool needs_lists = need & NEED_TOKENIZER && !has_name(names, "tokenizer.json");
     bool needs_modules = need & NEED_WEIGHTS && has_name(names, MODULE_LIST);
 

@@ -204,7 +204,8 @@ static trv_value *attend_alone(test_graph *test, trv_value *const *operands, trv
                                int64_t first, int64_t end, const trv_attention_options *options) {
     trv_value *dense[3];
     for (size_t i = 0; i < 3; i++) {
-        dense[i] = swap_heads(test, trv_expand(test->builder, tokens_of(test, operands[i], first, end), 0));
+        dense[i] = swap_heads(
+            test, trv_expand(test->builder, tokens_of(test, operands[i], first, end), 0));
     }
 
     trv_value *mask = NULL;
@@ -214,7 +215,8 @@ static trv_value *attend_alone(test_graph *test, trv_value *const *operands, trv
         trv_tensor *spelled = filled(test, TRV_TYPE(TRV_F32, dims[0], count, count), 0);
         for (int64_t i = 0; i < dims[0] * count * count; i++) {
             int64_t distance = i % count - i / count % count;
-            DATA(float, spelled)[i] = DATA(float, bias)[i / count / count * dims[1] + dims[1] / 2 + distance];
+            DATA(float, spelled)
+            [i] = DATA(float, bias)[i / count / count * dims[1] + dims[1] / 2 + distance];
         }
         mask = test_input(test, spelled);
     }
@@ -243,13 +245,15 @@ static void test_ragged_attention_has_the_bits_of_each_sequence_alone(void **sta
             for (int64_t token = first; token < ends[i]; token++) {
                 DATA(int32_t, sequences)[token] = numbers[i];
             }
-            parts[i] = numbers[i] < 0 ? test_input(test, filled(test, TRV_TYPE(TRV_F32, 4, 4, 9), 0))
-                                      : attend_alone(test, operands, bias, first, ends[i], &options);
+            parts[i] = numbers[i] < 0
+                           ? test_input(test, filled(test, TRV_TYPE(TRV_F32, 4, 4, 9), 0))
+                           : attend_alone(test, operands, bias, first, ends[i], &options);
         }
 
         trv_value *outputs[3] = {trv_concat(test->builder, parts, TRV_COUNT_OF(parts), 0)};
         outputs[1] = trv_ragged_attention(test->builder, operands[0], operands[1], operands[2],
-                                          test_input(test, sequences), bias ? test_input(test, bias) : NULL, &options);
+                                          test_input(test, sequences),
+                                          bias ? test_input(test, bias) : NULL, &options);
         outputs[2] = decompose(test->builder, outputs[1], NULL);
         trv_tensor *results[3];
         test_run_all(test, outputs, 3, results);
@@ -265,7 +269,8 @@ static void test_a_ragged_sequence_must_be_within_the_reach_of_its_bias(void **s
     trv_value *x = test_input(test, test_random(test, TRV_TYPE(TRV_F32, 3, 1, 4)));
     trv_value *sequences = test_input(test, filled(test, TRV_TYPE(TRV_I32, 3), 0));
     trv_value *bias = test_input(test, test_random(test, TRV_TYPE(TRV_F32, 1, 3)));
-    trv_output(test->builder, NULL, trv_ragged_attention(test->builder, x, x, x, sequences, bias, NULL));
+    trv_output(test->builder, NULL,
+               trv_ragged_attention(test->builder, x, x, x, sequences, bias, NULL));
 
     trv_tensor *result = NULL;
     assert_fails(trv_executable_run(test_compile(test), test->inputs.items, 3, &result, 1, NULL),

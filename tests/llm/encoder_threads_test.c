@@ -49,15 +49,19 @@ static void write_weights(const char *path) {
     for (size_t i = 0; i < TRV_COUNT_OF(names); i++) {
         int64_t rows = parts[i / 2].rows;
         bool is_vector = i % 2 || parts[i / 2].is_norm;
-        trv_format(names[i], sizeof names[i], "%s.%s", parts[i / 2].name, i % 2 ? "bias" : "weight");
+        trv_format(names[i], sizeof names[i], "%s.%s", parts[i / 2].name,
+                   i % 2 ? "bias" : "weight");
         tensors[i] = (trv_safetensors_tensor){
-            names[i], is_vector ? TRV_TYPE(TRV_F32, rows) : TRV_TYPE(TRV_F32, rows, WIDTH), numbers + i};
+            names[i], is_vector ? TRV_TYPE(TRV_F32, rows) : TRV_TYPE(TRV_F32, rows, WIDTH),
+            numbers + i};
     }
-    assert_ok(trv_safetensors_write(&trv_system_allocator, path, tensors, TRV_COUNT_OF(tensors), NULL));
+    assert_ok(
+        trv_safetensors_write(&trv_system_allocator, path, tensors, TRV_COUNT_OF(tensors), NULL));
 }
 
-#define CONFIG \
-    "\"model_type\": \"bert\", \"vocab_size\": 12, \"hidden_size\": 32, \"intermediate_size\": 32," \
+#define CONFIG                                                                                   \
+    "\"model_type\": \"bert\", \"vocab_size\": 12, \"hidden_size\": 32, \"intermediate_size\": " \
+    "32,"                                                                                        \
     "\"num_attention_heads\": 2, \"num_hidden_layers\": 1, \"max_position_embeddings\": 64}"
 
 // The embedder's tokenizer is WordPiece, and the reranker's Unigram. Each word is one token.
@@ -69,12 +73,15 @@ static int write_models(void **state) {
                    "[{\"type\": \"sentence_transformers.models.Transformer\"},"
                    " {\"type\": \"sentence_transformers.models.Pooling\", \"path\": \"1\"},"
                    " {\"type\": \"sentence_transformers.models.Normalize\", \"path\": \"2\"}]");
-    temporary_text("embedder/1/config.json", "{\"pooling_mode\": \"mean\", \"include_prompt\": false}");
-    temporary_text("embedder/config_sentence_transformers.json", "{\"prompts\": {\"query\": \"d \"}}");
+    temporary_text("embedder/1/config.json",
+                   "{\"pooling_mode\": \"mean\", \"include_prompt\": false}");
+    temporary_text("embedder/config_sentence_transformers.json",
+                   "{\"prompts\": {\"query\": \"d \"}}");
     write_weights(temporary_path("embedder/model.safetensors"));
 
-    temporary_text("reranker/config.json",
-                   "{\"architectures\": [\"BertForSequenceClassification\"], \"num_labels\": 1," CONFIG);
+    temporary_text(
+        "reranker/config.json",
+        "{\"architectures\": [\"BertForSequenceClassification\"], \"num_labels\": 1," CONFIG);
     temporary_text("reranker/tokenizer.json",
                    "{\"pre_tokenizer\": {\"type\": \"WhitespaceSplit\"}, \"post_processor\":"
                    " {\"type\": \"BertProcessing\", \"cls\": [\"\", 1], \"sep\": [\"\", 2]},"
@@ -92,7 +99,8 @@ static int write_models(void **state) {
     return 0;
 }
 
-static trv_status load(trv_runtime *runtime, const char *name, trv_dtype dtype, trv_encoder **out_encoder) {
+static trv_status load(trv_runtime *runtime, const char *name, trv_dtype dtype,
+                       trv_encoder **out_encoder) {
     trv_encoder_options options;
     trv_encoder_options_init(&options);
     options.weight_dtype = dtype;
@@ -126,8 +134,10 @@ static void *make_call(void *argument) {
     call *self = argument;
     const trv_text *some = texts + self->first;
     self->status = trv_encoder_describe(self->encoder)->task == TRV_ENCODER_EMBEDS
-        ? trv_encoder_embed(self->encoder, some, self->count, self->options, self->results, TRV_COUNT_OF(self->results), self->usage)
-        : trv_encoder_rerank(self->encoder, (trv_text){"a b", 3}, some, self->count, self->options, self->results, self->usage);
+                       ? trv_encoder_embed(self->encoder, some, self->count, self->options,
+                                           self->results, TRV_COUNT_OF(self->results), self->usage)
+                       : trv_encoder_rerank(self->encoder, (trv_text){"a b", 3}, some, self->count,
+                                            self->options, self->results, self->usage);
     return NULL;
 }
 
@@ -156,7 +166,9 @@ static void check_same_bits(const char *name, trv_dtype dtype) {
     for (alone.first = 14; alone.first < TEXT_COUNT; alone.first += 3) {
         assert_ok(status_of(&alone));
         for (size_t i = 0; i < TRV_COUNT_OF(calls); i++) {
-            assert_memory_equal(alone.results, calls[i].results + (alone.first - calls[i].first) * size, size * sizeof(float));
+            assert_memory_equal(alone.results,
+                                calls[i].results + (alone.first - calls[i].first) * size,
+                                size * sizeof(float));
         }
     }
     trv_encoder_release(alone.encoder);
@@ -213,11 +225,16 @@ static void wrong_arguments_are_named(void **state) {
     trv_encoding_options options = {sizeof options, .prompt_name = "passage"};
 
     assert_ok(trv_encoder_embed(encoder, NULL, 0, NULL, NULL, 0, NULL));
-    assert_fails(trv_encoder_embed(encoder, bad, 2, NULL, results, 64, NULL), TRV_INVALID_DATA, "text 2 of 2: expected UTF-8");
-    assert_fails(trv_encoder_embed(encoder, bad + 2, 1, NULL, results, 64, NULL), TRV_INVALID_ARGUMENT, "NULL");
-    assert_fails(trv_encoder_embed(encoder, texts, 2, NULL, results, 63, NULL), TRV_INVALID_ARGUMENT, "2 rows of 32 floats");
-    assert_fails(trv_encoder_embed(encoder, texts, 1, &options, results, 64, NULL), TRV_NOT_FOUND, "\"passage\": it has query");
-    assert_fails(trv_encoder_rerank(encoder, texts[0], texts, 1, NULL, results, NULL), TRV_UNSUPPORTED, "gives embeddings");
+    assert_fails(trv_encoder_embed(encoder, bad, 2, NULL, results, 64, NULL), TRV_INVALID_DATA,
+                 "text 2 of 2: expected UTF-8");
+    assert_fails(trv_encoder_embed(encoder, bad + 2, 1, NULL, results, 64, NULL),
+                 TRV_INVALID_ARGUMENT, "NULL");
+    assert_fails(trv_encoder_embed(encoder, texts, 2, NULL, results, 63, NULL),
+                 TRV_INVALID_ARGUMENT, "2 rows of 32 floats");
+    assert_fails(trv_encoder_embed(encoder, texts, 1, &options, results, 64, NULL), TRV_NOT_FOUND,
+                 "\"passage\": it has query");
+    assert_fails(trv_encoder_rerank(encoder, texts[0], texts, 1, NULL, results, NULL),
+                 TRV_UNSUPPORTED, "gives embeddings");
     trv_encoder_release(encoder);
 }
 

@@ -13,6 +13,7 @@ transformers = oracle("transformers")
 st = oracle("sentence_transformers")
 modules = oracle("sentence_transformers.sentence_transformer.modules")
 safetensors = oracle("safetensors.torch")
+torch.set_num_threads(1)
 
 MINI = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = [

@@ -143,8 +143,7 @@ static void what_is_unsupported_or_broken_is_named(void **state) {
         trv_code code;
         const char *message;
     } cases[] = {
-        {"'normalizer': {'type': 'Novel'},", TRV_UNSUPPORTED,
-         "normalizer: the type 'Novel'"},
+        {"'normalizer': {'type': 'Novel'},", TRV_UNSUPPORTED, "normalizer: the type 'Novel'"},
         {"'pre_tokenizer': {'type': 'NFC'},", TRV_UNSUPPORTED, "pre_tokenizer: the type 'NFC'"},
         {"'decoder': {'type': 'CTC'},", TRV_UNSUPPORTED, "'CTC'"},
         {"'post_processor': {'type': 'Novel'},", TRV_UNSUPPORTED, "'Novel'"},

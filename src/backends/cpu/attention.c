@@ -393,6 +393,14 @@ static void run_every_task(void *context, size_t number, size_t worker) {
     }
 }
 
+// A short sequence's heads lie side by side in a few rows, which are best read in one go.
+static void run_every_head(void *context, size_t number, size_t worker) {
+    const attention_run *run = context;
+    for (size_t head = 0; head < run->step->pages.head_count; head++) {
+        run_task(context, head * run->tasks_per_head + number, worker);
+    }
+}
+
 trv_status trv_attention_run(const void *arguments, const trv_frame *frame) {
     const trv_attention_step *step = arguments;
     attention_run run = {step, frame, trv_frame_at(frame, step->temporary)};
@@ -414,6 +422,9 @@ trv_status trv_attention_run(const void *arguments, const trv_frame *frame) {
 
     if (cost <= INLINE_COST) {
         trv_pool_run(pool, 1, run_every_task, &run);
+    } else if (step->is_ragged &&
+               run.tile_count >= trv_pool_thread_count(pool) * TASKS_PER_THREAD * 2) {
+        trv_pool_run(pool, run.tasks_per_head, run_every_head, &run);
     } else {
         trv_pool_run(pool, run.tasks_per_head * step->pages.head_count, run_task, &run);
     }

@@ -27,9 +27,12 @@ static trv_status open_in_folder(trv_arena *scratch, const char *folder, const c
 
 static trv_status open_lists(trv_arena *scratch, const char *folder, trv_tokenizer_files *files) {
     TRV_TRY(open_in_folder(scratch, folder, "merges.txt", &files->merges));
-    TRV_TRY(open_in_folder(scratch, folder, files->merges ? "vocab.json" : "vocab.txt", &files->main));
-    TRV_REQUIRE(files->main, TRV_NOT_FOUND,
-                "%s: the folder has no tokenizer.json, nor vocab.txt, nor vocab.json with merges.txt", folder);
+    TRV_TRY(
+        open_in_folder(scratch, folder, files->merges ? "vocab.json" : "vocab.txt", &files->main));
+    TRV_REQUIRE(
+        files->main, TRV_NOT_FOUND,
+        "%s: the folder has no tokenizer.json, nor vocab.txt, nor vocab.json with merges.txt",
+        folder);
 
     files->are_lists = true;
     TRV_TRY(open_in_folder(scratch, folder, "added_tokens.json", &files->added));
@@ -63,7 +66,8 @@ static trv_cache_key cache_key_of(const trv_tokenizer_files *files) {
     hash = trv_hash(hash, main_file->path, strlen(main_file->path));
     hash = trv_hash(hash, main_file->bytes.data, TRV_MIN(main_file->bytes.size, HASHED_BYTES));
 
-    const trv_file *others[] = {files->config, files->special_map, files->merges, files->added, files->model_config};
+    const trv_file *others[] = {files->config, files->special_map, files->merges, files->added,
+                                files->model_config};
     for (size_t i = 0; i < TRV_COUNT_OF(others); i++) {
         trv_string bytes = others[i] ? others[i]->bytes : trv_string_of("");
         hash = trv_hash(hash, bytes.data, bytes.size);

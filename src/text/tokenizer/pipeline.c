@@ -5,19 +5,20 @@
 
 // BERT's classes of characters are those of Unicode 8 in `tokenizers`. These ranges hold the marks,
 // format characters and punctuation that came later, and none that were there then.
-#define AFTER_UNICODE_8 \
-    "\\x{61D}\\x{7FD}\\x{890}-\\x{8E2}\\x{9FD}-\\x{9FE}\\x{A76}\\x{AFA}-\\x{AFF}\\x{B55}" \
+#define AFTER_UNICODE_8                                                                          \
+    "\\x{61D}\\x{7FD}\\x{890}-\\x{8E2}\\x{9FD}-\\x{9FE}\\x{A76}\\x{AFA}-\\x{AFF}\\x{B55}"        \
     "\\x{C04}\\x{C3C}\\x{C77}\\x{C84}\\x{D00}\\x{D3B}-\\x{D3C}\\x{D81}\\x{EBA}\\x{ECE}\\x{180F}" \
-    "\\x{1885}-\\x{1886}\\x{1ABF}-\\x{1ACE}\\x{1B7D}-\\x{1B7E}\\x{1DF6}-\\x{1DFB}" \
-    "\\x{2E43}-\\x{2E5D}\\x{A82C}\\x{A8C5}\\x{A8FF}\\x{A9BD}\\x{10D24}-\\x{10F89}" \
-    "\\x{11070}-\\x{11074}\\x{110C2}-\\x{110CD}\\x{111C9}\\x{111CF}\\x{1123E}-\\x{11241}" \
-    "\\x{1133B}\\x{11438}-\\x{1145E}\\x{11660}-\\x{1166C}\\x{116B9}\\x{1182F}-\\x{11FFF}" \
-    "\\x{12FF1}-\\x{13455}\\x{16E97}-\\x{16F4F}\\x{16FE2}-\\x{16FE4}\\x{1CF00}-\\x{1CF46}" \
+    "\\x{1885}-\\x{1886}\\x{1ABF}-\\x{1ACE}\\x{1B7D}-\\x{1B7E}\\x{1DF6}-\\x{1DFB}"               \
+    "\\x{2E43}-\\x{2E5D}\\x{A82C}\\x{A8C5}\\x{A8FF}\\x{A9BD}\\x{10D24}-\\x{10F89}"               \
+    "\\x{11070}-\\x{11074}\\x{110C2}-\\x{110CD}\\x{111C9}\\x{111CF}\\x{1123E}-\\x{11241}"        \
+    "\\x{1133B}\\x{11438}-\\x{1145E}\\x{11660}-\\x{1166C}\\x{116B9}\\x{1182F}-\\x{11FFF}"        \
+    "\\x{12FF1}-\\x{13455}\\x{16E97}-\\x{16F4F}\\x{16FE2}-\\x{16FE4}\\x{1CF00}-\\x{1CF46}"       \
     "\\x{1E000}-\\x{1E5FF}\\x{1E944}-\\x{1E95F}"
 #define IN_UNICODE_8(class) class "(?<![" AFTER_UNICODE_8 "])"
 #define PUNCTUATION IN_UNICODE_8("[\\p{P}!-/:-@\\[-`{-~]") "|[\\u166D\\x{111C9}]"
 #define NONSPACING_MARK IN_UNICODE_8("[\\p{Mn}\\u1734\\x{1171E}]")
-#define CONTROL IN_UNICODE_8("[\\u0000-\\u0008\\v\\f\\u000E-\\u001F\\u007F-\\u009F\\uFFFD\\p{Cf}\\p{Co}]")
+#define CONTROL \
+    IN_UNICODE_8("[\\u0000-\\u0008\\v\\f\\u000E-\\u001F\\u007F-\\u009F\\uFFFD\\p{Cf}\\p{Co}]")
 
 #define IDEOGRAPHS                                                                             \
     "[\\u3400-\\u4DBF\\u4E00-\\u9FFF\\uF900-\\uFAFF\\x{20000}-\\x{2A6DF}\\x{2A700}-\\x{2B81F}" \

@@ -120,7 +120,8 @@ static trv_status read_config(trv_vocabulary_builder *builder, trv_arena *scratc
         const trv_json *token = trv_json_find(config, role_keys[role]);
         TRV_TRY(add_token(builder, token, true));
         if (role < TRV_TOKEN_ROLE_COUNT && trv_token_content(token).size > 0) {
-            vocabulary->header.roles[role] = trv_vocabulary_find(vocabulary, trv_token_content(token));
+            vocabulary->header.roles[role] =
+                trv_vocabulary_find(vocabulary, trv_token_content(token));
         }
     }
     for (size_t i = 0; i < TRV_COUNT_OF(extra_keys); i++) {
@@ -290,11 +291,13 @@ trv_status trv_tokenizer_read_json(trv_arena *scratch, const trv_tokenizer_files
     }
 
     TRV_TRY(files->are_lists
-        ? name_file(trv_tokenizer_convert_lists(scratch, files, config, special_map, &root), files->main)
-        : trv_tokenizer_parse(scratch, files->main, &root));
+                ? name_file(trv_tokenizer_convert_lists(scratch, files, config, special_map, &root),
+                            files->main)
+                : trv_tokenizer_parse(scratch, files->main, &root));
 
     const trv_json *implied = files->are_lists ? root : NULL;
-    size_t config_token_count = count_config_tokens(config) + count_config_tokens(special_map) + count_config_tokens(implied);
+    size_t config_token_count = count_config_tokens(config) + count_config_tokens(special_map) +
+                                count_config_tokens(implied);
     TRV_TRY(name_file(read_vocabulary(builder, scratch, root, config_token_count), files->main));
     TRV_TRY(name_file(config ? read_config(builder, scratch, config) : TRV_OK, files->config));
     TRV_TRY(name_file(special_map ? read_config(builder, scratch, special_map) : TRV_OK,

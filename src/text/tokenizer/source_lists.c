@@ -12,7 +12,8 @@ enum {
     SPECIAL_COUNT,
 };
 
-static const char *const special_keys[SPECIAL_COUNT] = {"cls_token", "sep_token", "unk_token", "pad_token", "mask_token"};
+static const char *const special_keys[SPECIAL_COUNT] = {"cls_token", "sep_token", "unk_token",
+                                                        "pad_token", "mask_token"};
 
 typedef struct tokenizer_class {
     const char *name; // Before "Tokenizer". The model_type is the same in lower case.
@@ -50,14 +51,16 @@ static trv_status find_class(converter *self) {
     TRV_TRY(trv_json_get_string(model, "tokenizer_class", &name));
     TRV_TRY(trv_json_get_string(self->config, "tokenizer_class", &name));
 
-    trv_string stem = trv_string_slice(name, 0, trv_string_find(name, trv_string_of("Tokenizer"), 0));
+    trv_string stem =
+        trv_string_slice(name, 0, trv_string_find(name, trv_string_of("Tokenizer"), 0));
     for (size_t i = 0; i < TRV_COUNT_OF(classes); i++) {
         if (trv_string_is_any_case(stem, classes[i].name) && classes[i].has_merges == has_merges) {
             self->class = &classes[i];
             return TRV_OK;
         }
     }
-    return trv_fail(TRV_UNSUPPORTED, "the tokenizer of '%.*s' needs a tokenizer.json", TRV_SHOW(name));
+    return trv_fail(TRV_UNSUPPORTED, "the tokenizer of '%.*s' needs a tokenizer.json",
+                    TRV_SHOW(name));
 }
 
 // Takes the next line off `rest`. False at the end.
@@ -71,7 +74,8 @@ static bool take_line(trv_string *rest, trv_string *out_line) {
 }
 
 static trv_string text_of(const trv_file *file) {
-    return trv_string_slice(file->bytes, trv_string_starts_with(file->bytes, "\xEF\xBB\xBF") ? 3 : 0, SIZE_MAX);
+    return trv_string_slice(file->bytes,
+                            trv_string_starts_with(file->bytes, "\xEF\xBB\xBF") ? 3 : 0, SIZE_MAX);
 }
 
 static void note_id(converter *self, trv_string name, int64_t id) {
@@ -87,8 +91,9 @@ static void copy_option(converter *self, const char *key, const char *config_key
 
 static void write_word_piece(converter *self) {
     trv_writer *text = &self->text;
-    trv_write_text(text, "{\"pre_tokenizer\":{\"type\":\"BertPreTokenizer\"},"
-                         "\"decoder\":{\"type\":\"WordPiece\"},\"normalizer\":{\"type\":\"BertNormalizer\"");
+    trv_write_text(
+        text, "{\"pre_tokenizer\":{\"type\":\"BertPreTokenizer\"},"
+              "\"decoder\":{\"type\":\"WordPiece\"},\"normalizer\":{\"type\":\"BertNormalizer\"");
     copy_option(self, "lowercase", "do_lower_case");
     copy_option(self, "strip_accents", "strip_accents");
     copy_option(self, "handle_chinese_chars", "tokenize_chinese_chars");
@@ -117,7 +122,8 @@ static trv_status write_byte_level(converter *self) {
     bool adds_space = false;
     TRV_TRY(trv_json_get_bool(self->config, "add_prefix_space", &adds_space));
     trv_writer *text = &self->text;
-    trv_write_format(text, "{\"pre_tokenizer\":{\"type\":\"ByteLevel\",\"add_prefix_space\":%s},"
+    trv_write_format(text,
+                     "{\"pre_tokenizer\":{\"type\":\"ByteLevel\",\"add_prefix_space\":%s},"
                      "\"decoder\":{\"type\":\"ByteLevel\"},\"model\":{\"type\":\"BPE\",\"vocab\":",
                      adds_space ? "true" : "false");
     trv_json_write(text, tokens);
@@ -139,7 +145,8 @@ static trv_status write_processor(converter *self) {
     for (size_t i = FIRST; i <= SEPARATOR; i++) {
         TRV_REQUIRE(self->ids[i] >= 0, TRV_INVALID_DATA, "the vocabulary lacks its %s, '%.*s'",
                     special_keys[i], TRV_SHOW(self->specials[i]));
-        trv_write_format(&self->text, ",\"%.3s\":[\"\",%lld]", special_keys[i], (long long)self->ids[i]);
+        trv_write_format(&self->text, ",\"%.3s\":[\"\",%lld]", special_keys[i],
+                         (long long)self->ids[i]);
     }
     trv_json_write_bracket(&self->text, '}');
     return TRV_OK;
@@ -175,7 +182,8 @@ trv_status trv_tokenizer_convert_lists(trv_arena *scratch, const trv_tokenizer_f
     for (size_t i = 0; i < SPECIAL_COUNT; i++) {
         const trv_json *token = trv_json_find(special_map, special_keys[i]);
         token = token ? token : trv_json_find(config, special_keys[i]);
-        self.specials[i] = token ? trv_token_content(token) : trv_string_of(self.class->specials[i]);
+        self.specials[i] =
+            token ? trv_token_content(token) : trv_string_of(self.class->specials[i]);
     }
 
     if (self.class->has_merges) {

@@ -26,12 +26,15 @@ TRV_MUST_USE trv_status trv_tokenizer_read_gguf(trv_arena *scratch, const char *
 
 // The tokenizer.json that lists stand for. Its root also has the members of a tokenizer_config.json
 // that name tokens.
-TRV_MUST_USE trv_status trv_tokenizer_convert_lists(trv_arena *scratch, const trv_tokenizer_files *files,
-                                                    const trv_json *config, const trv_json *special_map,
+TRV_MUST_USE trv_status trv_tokenizer_convert_lists(trv_arena *scratch,
+                                                    const trv_tokenizer_files *files,
+                                                    const trv_json *config,
+                                                    const trv_json *special_map,
                                                     const trv_json **out_root);
 
 // Leaves `root` as it is if the file is NULL.
-TRV_MUST_USE trv_status trv_tokenizer_parse(trv_arena *scratch, const trv_file *file, const trv_json **root);
+TRV_MUST_USE trv_status trv_tokenizer_parse(trv_arena *scratch, const trv_file *file,
+                                            const trv_json **root);
 
 // A token is a string, or an object with a "content".
 static inline trv_string trv_token_content(const trv_json *token) {
