@@ -76,49 +76,86 @@ SIMD_INLINE int passes_for(size_t rows) {
     return rows * PANEL_VECTORS <= REGISTERS * 3 / 4 ? 1 : 2;
 }
 
-SIMD_INLINE void prefetch_step(const product *job, size_t k, size_t ahead, size_t size) {
-    const char *wanted = job->upcoming[k % TRV_SPAN_BLOCKS] + ahead / TRV_SPAN_BLOCKS;
+SIMD_INLINE void prefetch_lines(const char *wanted, size_t size) {
     UNROLLED for (size_t line = 0; line < size; line += CACHE_LINE) {
         __builtin_prefetch(wanted + line, 0, 2);
     }
 }
 
+// A tile's way through the depth. All but `line` stay the same, and the counts are constants.
+typedef struct pass {
+    int rows;
+    int vectors;
+    panel_kind kind;
+    size_t column;
+    const float *left[TILE_ROWS];
+    const char *line;
+    ptrdiff_t pitch;
+    const float *scales;
+} pass;
+
+// The shorter side stays in registers, while the longer passes through one.
+SIMD_INLINE void add_line(pass *at, size_t k, vf32 sums[TILE_ROWS][PANEL_VECTORS]) {
+    bool is_tall = at->rows > at->vectors;
+    int longer = TRV_MAX(at->rows, at->vectors);
+    int shorter = TRV_MIN(at->rows, at->vectors);
+    UNROLLED for (int outer = 0; outer < longer; outer++) {
+        UNROLLED for (int inner = 0; inner < shorter; inner++) {
+            int row = is_tall ? outer : inner;
+            int v = is_tall ? inner : outer;
+            vf32 right = load_panel(at->kind, at->line, at->scales, k, at->column + v * LANES);
+            sums[row][v] = simd_fma_by(right, at->left[row][k], sums[row][v]);
+        }
+    }
+    at->line += at->pitch;
+}
+
+// Gives the depth that it has covered. Only the usual kernels are worth the size of this loop, and
+// the one for whole tiles of f32 has so many of them to a panel that a quarter of its steps can do
+// all the prefetching.
+SIMD_INLINE size_t add_lines_in_fours(product *job, pass *at, size_t line_size,
+                                      vf32 sums[TILE_ROWS][PANEL_VECTORS]) {
+    bool is_one_of_many = at->kind == PANEL_F32 && at->rows == TILE_ROWS;
+    if (THIS_ISA == TRV_ISA_PORTABLE || (at->kind != PANEL_F16 && !is_one_of_many)) {
+        return 0;
+    }
+
+    size_t end = job->depth / TRV_SPAN_BLOCKS * TRV_SPAN_BLOCKS;
+    size_t ahead = job->ahead / TRV_SPAN_BLOCKS;
+    for (size_t k = 0; k < end; k += TRV_SPAN_BLOCKS, ahead += job->ahead_step) {
+        if (is_one_of_many) {
+            prefetch_lines(job->upcoming[k / TRV_SPAN_BLOCKS % TRV_SPAN_BLOCKS] + ahead, line_size);
+        }
+        UNROLLED for (size_t step = 0; step < TRV_SPAN_BLOCKS; step++) {
+            if (!is_one_of_many) {
+                prefetch_lines(job->upcoming[step] + ahead, line_size);
+            }
+            add_line(at, k + step, sums);
+        }
+    }
+    return end;
+}
+
 SIMD_INLINE void multiply_pass(product *job, size_t column, int rows, int vectors,
                                panel_kind kind) {
     vf32 sums[TILE_ROWS][PANEL_VECTORS];
-    const float *left[TILE_ROWS];
+    pass at = {rows, vectors, kind, column, {0}, job->right.lines, job->right.pitch,
+               job->right.scales};
     UNROLLED for (int row = 0; row < rows; row++) {
-        left[row] = job->left + row * job->left_pitch;
+        at.left[row] = job->left + row * job->left_pitch;
         UNROLLED for (int v = 0; v < vectors; v++) {
             const float *out = job->out + row * job->out_pitch + column + v * LANES;
             sums[row][v] = job->accumulates ? simd_load(out) : simd_splat(0);
         }
     }
 
-    // The shorter side stays in registers, while the longer passes through one.
-    bool is_tall = rows > vectors;
-    int longer = TRV_MAX(rows, vectors);
-    int shorter = TRV_MIN(rows, vectors);
-    const char *line = job->right.lines;
-    size_t ahead = job->ahead;
-    for (size_t k = 0; k < job->depth; k++) {
-        prefetch_step(job, k, ahead,
-                      vectors * LANES *
-                          (kind == PANEL_F32   ? 4
-                           : kind == PANEL_F16 ? 2
-                                               : 1));
-        UNROLLED for (int outer = 0; outer < longer; outer++) {
-            UNROLLED for (int inner = 0; inner < shorter; inner++) {
-                int row = is_tall ? outer : inner;
-                int v = is_tall ? inner : outer;
-                vf32 right = load_panel(kind, line, job->right.scales, k, column + v * LANES);
-                sums[row][v] = simd_fma_by(right, left[row][k], sums[row][v]);
-            }
-        }
-        ahead += job->ahead_step;
-        line += job->right.pitch;
+    size_t line_size = vectors * LANES * (kind == PANEL_F32 ? 4 : kind == PANEL_F16 ? 2 : 1);
+    for (size_t k = add_lines_in_fours(job, &at, line_size, sums); k < job->depth; k++) {
+        size_t ahead = (job->ahead + k * job->ahead_step) / TRV_SPAN_BLOCKS;
+        prefetch_lines(job->upcoming[k % TRV_SPAN_BLOCKS] + ahead, line_size);
+        add_line(&at, k, sums);
     }
-    job->ahead = ahead;
+    job->ahead += job->depth * job->ahead_step;
 
     float *out = job->out + column;
     size_t out_pitch = job->out_pitch;
