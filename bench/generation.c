@@ -4,6 +4,7 @@
 //     bench_generation candidates MODEL      four candidates against one
 //     bench_generation start MODEL FOLDER    from starting a process to the first token, with
 //                                            FOLDER as the weight cache
+//     bench_generation idle MODEL            the processor time of a second after an answer
 //     bench_generation sampler               one draw from 151,936 logits
 //
 // The two sides of a ratio take turns. Each figure is a median, with the lowest and the highest.
@@ -12,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <trivet/trivet.h>
@@ -217,6 +219,16 @@ static void measure_start(char *program, char *model, char *folder) {
     report("start to first token", seconds, "s");
 }
 
+static void measure_idling(trv_model *model) {
+    generate(workload_of(model, 4), (variant){"", TRV_DRAFTER_NONE, 1});
+
+    // Workers spin for a moment before they sleep.
+    usleep(20000);
+    clock_t start = clock();
+    sleep(1);
+    printf("  %.3f ms in an idle second\n", 1e3 * (double)(clock() - start) / CLOCKS_PER_SEC);
+}
+
 static void time_draws(trv_sampler *sampler, const char *name, trv_sampling sampling,
                        const float *logits) {
     enum {
@@ -269,13 +281,16 @@ int main(int count, char **arguments) {
         measure_drafting(model = load(arguments[2], NULL));
     } else if (count == 3 && strcmp(command, "candidates") == 0) {
         measure_candidates(model = load(arguments[2], NULL));
+    } else if (count == 3 && strcmp(command, "idle") == 0) {
+        measure_idling(model = load(arguments[2], NULL));
     } else if (count == 4 && strcmp(command, "first-token") == 0) {
         make_first_token(model = load(arguments[2], arguments[3]));
     } else if (count == 4 && strcmp(command, "start") == 0) {
         measure_start(arguments[0], arguments[2], arguments[3]);
     } else {
         fprintf(stderr,
-                "usage: %s drafting MODEL | candidates MODEL | start MODEL FOLDER | sampler\n",
+                "usage: %s drafting MODEL | candidates MODEL | start MODEL FOLDER | idle MODEL | "
+                "sampler\n",
                 arguments[0]);
         return 2;
     }

@@ -1,125 +1,186 @@
-"""Times prefill and decode beside llama.cpp's llama-bench, in turns, and checks the peak memory.
+"""Times language models beside llama.cpp and ik_llama.cpp, and checks every target for speed.
 
-    bench/language_models.py --peer PATH/llama-bench MODEL.gguf ...
+    bench/language_models.py --llama-cpp BIN --ik BIN [STAGE ...]
 
-The peer is first tried with each of its settings, and then keeps the fastest for each phase.
+The stages, of which all run unless some are named:
+
+    prepare  makes the model files and the saved contexts; it times nothing
+    memory   measures peak memory; it times nothing either
+    trials   times every peer and setting briefly, to find those that might be the fastest
+    checks   measures batches, f32 products, sampling, crowded cores and an idle runtime
+    pairs    times Trivet and those peers in turns
+
+The report is printed at the end, and alone for the stage "report". Every measurement is appended to
+a file in the folder, and none is made twice, so a run can be stopped and resumed. Every cell gets
+one pair before any gets a second. Delete results.jsonl to time another build.
 """
 
 import argparse
-import json
 import os
-import statistics
-import subprocess
-import tempfile
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
-from typing import Any
 
-import gguf
+from llm.cells import SIZES, summarize
+from llm.chart import chart
+from llm.checks import CHECKS, measure_limits, measure_memory
+from llm.files import MODELS, TYPES, weight_bytes
+from llm.programs import Case, Peer, Trivet, Workshop, ik_peers, llama_cpp_peers
+from llm.records import Records
+from llm.report import report
 
-PHASES = {"prefill": 512, "decode": 128}
-MEGABYTE = 1e6
+STAGES = ["prepare", "memory", "trials", "checks", "pairs"]
+TRIAL_SIZES = {"prefill": 128, "decode": 12}
 
-
-def run_json(command: list[str], environment: dict[str, str] | None = None) -> tuple[Any, float]:
-    """What the program prints, and its peak resident memory in bytes."""
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment
-    ) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(f"failed: {' '.join(command)}")
-    return json.loads(output), usage.ru_maxrss * 1024
+# A setting is timed in full if its trial came this close to the best.
+CONTENDING = 0.93
 
 
-def token_flags(phases: list[str]) -> list[str]:
-    prefill, decode = (count if phase in phases else 0 for phase, count in PHASES.items())
-    return ["-p", str(prefill), "-n", str(decode), "-r", "1"]
+class Benchmark:
+    """A stage is a generator, which announces each piece of work before it starts on it."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        folder = options.folder.resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        os.environ["TRIVET_CACHE"] = str(folder / "cache")
+        quantize = options.llama_cpp / "llama-quantize"
+        self.shop = Workshop(options.files or folder, folder, quantize, shlex.split(options.wrap))
+        self.trivet = Trivet(self.shop, options.build)
+        self.peers = llama_cpp_peers(self.shop, options.llama_cpp)
+        self.peers += ik_peers(self.shop, options.ik) if options.ik else []
+
+        self.pair_count = options.pairs
+        self.results = Records(folder / "results.jsonl")
+        self.tried = Records(folder / "trials.jsonl")
+
+        # What the README shows comes first, and within that the cheapest.
+        self.threads = max(options.threads)
+        self.cases = [
+            Case(model, kind, threads, depth)
+            for threads, depth, model, kind in product(
+                sorted(options.threads, reverse=True), options.depths, options.models, options.types
+            )
+        ]
+        self.widest = [case for case in self.cases if case.threads == self.threads]
+
+    def prepare(self) -> Iterator[object]:
+        for case in self.widest:
+            yield case
+            self.trivet.prepare(case)
+            for peer in self.peers:
+                peer.prepare(case)
+
+    def memory(self) -> Iterator[object]:
+        for case in self.widest:
+            key = {"what": "memory", "model": case.model, "kind": case.kind}
+            if not self.results.find(**key):
+                yield case
+                self.results.add(**key, **measure_memory(self.trivet, self.peers[0], case))
+
+    def trial_key(self, case: Case, peer: Peer) -> dict[str, object]:
+        """One trial, with the most threads, stands for every thread count."""
+        return {"peer": peer.name, **asdict(replace(case, threads=self.threads))}
+
+    def trials(self) -> Iterator[object]:
+        for case, peer in product(self.widest, self.peers):
+            if not self.tried.find(**self.trial_key(case, peer)):
+                yield f"{case} {peer.name}"
+                self.tried.add(**self.trial_key(case, peer), **peer.time(case, TRIAL_SIZES))
+
+    def contenders(self, case: Case, phase: str) -> list[Peer]:
+        """A peer that has had no trial contends."""
+        rows = {peer.name: self.tried.find(**self.trial_key(case, peer)) for peer in self.peers}
+        speeds = {name: found[0][phase] for name, found in rows.items() if found}
+        bar = CONTENDING * max(speeds.values(), default=0)
+        return [peer for peer in self.peers if speeds.get(peer.name, bar) >= bar]
+
+    def checks(self) -> Iterator[object]:
+        for number, (name, check) in product(range(self.pair_count), CHECKS.items()):
+            if len(self.results.find(what=name)) <= number:
+                yield check.title
+                self.results.add(what=name, value=check.measure(self.trivet, self.threads))
+
+    def time_pair(self, case: Case, peers_first: bool) -> None:
+        limits = measure_limits(self.trivet, case.threads)
+        ours = {} if peers_first else self.trivet.time(case, SIZES)
+        theirs = {}
+        for peer in self.peers:
+            sizes = {key: SIZES[key] for key in SIZES if peer in self.contenders(case, key)}
+            theirs[peer.name] = peer.time(case, sizes) if sizes else {}
+        ours = ours or self.trivet.time(case, SIZES)
+
+        size = weight_bytes(self.shop.model(case.model, case.kind))
+        for phase in SIZES:
+            peers = {name: speeds[phase] for name, speeds in theirs.items() if phase in speeds}
+            record = {"phase": phase, "speed": ours[phase], "peers": peers, "limits": limits}
+            self.results.add(what="pair", **asdict(case), **record, weight_bytes=size)
+
+    def pairs(self) -> Iterator[object]:
+        for number, case in product(range(self.pair_count), self.cases):
+            if len(self.results.find(what="pair", phase="decode", **asdict(case))) <= number:
+                yield f"{case}, pair {number + 1}"
+                self.time_pair(case, peers_first=number % 2 == 1)
 
 
-def time_peer(
-    options: argparse.Namespace, model: str, settings: dict[str, str]
-) -> dict[str, float]:
-    """Tokens a second in each phase, with that phase's setting."""
-    speeds: dict[str, float] = {}
-    for setting in set(settings.values()):
-        phases = [phase for phase in settings if settings[phase] == setting]
-        command = [options.peer, "-m", model, "-t", options.threads, "-o", "json"]
-        rows, _ = run_json(command + token_flags(phases) + setting.split())
-        speeds |= {"prefill" if row["n_prompt"] else "decode": row["avg_ts"] for row in rows}
-    return speeds
+def replace_tables(page: Path, tables: str) -> None:
+    pattern = r"(?s)(?<=<!-- results -->\n).*(?=\n<!-- end of results -->)"
+    text, count = re.subn(pattern, lambda _: f"\n{tables}\n", page.read_text())
+    if count != 1:
+        raise SystemExit(f"{page} has no place marked for the results")
+    page.write_text(text)
 
 
-def best_settings(options: argparse.Namespace, model: str) -> dict[str, str]:
-    trials = {
-        setting: time_peer(options, model, dict.fromkeys(PHASES, setting))
-        for setting in options.setting or ["-fa 0", "-fa 1"]
-    }
-    return {phase: max((row[phase], name) for name, row in trials.items())[1] for phase in PHASES}
-
-
-def time_trivet(
-    options: argparse.Namespace, model: str, cache: str
-) -> tuple[dict[str, float], float]:
-    command = [f"{options.build}/trivet", "bench", model, "-t", options.threads, "--json"]
-    row, peak = run_json(command + token_flags(list(PHASES)), {**os.environ, "TRIVET_CACHE": cache})
-    return {phase: row[f"{phase}_tokens_per_second"] for phase in PHASES}, peak
-
-
-def weights_and_kv_bytes(model: str) -> int:
-    reader = gguf.GGUFReader(model)
-    kv_width = sum(
-        int(tensor.shape[1])
-        for tensor in reader.tensors
-        if tensor.name.endswith(("attn_k.weight", "attn_v.weight"))
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    return sum(int(tensor.n_bytes) for tensor in reader.tensors) + 2 * kv_width * PHASES["prefill"]
+    add = parser.add_argument
+    add("stages", nargs="*", metavar="STAGE")
+    add("--llama-cpp", type=Path, required=True, metavar="BIN", help="the folder of its programs")
+    add("--ik", type=Path, metavar="BIN", help="the same for ik_llama.cpp")
+    add("--build", type=Path, default=Path("build/release"))
+    add("--folder", type=Path, default=Path("build/language-models"), help="needs about 20 GB")
+    add("--files", type=Path, help="another folder for the model files")
+    add("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    add("--types", nargs="+", choices=TYPES, default=TYPES)
+    add("--threads", nargs="+", type=int, default=[1, 2])
+    add("--depths", nargs="+", type=int, default=[0, 4096])
+    add("--pairs", type=int, default=5)
+    add("--minutes", type=float, default=float("inf"), help="starts nothing after this long")
+    add("--wrap", default="", metavar="COMMAND", help="runs each timed program under this one")
+    add("--page", type=Path, help="puts the report into this page, such as docs/performance.md")
+    add("--chart", type=Path, help="draws this SVG file")
 
-
-def compare(options: argparse.Namespace, model: str) -> None:
-    settings = best_settings(options, model)
-    ours, peaks, theirs = [], [], []
-    with tempfile.TemporaryDirectory() as cache:
-        for _ in range(options.pairs):
-            speeds, peak = time_trivet(options, model, cache)
-            ours.append(speeds)
-            peaks.append(peak)
-            theirs.append(time_peer(options, model, settings))
-
-    print(Path(model).name)
-    for phase in PHASES:
-        ratios = [a[phase] / b[phase] for a, b in zip(ours, theirs, strict=True)]
-        mine, peer = (statistics.median(row[phase] for row in rows) for rows in (ours, theirs))
-        print(
-            f"  {phase:8}{mine:7.1f} tokens/s, peer {peer:6.1f} ({settings[phase]}): "
-            f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-        )
-
-    # The first run finds the cache of packed weights empty, and the others find it filled.
-    beyond = (max(peaks) - weights_and_kv_bytes(model)) / MEGABYTE
-    print(
-        f"  memory  {max(peaks) / MEGABYTE:7.0f} MB, {beyond:.0f} MB beyond weights and KV cache",
-        flush=True,
-    )
+    options = parser.parse_args()
+    if unknown := set(options.stages) - {*STAGES, "report"}:
+        parser.error(f"unknown stage {unknown.pop()!r}")
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("models", nargs="+", metavar="MODEL")
-    parser.add_argument("--peer", required=True, help="the path of a llama-bench")
-    parser.add_argument("--setting", action="append", help="flags to try; default: -fa 0 and -fa 1")
-    parser.add_argument("--build", default="build/release")
-    parser.add_argument("--threads", default="2")
-    parser.add_argument("--pairs", type=int, default=5)
-    options = parser.parse_args()
+    options = parse_options()
+    benchmark = Benchmark(options)
+    start = time.monotonic()
+    for stage in (stage for stage in STAGES if stage in (options.stages or STAGES)):
+        for work in getattr(benchmark, stage)():
+            minutes = (time.monotonic() - start) / 60
+            if minutes > options.minutes:
+                break
+            print(f"{minutes:5.1f} min, {stage}: {work}", file=sys.stderr)
 
-    limits = [f"{options.build}/bench_kernels", "-t", options.threads, "-n", "1", "q8_0"]
-    print(subprocess.run(limits, check=True, capture_output=True, text=True).stdout.splitlines()[0])
-    for model in options.models:
-        compare(options, model)
+    found = (summarize(benchmark.results, *key) for key in product(benchmark.cases, SIZES))
+    cells = [cell for cell in found if cell]
+    tables = report(benchmark.results, cells)
+    print(tables)
+    if options.page:
+        replace_tables(options.page, tables)
+    if options.chart and cells:
+        options.chart.write_text(chart(cells))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 // Matrix products through the whole compiler: large ones in GOP/s, and a tiny MLP in microseconds.
 //
-//     bench_products [THREADS]
+//     bench_products [THREADS [NAME]]
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <trivet/trivet.h>
 
@@ -133,7 +134,9 @@ int main(int argc, char **argv) {
     check(trv_runtime_create(&options, &runtime));
     check(trv_session_open(runtime, NULL, &session));
     for (size_t i = 0; i < TRV_COUNT_OF(products); i++) {
-        measure(session, &products[i]);
+        if (argc < 3 || strcmp(argv[2], products[i].name) == 0) {
+            measure(session, &products[i]);
+        }
     }
 
     trv_session_release(session);

@@ -114,6 +114,13 @@ def write_f16(model: Model, path: Path) -> None:
     writer.close()
 
 
+def weight_bytes(path: Path) -> int:
+    """All that decoding a token reads. The tensors are the file but for a few MB of tokenizer."""
+    with path.open("rb") as file:
+        header = file.read(16 << 20)
+    return path.stat().st_size - header.rindex(b".weight")
+
+
 def model_file(folder: Path, name: str, kind: str, quantize: Path) -> Path:
     """Makes the file unless it is there. `kind` is one of TYPES, or "narrow"."""
     path = folder / f"{name}-{kind}.gguf"

@@ -1,0 +1,1 @@
+"""The parts of language_models.py."""
