@@ -145,6 +145,19 @@ static void set_ahead(const attention_job *job, product *work, const trv_kv_bloc
         count > 0 ? trv_divide_up(TRV_SPAN_BLOCKS * line_size, blocks_read * passes) : 0;
 }
 
+// The next panel lies beside this one, unless this is the last of its block.
+static inline uintptr_t distance_to_next(const panel_source *source, size_t element_size,
+                                         bool is_last, const void *next_block) {
+    return is_last && next_block ? (uintptr_t)next_block - (uintptr_t)source->elements
+                                 : PANEL * element_size;
+}
+
+// Block number `block` of a span, where those after the last are the ones that are read next.
+static inline const void *block_or_later(const trv_kv_block *blocks, size_t block,
+                                         const trv_kv_block *later) {
+    return block < TRV_SPAN_BLOCKS ? blocks[block].elements : later->elements;
+}
+
 static void score_panel(const attention_job *job, product *work, size_t position) {
     const trv_kv_format *keys = &job->shape->keys;
     size_t column = position % TRV_KV_BLOCK;
@@ -157,6 +170,9 @@ static void score_panel(const attention_job *job, product *work, size_t position
         .columns = job->shape->is_cached ? PANEL : TRV_MIN(job->all.end - position, PANEL),
     };
     work->right = make_panel(job, &source, job->scales + column);
+    work->to_next_panel = distance_to_next(
+        &source, trv_dtype_size(keys->dtype), column + PANEL >= TRV_KV_BLOCK,
+        block_or_later(job->span->keys, position / TRV_KV_BLOCK + 1, job->span->values));
 
     for (size_t row = 0; row < job->rows.count; row += TILE_ROWS) {
         extent part = overlap(job->tiles[row / TILE_ROWS], position, PANEL);
@@ -278,6 +294,9 @@ static void add_value_panel(const attention_job *job, product *work, extent line
     };
     panel whole =
         make_panel(job, &source, job->scales + column / TRV_KV_GROUP * TRV_KV_BLOCK + first);
+    work->to_next_panel = distance_to_next(
+        &source, trv_dtype_size(values->dtype), column + PANEL >= values->size,
+        block_or_later(job->span->values, lines.start / TRV_KV_BLOCK + 1, job->next->keys));
 
     for (size_t row = 0; row < job->rows.count; row += TILE_ROWS) {
         extent tile = job->tiles[row / TILE_ROWS];

@@ -48,6 +48,9 @@ typedef struct product {
     const char *upcoming[TRV_SPAN_BLOCKS];
     size_t ahead;
     size_t ahead_step;
+
+    // What that brings waits in the L2 cache. Each line fetches the same of the next panel from there.
+    uintptr_t to_next_panel;
 } product;
 
 typedef void product_kernel(product *job);
@@ -110,30 +113,19 @@ SIMD_INLINE void add_line(pass *at, size_t k, vf32 sums[TILE_ROWS][PANEL_VECTORS
     at->line += at->pitch;
 }
 
-// Gives the depth that it has covered. Only the usual kernels are worth the size of this loop, and
-// the one for whole tiles of f32 has so many of them to a panel that a quarter of its steps can do
-// all the prefetching.
-SIMD_INLINE size_t add_lines_in_fours(product *job, pass *at, size_t line_size,
+// Whole tiles of f32 do nearly all of a prefill's work. So many of them meet a panel that every
+// fourth line can do all the prefetching. Gives the depth that it has covered.
+SIMD_INLINE size_t add_lines_in_fours(const product *job, pass *at, size_t line_size,
                                       vf32 sums[TILE_ROWS][PANEL_VECTORS]) {
-    bool is_one_of_many = at->kind == PANEL_F32 && at->rows == TILE_ROWS;
-    if (THIS_ISA == TRV_ISA_PORTABLE || (at->kind != PANEL_F16 && !is_one_of_many)) {
-        return 0;
-    }
-
-    size_t end = job->depth / TRV_SPAN_BLOCKS * TRV_SPAN_BLOCKS;
+    size_t count = job->depth / 4;
     size_t ahead = job->ahead / TRV_SPAN_BLOCKS;
-    for (size_t k = 0; k < end; k += TRV_SPAN_BLOCKS, ahead += job->ahead_step) {
-        if (is_one_of_many) {
-            prefetch_lines(job->upcoming[k / TRV_SPAN_BLOCKS % TRV_SPAN_BLOCKS] + ahead, line_size);
-        }
-        UNROLLED for (size_t step = 0; step < TRV_SPAN_BLOCKS; step++) {
-            if (!is_one_of_many) {
-                prefetch_lines(job->upcoming[step] + ahead, line_size);
-            }
-            add_line(at, k + step, sums);
+    for (size_t i = 0; i < count; i++, ahead += 4 * job->ahead_step / TRV_SPAN_BLOCKS) {
+        prefetch_lines(job->upcoming[i % TRV_SPAN_BLOCKS] + ahead, line_size);
+        UNROLLED for (size_t step = 0; step < 4; step++) {
+            add_line(at, 4 * i + step, sums);
         }
     }
-    return end;
+    return 4 * count;
 }
 
 SIMD_INLINE void multiply_pass(product *job, size_t column, int rows, int vectors,
@@ -150,10 +142,14 @@ SIMD_INLINE void multiply_pass(product *job, size_t column, int rows, int vector
     }
 
     size_t line_size = vectors * LANES * (kind == PANEL_F32 ? 4 : kind == PANEL_F16 ? 2 : 1);
-    for (size_t k = add_lines_in_fours(job, &at, line_size, sums); k < job->depth; k++) {
-        size_t ahead = (job->ahead + k * job->ahead_step) / TRV_SPAN_BLOCKS;
-        prefetch_lines(job->upcoming[k % TRV_SPAN_BLOCKS] + ahead, line_size);
+    size_t k = kind == PANEL_F32 && rows == TILE_ROWS ? add_lines_in_fours(job, &at, line_size, sums) : 0;
+    for (size_t ahead = job->ahead + k * job->ahead_step; k < job->depth; k++) {
+        prefetch_lines(job->upcoming[k % TRV_SPAN_BLOCKS] + ahead / TRV_SPAN_BLOCKS, line_size);
+        if (kind != PANEL_F32) {
+            __builtin_prefetch((const void *)((uintptr_t)at.line + job->to_next_panel));
+        }
         add_line(&at, k, sums);
+        ahead += job->ahead_step;
     }
     job->ahead += job->depth * job->ahead_step;
 
