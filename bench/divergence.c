@@ -80,7 +80,8 @@ static void score(trv_context *context, reference_header header, FILE *file) {
         const int32_t *text = tokens + i * window;
         trv_context_reset(context);
         require(trv_context_prefill(context, text, unscored));
-        require(trv_context_decode_logits(context, text + unscored, scored, logits, scored * width));
+        require(
+            trv_context_decode_logits(context, text + unscored, scored, logits, scored * width));
         for (size_t position = 0; position < scored; position++) {
             read_into(row, row_size, file);
             sum += divergence(row, logits + position * width, width);

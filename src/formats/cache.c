@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <time.h>
@@ -72,6 +73,10 @@ static bool map_entry(trv_runtime *runtime, const char *path, trv_cache_key key,
         return false;
     }
 
+#ifdef MADV_HUGEPAGE
+    // What has to come from the disk is then read into huge pages, where the file system can.
+    madvise((void *)file->bytes.data, size, MADV_HUGEPAGE);
+#endif
     *out_entry = (trv_cache_entry){file, {file->bytes.data, size}};
     return true;
 }

@@ -57,6 +57,7 @@ static trv_status lay_out(call *self, trv_workspace *workspace) {
         workspace->size = workspace->memory ? size : 0;
         TRV_REQUIRE(workspace->memory, TRV_OUT_OF_MEMORY,
                     "out of memory for the %zu bytes that the run needs", size);
+        trv_prefer_huge_pages(allocator, workspace->memory, size);
     }
 
     self->input_data = (void **)(workspace->memory + lists);

@@ -459,9 +459,12 @@ static void store_group(int8_t *out, ptrdiff_t stride, uint16_t *out_scale, cons
 static void store_halves(uint16_t *out, size_t stride, const float *in, size_t count) {
     FOR_VECTORS(count, {
         uint16_t halves[LANES];
-        simd_store_f16(halves, simd_load_up_to(in + i, left));
-        for (size_t lane = 0; lane < left; lane++) {
-            out[(i + lane) * stride] = halves[lane];
+        bool is_in_place = stride == 1 && left >= LANES;
+        simd_store_f16(is_in_place ? out + i : halves, simd_load_up_to(in + i, left));
+        if (!is_in_place) {
+            UNROLLED for (size_t lane = 0; lane < left; lane++) {
+                out[(i + lane) * stride] = halves[lane];
+            }
         }
     });
 }

@@ -16,6 +16,10 @@ enum {
     CACHE_LINE = 64,
 };
 
+// Keeps the compiler from deriving dozens of addresses from a value ahead of time, and spilling
+// them.
+#define HIDE(value) __asm__ volatile("" : "+r"(value))
+
 typedef enum panel_kind {
     PANEL_F32,
     PANEL_F16,
@@ -49,7 +53,8 @@ typedef struct product {
     size_t ahead;
     size_t ahead_step;
 
-    // What that brings waits in the L2 cache. Each line fetches the same of the next panel from there.
+    // What that brings waits in the L2 cache. Each line fetches the same of the next panel from
+    // there.
     uintptr_t to_next_panel;
 } product;
 
@@ -113,44 +118,54 @@ SIMD_INLINE void add_line(pass *at, size_t k, vf32 sums[TILE_ROWS][PANEL_VECTORS
     at->line += at->pitch;
 }
 
-// Whole tiles of f32 do nearly all of a prefill's work. So many of them meet a panel that every
-// fourth line can do all the prefetching. Gives the depth that it has covered.
-SIMD_INLINE size_t add_lines_in_fours(const product *job, pass *at, size_t line_size,
-                                      vf32 sums[TILE_ROWS][PANEL_VECTORS]) {
-    size_t count = job->depth / 4;
-    size_t ahead = job->ahead / TRV_SPAN_BLOCKS;
-    for (size_t i = 0; i < count; i++, ahead += 4 * job->ahead_step / TRV_SPAN_BLOCKS) {
-        prefetch_lines(job->upcoming[i % TRV_SPAN_BLOCKS] + ahead, line_size);
-        UNROLLED for (size_t step = 0; step < 4; step++) {
-            add_line(at, 4 * i + step, sums);
-        }
+// Whole tiles of f32 do nearly all of a prefill's work. So many of them meet a panel that each has
+// only a few lines to prefetch, and can do that first.
+SIMD_INLINE void add_lines_to_whole_tile(const product *job, pass *at,
+                                         vf32 sums[TILE_ROWS][PANEL_VECTORS]) {
+    size_t end = job->ahead + job->depth * job->ahead_step;
+    for (size_t line = job->ahead / CACHE_LINE; line < end / CACHE_LINE; line++) {
+        prefetch_lines(job->upcoming[line % TRV_SPAN_BLOCKS] + line / TRV_SPAN_BLOCKS * CACHE_LINE,
+                       1);
     }
-    return 4 * count;
+    _Pragma("GCC unroll 4") for (size_t k = 0; k < job->depth; k++) {
+        add_line(at, k, sums);
+    }
+}
+
+SIMD_INLINE void add_lines_and_prefetch(const product *job, pass *at,
+                                        vf32 sums[TILE_ROWS][PANEL_VECTORS]) {
+    size_t element_size = at->kind == PANEL_F32 ? 4 : at->kind == PANEL_F16 ? 2 : 1;
+    for (size_t k = 0, ahead = job->ahead; k < job->depth; k++, ahead += job->ahead_step) {
+        prefetch_lines(job->upcoming[k % TRV_SPAN_BLOCKS] + ahead / TRV_SPAN_BLOCKS,
+                       at->vectors * LANES * element_size);
+        if (at->kind != PANEL_F32) {
+            __builtin_prefetch((const void *)((uintptr_t)at->line + job->to_next_panel));
+        }
+        add_line(at, k, sums);
+    }
 }
 
 SIMD_INLINE void multiply_pass(product *job, size_t column, int rows, int vectors,
                                panel_kind kind) {
+    HIDE(job);
     vf32 sums[TILE_ROWS][PANEL_VECTORS];
-    pass at = {rows, vectors, kind, column, {0}, job->right.lines, job->right.pitch,
-               job->right.scales};
-    UNROLLED for (int row = 0; row < rows; row++) {
+    pass at = {
+        rows, vectors, kind, column, {0}, job->right.lines, job->right.pitch, job->right.scales};
+    const float *earlier = job->out + column;
+    UNROLLED for (int row = 0; row < rows; row++, earlier += job->out_pitch) {
         at.left[row] = job->left + row * job->left_pitch;
         UNROLLED for (int v = 0; v < vectors; v++) {
-            const float *out = job->out + row * job->out_pitch + column + v * LANES;
-            sums[row][v] = job->accumulates ? simd_load(out) : simd_splat(0);
+            sums[row][v] = job->accumulates ? simd_load(earlier + v * LANES) : simd_splat(0);
         }
     }
 
-    size_t line_size = vectors * LANES * (kind == PANEL_F32 ? 4 : kind == PANEL_F16 ? 2 : 1);
-    size_t k = kind == PANEL_F32 && rows == TILE_ROWS ? add_lines_in_fours(job, &at, line_size, sums) : 0;
-    for (size_t ahead = job->ahead + k * job->ahead_step; k < job->depth; k++) {
-        prefetch_lines(job->upcoming[k % TRV_SPAN_BLOCKS] + ahead / TRV_SPAN_BLOCKS, line_size);
-        if (kind != PANEL_F32) {
-            __builtin_prefetch((const void *)((uintptr_t)at.line + job->to_next_panel));
-        }
-        add_line(&at, k, sums);
-        ahead += job->ahead_step;
+    if (kind == PANEL_F32 && rows == TILE_ROWS) {
+        add_lines_to_whole_tile(job, &at, sums);
+    } else {
+        add_lines_and_prefetch(job, &at, sums);
     }
+
+    HIDE(job);
     job->ahead += job->depth * job->ahead_step;
 
     float *out = job->out + column;

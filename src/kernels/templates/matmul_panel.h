@@ -8,9 +8,7 @@
 enum {
     TILE_STRIPS = 2,
     MOST_TILE_TOKENS = 6,
-    // The last panel of a group may be longer, to save a very short one.
-    USUAL_PANEL_PARTS = 8,
-    PANEL_PARTS = 12,
+    PANEL_PARTS = 24,
 };
 
 // 32 columns of a group. Signed codes take 16 bits each: a word's even ones, then its odd ones.
@@ -26,6 +24,12 @@ typedef struct panel {
 } panel;
 
 _Static_assert(sizeof(panel) <= TRV_MATMUL_SCRATCH_SIZE, "the panel must fit the scratch memory");
+
+// About a third of the L1 cache, as only the codes in use count. The last panel of a group may be
+// half as long again, to save a very short one.
+SIMD_INLINE size_t usual_panel_parts(layout kind) {
+    return kind == SIGNED_32 ? 8 : 16;
+}
 
 // ---- Unpacking ----
 
@@ -180,6 +184,12 @@ SIMD_INLINE trv_activation_form panel_form(layout kind) {
 SIMD_INLINE void multiply_tile(layout kind, size_t token_count, tile at) {
     for (const panel_part *end = at.parts + at.part_count; at.parts < end; at.parts++) {
         prefetch(at.ahead, at.ahead_step);
+        if (kind == SIGNED_32) {
+            // Its short runs of tokens end before the processor has noticed them.
+            UNROLLED for (size_t token = 0; token < token_count; token++) {
+                prefetch((uintptr_t)token_part(at, token) + token_count * at.token_pitch, 1);
+            }
+        }
         NOT_UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip += TILE_STRIPS) {
             UNROLLED_IF_TUNED for (size_t span = 0; span < spans_per_part(kind); span++) {
                 if (kind == SIGNED_32) {
@@ -264,6 +274,7 @@ static void multiply_tokens(const trv_matmul_block *block, unpack_kernel *unpack
     size_t part_count = block->depth / TRV_PART_DEPTH;
     size_t part_size =
         TRV_GROUP_ROWS * trv_dtype_size(block->dtype) / parts_per_block(block->dtype);
+    size_t usual = usual_panel_parts(layout_of(block->dtype));
     tile at = {work->parts, .token_pitch = block->token_pitch};
     at.ahead_step = trv_divide_up(
         part_size, trv_divide_up(block->token_count, tile_tokens(layout_of(block->dtype))));
@@ -272,10 +283,9 @@ static void multiply_tokens(const trv_matmul_block *block, unpack_kernel *unpack
     for (size_t row = 0; row < block->row_count; row += TRV_GROUP_ROWS) {
         size_t part = 0;
         do {
-            at.part_count =
-                part_count - part <= PANEL_PARTS ? part_count - part : USUAL_PANEL_PARTS;
+            at.part_count = part_count - part <= usual * 3 / 2 ? part_count - part : usual;
             unpack(work->parts, packed, at.part_count);
-            at.ahead = (uintptr_t)packed + USUAL_PANEL_PARTS * part_size;
+            at.ahead = (uintptr_t)packed + at.part_count * part_size;
             pass_over_panel(block, row, part, &at);
             packed += at.part_count * part_size;
             part += at.part_count;
