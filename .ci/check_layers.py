@@ -20,7 +20,7 @@ LAYERS = [
     "text",
     "llm",
 ]
-PUBLIC_ONLY = ["include", "apps", "examples"]
+PUBLIC_ONLY = ["include", "apps", "examples", "python"]
 
 # The command shares the library's JSON reader through this one file.
 ALLOWED = {("apps/json.c", "formats/json.h")}

@@ -28,7 +28,7 @@ check_tidy() {
 }
 
 check_types() {
-  project_files '*.py' ':!tests' | xargs "$venv/bin/mypy" --no-error-summary
+  project_files '*.py' '*.pyi' ':!tests' | xargs "$venv/bin/mypy" --no-error-summary
 }
 
 # run_sanitized PRESET PATTERN. Clang 14's sanitizers cannot start under the wider address

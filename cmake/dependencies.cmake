@@ -55,6 +55,13 @@ if(TRIVET_MPI)
   endif()
 endif()
 
+if(TRIVET_PYTHON)
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+  if(NOT Python_FOUND)
+    list(APPEND missing_packages python3-dev)
+  endif()
+endif()
+
 if(missing_packages)
   list(JOIN missing_packages " " missing_packages)
   message(FATAL_ERROR

@@ -19,6 +19,7 @@ build_requirements=(
 python_requirements=(
   'python3-venv: python3 -c "import ensurepip, venv"'
   'chromium: ! grep -qsx ID=debian /etc/os-release || command -v chromium'
+  'python3-dev: test -f "$(python3 -c "import sysconfig as s; print(s.get_path(\"include\"))")/Python.h"'
 )
 
 venv=${TRIVET_VENV:-${XDG_CACHE_HOME:-$HOME/.cache}/trivet-tests/venv}
@@ -61,12 +62,13 @@ install_python_packages() {
     cp tests/requirements.txt "$installed"
 }
 
-# build PRESET [TARGET...]. TRIVET_WERROR=ON makes warnings errors.
+# build PRESET [TARGET...]. TRIVET_WERROR=ON makes warnings errors, and TRIVET_PYTHON=ON adds the
+# Python package.
 build() {
   local preset=$1
   shift
   cmake --preset "$preset" --log-level=WARNING ${TRIVET_WERROR:+"-DTRIVET_WERROR=$TRIVET_WERROR"} \
-    >/dev/null || return 1
+    ${TRIVET_PYTHON:+"-DTRIVET_PYTHON=$TRIVET_PYTHON"} >/dev/null || return 1
 
   if [ -t 2 ]; then
     ninja -C "build/$preset" -j "$cores" "$@" >&2

@@ -1,13 +1,27 @@
 // `trivet pull`: downloads a model, or updates the cached one, and prints its path.
 #include <stdio.h>
+#include <string.h>
 
 #include "command.h"
 #include "hub/hub.h"
 #include "output.h"
 
+static const char *missing;
+
+static const option pull_options[] = {
+    {0, "missing", "PART", "Get only what the cache lacks: of the model, or of its tokenizer",
+     .text = &missing, .choices = "model|tokenizer"},
+    {0},
+};
+
 static trv_status run(text_list operands) {
     const char *path = NULL;
-    TRY(pull_model(operands.items[0], &path));
+    if (missing) {
+        model_need need = strcmp(missing, "model") == 0 ? NEED_EVERYTHING : NEED_TOKENIZER;
+        TRY(find_model(operands.items[0], need, &path));
+    } else {
+        TRY(pull_model(operands.items[0], &path));
+    }
 
     if (wants_json()) {
         put_open(NULL, '{');
@@ -27,6 +41,6 @@ const command pull_command = {
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct",
     .least_operands = 1,
     .most_operands = 1,
-    .options = {hub_options, output_options},
+    .options = {pull_options, hub_options, output_options},
     .run = run,
 };

@@ -91,6 +91,10 @@ typedef struct trv_run_options {
     // Called after each kernel, on the thread of the run. May be NULL.
     void (*kernel_ran)(void *user, const trv_kernel_report *report);
     void *user;
+
+    // Called with `user` between the CPU's kernels and in every turn of a loop, on the thread of
+    // the run, so it should be quick. An error from it ends the run. May be NULL.
+    trv_status (*poll)(void *user);
 } trv_run_options;
 
 TRV_API void trv_run_options_init(trv_run_options *options);

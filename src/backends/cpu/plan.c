@@ -19,7 +19,12 @@ static void run_wave_task(void *context, size_t task, size_t worker) {
     step->run_task(step->arguments, self->frame, task, trv_frame_scratch(self->frame, worker));
 }
 
+static trv_status poll_caller(const trv_run_options *options) {
+    return options && options->poll ? options->poll(options->user) : TRV_OK;
+}
+
 static trv_status run_wave(const trv_frame *frame, const trv_step *steps, size_t step_count) {
+    TRV_TRY(poll_caller(frame->options));
     if (steps->run) {
         trv_status status = steps->run(steps->arguments, frame);
         return status && steps->label[0] ? trv_annotate(status, "%s", steps->label) : status;
@@ -71,6 +76,9 @@ static trv_status run_observed(const trv_plan *plan, const trv_frame *frame) {
 
 trv_status trv_plan_run(const trv_plan *plan, void *const *inputs, void *const *outputs,
                         void *memory, const trv_run_options *options) {
+    // The body of a loop may have no step at all.
+    TRV_TRY(plan->step_count == 0 ? poll_caller(options) : TRV_OK);
+
     char **buffers = memory;
     for (size_t i = 0; i < plan->buffer_count; i++) {
         uintptr_t place = plan->buffers[i].place;
