@@ -106,7 +106,7 @@ def copy(data: Any) -> _native.Handle:
 def to_numpy(tensor: _native.Handle) -> NDArray[Any]:
     """A writable view of a dense tensor, which it keeps alive."""
     name, shape, _ = _native.tensor_type(tensor)
-    return np.ndarray(shape, numpy_dtype(name), tensor)  # type: ignore[arg-type]
+    return np.ndarray(shape, numpy_dtype(name), tensor)
 
 
 def to_scipy(tensor: _native.Handle) -> Any:

@@ -62,7 +62,7 @@ class Encoder:
         over the limit is an error.
         """
         listed = (texts,) if isinstance(texts, str) else tuple(texts)
-        rows = np.empty((len(listed), self._size), np.float32)
+        rows: NDArray[np.float32] = np.empty((len(listed), self._size), np.float32)
         results = _arrays.from_numpy(rows)
         _native.encoder_run(self._handle, None, listed, prompt, prompt_name, truncate, results)
         return rows[0] if isinstance(texts, str) else rows
@@ -75,7 +75,7 @@ class Encoder:
             raise TypeError("rerank takes a str and a list of them")
 
         listed = tuple(documents)
-        scores = np.empty(len(listed), np.float32)
+        scores: NDArray[np.float32] = np.empty(len(listed), np.float32)
         results = _arrays.from_numpy(scores)
         _native.encoder_run(self._handle, query, listed, None, None, truncate, results)
         return scores

@@ -115,7 +115,8 @@ def call_sparse(ufunc: Any, operands: list[Value]) -> Value:
 
 def call(ufunc: Any, *inputs: Any) -> Value:
     lifted = [x if is_number(x) else lift(x) for x in inputs]
-    dtype = operand_dtype(ufunc, *[x.dtype if isinstance(x, Value) else type(x) for x in lifted])
+    dtypes: list[Any] = [x.dtype if isinstance(x, Value) else type(x) for x in lifted]
+    dtype = operand_dtype(ufunc, *dtypes)
     if ufunc is np.power and is_number(inputs[1]) and inputs[1] == 2:
         return call(np.multiply, *[convert(lifted[0], dtype)] * 2)
 
