@@ -49,7 +49,9 @@ def as_matrix_product(spec: str, values: list[Value]) -> Value | None:
     return apply("transpose", (apply("dot", values, *axes),), [made.index(c) for c in result])
 
 
-def einsum(spec: str, /, *operands: Any, semiring: Semiring = "plus.times", mask: Any = None) -> Any:
+def einsum(
+    spec: str, /, *operands: Any, semiring: Semiring = "plus.times", mask: Any = None
+) -> Any:
     """NumPy's einsum without the ellipsis, for SciPy's sparse arrays too.
 
     It gives a Tensor if an operand is one, and otherwise a NumPy or a SciPy array. What a sparse

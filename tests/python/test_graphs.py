@@ -76,7 +76,7 @@ def test_failures_of_loading_have_their_own_exceptions(path, tmp_path):
         (tmp_path / "fft.mlir", {}, NotImplementedError, "fft"),
         (tmp_path, {}, ValueError, "LanguageModel"),
         (path, {"function": "g"}, tv.NotFoundError, "no function 'g'"),
-        (path, {"device": "abacus"}, ValueError, "abacus"),
+        (path, {"device": "abacus"}, tv.NotFoundError, "abacus"),
     ]:
         with pytest.raises(error, match=message) as raised:
             tv.load(name, **options)

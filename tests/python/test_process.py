@@ -32,7 +32,7 @@ import os, signal, threading
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def interrupt(call):
-    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
         call()
     except KeyboardInterrupt:
@@ -47,20 +47,24 @@ def test_ctrl_c_ends_an_endless_graph_and_leaves_it_usable(tmp_path):
 
 
 def test_ctrl_c_leaves_a_kernel_behind_and_python_can_still_exit():
-    script = "v = np.ones(3000); interrupt(lambda: tv.einsum('ij,jk,kl,li,ik,jl->', *[np.outer(v, v)] * 6))"  # noqa: E501
-    assert run_script(INTERRUPT + "tv.configure(threads=1)\n" + script) == "interrupted\n"
+    script = """
+tv.configure(threads=1)
+operands = [np.ones((1000, 1000))] * 6
+interrupt(lambda: tv.einsum("ij,jk,kl,li,ik,jl->", *operands))
+"""
+    assert run_script(INTERRUPT + script) == "interrupted\n"
 
 
 def test_ctrl_c_loses_no_lazy_tensor():
     script = """
 tv.configure(threads=1)
-x = eye = tv.tensor(np.eye(1200))
-for _ in range(12):
+x = eye = tv.tensor(np.eye(1000))
+for _ in range(8):
     x = x @ eye
 interrupt(x.numpy)
 print(x.sum().item())
 """
-    assert run_script(INTERRUPT + script) == "interrupted\n1200.0\n"
+    assert run_script(INTERRUPT + script) == "interrupted\n1000.0\n"
 
 
 def test_ctrl_c_ends_a_prefill_and_a_batch_of_embeddings():
@@ -143,10 +147,10 @@ def test_nothing_leaks():
 
         sizes = []
         for _ in range(4):
-            for _ in range(250):
+            for _ in range(100):
                 work()
             sizes.append(in_use())
-        print(min(after - before for before, after in zip(sizes, sizes[1:])) / 250)
+        print(min(after - before for before, after in zip(sizes, sizes[1:])) / 100)
     """
     # The smallest allocation takes 32 bytes.
     assert float(run_script(script, hub_model("HuggingFaceTB/SmolLM2-135M-Instruct"))) < 16

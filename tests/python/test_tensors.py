@@ -49,7 +49,24 @@ def compare(function, *operands):
 
 
 @pytest.mark.parametrize(
-    "name", "add sub mul truediv floordiv mod and_ or_ xor lt le gt ge eq ne".split()
+    "name",
+    [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "and_",
+        "or_",
+        "xor",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "eq",
+        "ne",
+    ],
 )
 def test_an_operator_follows_numpy_for_every_pair_of_types(name):
     divides = name in ("floordiv", "mod")
@@ -61,9 +78,38 @@ def test_an_operator_follows_numpy_for_every_pair_of_types(name):
 
 @pytest.mark.parametrize(
     "name",
-    "negative positive absolute sign square floor ceil rint sqrt cbrt exp expm1 log log1p sin cos "
-    "tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh isnan isfinite invert "
-    "logical_not".split(),
+    [
+        "negative",
+        "positive",
+        "absolute",
+        "sign",
+        "square",
+        "floor",
+        "ceil",
+        "rint",
+        "sqrt",
+        "cbrt",
+        "exp",
+        "expm1",
+        "log",
+        "log1p",
+        "sin",
+        "cos",
+        "tan",
+        "arcsin",
+        "arccos",
+        "arctan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "arcsinh",
+        "arccosh",
+        "arctanh",
+        "isnan",
+        "isfinite",
+        "invert",
+        "logical_not",
+    ],
 )
 def test_a_ufunc_of_numpy_stays_lazy(name):
     for dtype in DTYPES:
@@ -93,7 +139,7 @@ def test_bfloat16_stays_bfloat16_beside_numbers():
     assert (x + np.ones(2, np.float16)).dtype == (x + np.ones(2, np.float32)).dtype == np.float32
 
 
-@pytest.mark.parametrize("name", "sum prod max min all any mean var std".split())
+@pytest.mark.parametrize("name", ["sum", "prod", "max", "min", "all", "any", "mean", "var", "std"])
 def test_reductions(name):
     for dtype, axis, keep in itertools.product(
         ["bool", "int8", "uint8", "float32"], [None, -1, (2, 0), ()], [False, True]

@@ -40,12 +40,13 @@ def test_the_tokenizer_agrees_with_tokenizers(folder):
 def test_answers_are_those_of_the_command(folder, model):
     sampled = {"temperature": 0.9, "seed": 7, "top_k": 30, "repetition_penalty": 1.2}
     flags = ["--temp", 0.9, "--seed", 7, "--top-k", 30, "--repeat-penalty", 1.2]
+    start = "Write a story about"
     for answer, options in [
-        (model.chat(QUESTION, max_tokens=10, **sampled), flags),
-        (model.generate(QUESTION, max_tokens=10, temperature=0, top_p=None), ["--raw", "--temp", 0]),
+        (model.chat(start, max_tokens=10, **sampled), flags),
+        (model.generate(start, max_tokens=10, temperature=0, top_p=None), ["--raw", "--temp", 0]),
     ]:
         expected = trivet_json(
-            "generate", folder, "--quant", "q8_0", "-p", QUESTION, "-n", 10, *options
+            "generate", folder, "--quant", "q8_0", "-p", start, "-n", 10, *options
         )
         pieces = list(answer)
         assert len(pieces) > 1 and "".join(pieces) == answer.text() == expected["text"]
@@ -58,7 +59,10 @@ def test_a_second_turn_reuses_the_first(model):
     first = model.chat(messages, temperature=0, stop=".")
     assert "Paris" in first.text() and "." not in first.text() and first.finish_reason == "stop"
 
-    messages += [{"role": "assistant", "content": first.text()}, {"role": "user", "content": "And?"}]
+    messages += [
+        {"role": "assistant", "content": first.text()},
+        {"role": "user", "content": "And?"},
+    ]
     with model.chat(messages) as second:
         next(second)
     assert second.reused_tokens >= len(first.prompt_tokens)
@@ -82,7 +86,9 @@ def test_threads_and_drafts_change_no_answer(folder, model):
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(continuation, TEXTS)) == alone
     for draft in "ngram", model:
-        assert continuation(TEXTS[0], tv.LanguageModel(folder, quant="q8_0", draft=draft)) == alone[0]
+        assert (
+            continuation(TEXTS[0], tv.LanguageModel(folder, quant="q8_0", draft=draft)) == alone[0]
+        )
 
 
 def test_mistakes_raise_at_once(model):
@@ -92,7 +98,11 @@ def test_mistakes_raise_at_once(model):
         (lambda: model.generate("a", top_p=7), tv.InvalidArgumentError, "top.p"),
         (lambda: model.generate([]), ValueError, "empty"),
         (lambda: model.generate([1] * 9000), tv.OutOfRangeError, "8192"),
-        (lambda: model.chat("a", template="{{ raise_exception('no') }}"), tv.CheckFailedError, "no"),
+        (
+            lambda: model.chat("a", template="{{ raise_exception('no') }}"),
+            tv.CheckFailedError,
+            "no",
+        ),
         (lambda: tv.LanguageModel("absent.gguf"), FileNotFoundError, "absent.gguf"),
         (lambda: tv.LanguageModel(".", quant="q9"), ValueError, "q9"),
     ]:

@@ -142,6 +142,49 @@ static void a_loop_may_change_its_shapes(void **state) {
     test_graph_end(test);
 }
 
+static trv_status stop_after(void *user) {
+    int *left = user;
+    return --*left > 0 ? TRV_OK : trv_status_create(TRV_CANCELLED, "enough");
+}
+
+static void build_idle_loop(trv_builder *g) {
+    trv_value *x = open_input(g, TRV_F32);
+    trv_value *n = trv_input(g, "n", TRV_SCALAR(TRV_I32));
+    trv_builder *test = trv_region(g);
+    trv_input(test, NULL, *trv_value_type(x));
+    trv_output(test, NULL, trv_convert(test, n, TRV_BOOL));
+
+    trv_builder *body = trv_region(g);
+    trv_output(body, NULL, trv_input(body, NULL, *trv_value_type(x)));
+    trv_while(g, test, body, &x, 1, &x);
+    trv_output(g, NULL, x);
+}
+
+static void polling_ends_a_loop_that_never_would(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    for (int grows = 0; grows < 2; grows++) {
+        (grows ? build_growing_loop : build_idle_loop)(test->builder);
+        trv_executable *executable = test_compile(test);
+
+        int left = 100;
+        trv_run_options options;
+        trv_run_options_init(&options);
+        options.poll = stop_after;
+        options.user = &left;
+
+        // Nothing in the vector is above 1, so it does not get longer.
+        trv_tensor *inputs[] = {test_tensor(test, VECTOR(0, 1)), integer(test, 4)};
+        trv_tensor *output = NULL;
+        trv_status status = trv_executable_run(executable, inputs, 2, &output, 1, &options);
+        assert_int_equal(trv_status_code(status), TRV_CANCELLED);
+        assert_int_equal(left, 0);
+        assert_null(output);
+        trv_status_release(status);
+    }
+    test_graph_end(test);
+}
+
 // The first branch is an error for fewer than three elements.
 static void build_branches(trv_builder *g, trv_value *x, trv_value *index) {
     trv_builder *branches[] = {trv_region(g), trv_region(g)};
@@ -289,6 +332,7 @@ int main(void) {
         cmocka_unit_test(planning_resumes_after_each_pause),
         cmocka_unit_test(a_size_may_be_an_input),
         cmocka_unit_test(a_loop_may_change_its_shapes),
+        cmocka_unit_test(polling_ends_a_loop_that_never_would),
         cmocka_unit_test(only_the_branch_taken_is_planned),
         cmocka_unit_test(effects_keep_their_order_across_a_pause),
         cmocka_unit_test(a_stream_computes_a_size_at_once),
