@@ -22,11 +22,11 @@ extern PyMethodDef builder_functions[], dlpack_functions[], encoder_functions[],
 #define ROW(name) \
     { #name, py_##name, METH_VARARGS, NULL }
 
-#define WITHOUT_GIL(...)                                 \
-    do {                                                 \
-        PyThreadState *saved_ = PyEval_SaveThread();     \
-        __VA_ARGS__;                                     \
-        PyEval_RestoreThread(saved_);                    \
+#define WITHOUT_GIL(...)                             \
+    do {                                             \
+        PyThreadState *saved_ = PyEval_SaveThread(); \
+        __VA_ARGS__;                                 \
+        PyEval_RestoreThread(saved_);                \
     } while (0)
 
 // handle.c
@@ -46,13 +46,13 @@ PyObject *wrap(trv_status status, const handle_kind *kind, void *object);
 int unwrap(PyObject *handle, const handle_kind *kind, void *out_object);
 
 // NAME_kind, and the converter as_NAME.
-#define DEFINE_KIND(name, release)                                \
-    static void release_any_##name(void *object) {                \
-        release(object);                                          \
-    }                                                             \
-    const handle_kind name##_kind = {#name, release_any_##name};  \
-    int as_##name(PyObject *handle, void *out_object) {           \
-        return unwrap(handle, &name##_kind, out_object);          \
+#define DEFINE_KIND(name, release)                               \
+    static void release_any_##name(void *object) {               \
+        release(object);                                         \
+    }                                                            \
+    const handle_kind name##_kind = {#name, release_any_##name}; \
+    int as_##name(PyObject *handle, void *out_object) {          \
+        return unwrap(handle, &name##_kind, out_object);         \
     }
 
 #define DECLARE_KIND(name)                \

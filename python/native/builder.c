@@ -16,7 +16,7 @@ typedef struct held_value {
 } held_value;
 
 struct shared_builder {
-    size_t references; // Its Handle, and each living value.
+    size_t references;  // Its Handle, and each living value.
     trv_stream *stream; // NULL for a graph's builder, whose values need no release.
     trv_builder *builder;
     size_t scope;
@@ -100,7 +100,7 @@ int as_operand(PyObject *handle, void *out_value) {
 
 PyObject *builder_keep(shared_builder *self, trv_value *value) {
     trv_status status = trv_builder_status(self->builder);
-    if (status || !value) {
+    if (status) {
         return raise_status(status);
     }
 

@@ -140,8 +140,13 @@ FUNCTION(tensor_to_dlpack) {
         return PyErr_NoMemory();
     }
 
-    dl_tensor described = {trv_tensor_data(tensor), DL_DEVICE_CPU, 0,            type->rank,
-                           elements[type->dtype],   self->dims,    self->strides};
+    dl_tensor described = {trv_tensor_data(tensor),
+                           DL_DEVICE_CPU,
+                           0,
+                           type->rank,
+                           elements[type->dtype],
+                           self->dims,
+                           self->strides};
     *self = (exported){
         .plain = {described, self, free_plain},
         .versioned = {1, 0, self, free_versioned, is_copy ? DL_IS_COPY : DL_READ_ONLY, described},

@@ -187,6 +187,8 @@ FUNCTION(executable_run) {
 }
 
 PyMethodDef graph_functions[] = {
-    ROW(function_load), ROW(function_ports),   ROW(function_bind),  ROW(function_with_sparse_inputs),
-    ROW(function_save), ROW(function_compile), ROW(executable_run), {0},
+    ROW(function_load),  ROW(function_ports),
+    ROW(function_bind),  ROW(function_with_sparse_inputs),
+    ROW(function_save),  ROW(function_compile),
+    ROW(executable_run), {0},
 };

@@ -105,18 +105,25 @@ FUNCTION(context_set_sampling) {
         return NULL;
     }
 
-    static char *names[] = {
-        "temperature",      "top_k",             "top_p",          "min_p", "repetition_penalty",
-        "presence_penalty", "frequency_penalty", "penalty_window", "seed",  NULL};
+    static char *names[] = {"temperature",
+                            "top_k",
+                            "top_p",
+                            "min_p",
+                            "repetition_penalty",
+                            "presence_penalty",
+                            "frequency_penalty",
+                            "penalty_window",
+                            "seed",
+                            NULL};
     trv_sampling sampling = *trv_model_describe(trv_context_model(context))->sampling;
     unsigned long long seed = 0;
     PyObject *nothing = PyTuple_New(0);
-    bool is_read = nothing && PyArg_ParseTupleAndKeywords(
-                                  nothing, settings, "|$fO&fffffO&K:generate", names,
-                                  &sampling.temperature, as_size, &sampling.top_k, &sampling.top_p,
-                                  &sampling.min_p, &sampling.repetition_penalty,
-                                  &sampling.presence_penalty, &sampling.frequency_penalty, as_size,
-                                  &sampling.penalty_window, &seed);
+    bool is_read =
+        nothing && PyArg_ParseTupleAndKeywords(
+                       nothing, settings, "|$fO&fffffO&K:generate", names, &sampling.temperature,
+                       as_size, &sampling.top_k, &sampling.top_p, &sampling.min_p,
+                       &sampling.repetition_penalty, &sampling.presence_penalty,
+                       &sampling.frequency_penalty, as_size, &sampling.penalty_window, &seed);
     Py_XDECREF(nothing);
     if (!is_read) {
         return NULL;

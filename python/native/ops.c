@@ -10,7 +10,7 @@ typedef struct call {
     trv_ints list[4];    // l
     trv_dtype dtype;     // d
     double real;         // r
-    const char *text; // s
+    const char *text;    // s
     trv_tensor *tensor;  // t
 } call;
 

@@ -98,8 +98,8 @@ static PyObject *decode(const trv_tokenizer *tokenizer, const int32_t *tokens, s
         if (!text) {
             return PyErr_NoMemory();
         }
-        WITHOUT_GIL(status = trv_tokenizer_decode(tokenizer, tokens, count, flags, text, capacity,
-                                                  &size));
+        WITHOUT_GIL(
+            status = trv_tokenizer_decode(tokenizer, tokens, count, flags, text, capacity, &size));
     }
 
     PyObject *result =
