@@ -33,4 +33,12 @@ if(TARGET apps_reply_test)
   target_sources(apps_reply_test PRIVATE
                  ../apps/server/reply.c ../apps/buffer.c ../apps/json.c ../apps/report.c)
   target_include_directories(apps_reply_test PRIVATE ../apps)
+
+# A program for mpirun to start. It exports its stand-in for a call of MPI's.
+if(TRIVET_MPI)
+  add_executable(mpi_collectives mpi/collectives.c)
+  target_link_libraries(mpi_collectives PRIVATE trivet_mpi)
+  set_target_properties(mpi_collectives PROPERTIES
+    ENABLE_EXPORTS ON
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endif()
