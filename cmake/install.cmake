@@ -40,6 +40,16 @@ if(TRIVET_APPS)
   install(TARGETS trivet_command COMPONENT trivet)
 endif()
 
+if(TRIVET_MPI)
+  trivet_install_library(trivet_mpi mpi mpi)
+  trivet_install_pkg_config(trivet-mpi mpi)
+  install(DIRECTORY src/mpi/include/trivet TYPE INCLUDE COMPONENT mpi)
+endif()
+
+if(TRIVET_MPI AND TRIVET_APPS)
+  install(TARGETS trivet_mpi_module DESTINATION ${CMAKE_INSTALL_LIBDIR}/trivet COMPONENT mpi)
+endif()
+
 configure_package_config_file(cmake/trivet-config.cmake.in package/trivet-config.cmake
                               INSTALL_DESTINATION ${package_folder} NO_SET_AND_CHECK_MACRO)
 write_basic_package_version_file(package/trivet-config-version.cmake

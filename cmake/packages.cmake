@@ -20,6 +20,11 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 
+# MPI is a package of its own, so that the main one does not need it.
+set(CPACK_DEBIAN_ENABLE_COMPONENT_DEPENDS ON)
+set(CPACK_COMPONENT_MPI_DEPENDS trivet)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR})
+
 # pkg-config refuses trivet.pc without the files of the libraries that it names.
 list(JOIN library_packages ", " CPACK_DEBIAN_TRIVET_PACKAGE_RECOMMENDS)
 

@@ -21,6 +21,7 @@ python_requirements=(
   'chromium: ! grep -qsx ID=debian /etc/os-release || command -v chromium'
   'python3-dev: test -f "$(python3 -c "import sysconfig as s; print(s.get_path(\"include\"))")/Python.h"'
 )
+mpi_requirements=('libopenmpi-dev: pkg-config --exists ompi-c' 'openmpi-bin: command -v mpirun')
 
 venv=${TRIVET_VENV:-${XDG_CACHE_HOME:-$HOME/.cache}/trivet-tests/venv}
 cores=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
@@ -68,7 +69,8 @@ build() {
   local preset=$1
   shift
   cmake --preset "$preset" --log-level=WARNING ${TRIVET_WERROR:+"-DTRIVET_WERROR=$TRIVET_WERROR"} \
-    ${TRIVET_PYTHON:+"-DTRIVET_PYTHON=$TRIVET_PYTHON"} >/dev/null || return 1
+    ${TRIVET_PYTHON:+"-DTRIVET_PYTHON=$TRIVET_PYTHON"} ${needs_mpi:+-DTRIVET_MPI=ON} \
+    >/dev/null || return 1
 
   if [ -t 2 ]; then
     ninja -C "build/$preset" -j "$cores" "$@" >&2

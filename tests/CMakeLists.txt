@@ -33,6 +33,7 @@ if(TARGET apps_reply_test)
   target_sources(apps_reply_test PRIVATE
                  ../apps/server/reply.c ../apps/buffer.c ../apps/json.c ../apps/report.c)
   target_include_directories(apps_reply_test PRIVATE ../apps)
+endif()
 
 # A program for mpirun to start. It exports its stand-in for a call of MPI's.
 if(TRIVET_MPI)

@@ -185,7 +185,8 @@ static trv_status check_origin(const file_header *header, const trv_context *con
     uint64_t fingerprint = 0;
     TRV_TRY(trv_model_fingerprint(context->model, &fingerprint));
     TRV_REQUIRE(header->fingerprint == fingerprint, TRV_INVALID_DATA,
-                "the context was saved with another model: its graph or its weights differ");
+                "the context was saved with another model: its graph, its weights or its "
+                "number of ranks differ");
     TRV_REQUIRE(header->step <= context->settings.length, TRV_OUT_OF_RANGE,
                 "the saved context has %llu tokens, and this one holds at most %zu",
                 (unsigned long long)header->step, context->settings.length);

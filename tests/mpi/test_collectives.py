@@ -109,7 +109,7 @@ def run_arguments(folder):
     return ["run", folder / "program.mlir", *inputs]
 
 
-@pytest.mark.parametrize("name", ["shard_map", "pmap", "shard_map on a device"])
+@pytest.mark.parametrize("name", ["shard_map", "grid", "pmap", "shard_map on a device"])
 def test_sharded_programs_give_what_jax_gives(sharded, tmp_path, name):
     folder = sharded / name.split()[0]
     device = ["--device", f"pjrt:{pjrt_plugin()}", "--split", "always"] if " " in name else []

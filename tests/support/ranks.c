@@ -3,8 +3,6 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "base/status.h"
-
 typedef struct member {
     test_rank rank;
     struct team *team;

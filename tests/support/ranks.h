@@ -2,6 +2,7 @@
 #ifndef TRV_TESTS_SUPPORT_RANKS_H
 #define TRV_TESTS_SUPPORT_RANKS_H
 
+#include "base/status.h"
 #include "support/test.h"
 
 enum {

@@ -1,4 +1,4 @@
-"""Writes a program of JAX for four devices, with its inputs and results, into the given folder.
+"""Writes programs of JAX for four devices, with their inputs and results, into the given folder.
 
 It is a process of its own because JAX fixes its number of devices when it starts.
 """
@@ -43,14 +43,13 @@ def gradient_step(w, x):
     return w - 0.5 * lax.pmean(gradient, "i")
 
 
-def program(x, w):
-    def mapped(function, mesh, ins, outs):
-        return jax.shard_map(function, mesh=mesh, in_specs=ins, out_specs=outs, check_vma=False)
+def mapped(function, mesh, ins, outs):
+    return jax.shard_map(function, mesh=mesh, in_specs=ins, out_specs=outs, check_vma=False)
 
-    grid_outputs = (P("a"), P(None, ("b", "a")), P(("a", "b")))
+
+def shard_maps(x, w):
     return (
         mapped(on_a_line, LINE, P("i"), P("i"))(jnp.tanh(x)),
-        mapped(on_a_grid, GRID, (P("a", "b"), P("b")), grid_outputs)(x, w),
         mapped(gradient_step, LINE, (P(), P("i")), P())(w, x),
     )
 
@@ -66,5 +65,7 @@ def write(folder, function, *inputs):
 if __name__ == "__main__":
     random = np.random.default_rng(0)
     x, w = (random.standard_normal(shape, np.float32) for shape in [(8, 12), (12, 3)])
-    write(Path(sys.argv[1], "shard_map"), jax.jit(program), x, w)
+    write(Path(sys.argv[1], "shard_map"), jax.jit(shard_maps), x, w)
+    grid = mapped(on_a_grid, GRID, (P("a", "b"), P("b")), (P("a"), P(None, ("b", "a")), P(("a", "b"))))
+    write(Path(sys.argv[1], "grid"), jax.jit(grid), x, w)
     write(Path(sys.argv[1], "pmap"), jax.pmap(on_a_line, axis_name="i"), x.reshape(4, 2, 12))
