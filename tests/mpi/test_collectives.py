@@ -187,6 +187,13 @@ def test_ranks_with_different_shapes_end_with_one_message(replicas, tmp_path):
     )
 
 
+def test_no_groups_mean_all_ranks_of_a_job_of_any_size(replicas, tmp_path):
+    body = reduction("add", "dense<> : tensor<0x0xi64>")
+    replicas[0].write_text(replicated(body, ["tensor<?xi32>"], attributes=""))
+    on_ranks(2, "run", *replicas, "-o", tmp_path)
+    assert np.load(tmp_path / "0.npy").tolist() == [5, -3]
+
+
 @pytest.mark.parametrize(
     ("body", "attributes", "message"),
     [

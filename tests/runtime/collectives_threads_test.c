@@ -1,4 +1,5 @@
 // Collectives among ranks that are threads. tests/mpi compares them with NumPy, over MPI.
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -222,12 +223,39 @@ static trv_status use_stream(test_rank *self, trv_stream *stream, trial *run) {
     return TRV_OK;
 }
 
-static trv_status play_stream(test_rank *self, void *context) {
-    (void)context;
+static trv_status infer_same(const trv_custom_call *call, trv_type *out_types) {
+    *out_types = *call->input_types;
+    return TRV_OK;
+}
+
+static trv_status fail_to_run(const trv_custom_call *call) {
+    (void)call;
+    return trv_status_create(TRV_NOT_FOUND, "no data");
+}
+
+// Rank 1 skips the first sum, and its second has the same type.
+static trv_status skip_in_stream(test_rank *self, trv_stream *stream, trial *run) {
+    trv_builder *builder = trv_stream_builder(stream);
+    trv_value *x = trv_scalar(builder, TRV_F32, 1);
+    trv_value *first = x;
+    if (self->rank == 1) {
+        trv_custom_op *op = NULL;
+        trv_custom_op_options options = {sizeof options, "read", infer_same, fail_to_run};
+        TRV_TRY(trv_custom_op_create(self->runtime, &options, &op));
+        trv_custom(builder, op, NULL, 0, &x, 1, &first, 1);
+        trv_custom_op_release(op);
+    }
+
+    first = sum(builder, first, self);
+    sum(builder, x, self);
+    return expect_error(trv_stream_read(stream, first, &run->output), "no data");
+}
+
+static trv_status play_stream(test_rank *self, void *skips) {
     trv_stream *stream = NULL;
     trial run = {0};
     TRV_TRY(trv_stream_create(self->session, NULL, &stream));
-    trv_status status = use_stream(self, stream, &run);
+    trv_status status = (skips ? skip_in_stream : use_stream)(self, stream, &run);
     end_trial(&run);
     trv_stream_release(stream);
     return status;
@@ -236,6 +264,30 @@ static trv_status play_stream(test_rank *self, void *context) {
 static void a_stream_runs_collectives_whose_results_it_drops(void **state) {
     (void)state;
     assert_ok(run_on_ranks(3, play_stream, NULL));
+}
+
+static void a_stream_that_skips_a_collective_tells_the_other_ranks(void **state) {
+    (void)state;
+    assert_fails(run_on_ranks(2, play_stream, &(bool){true}), TRV_NOT_FOUND, "rank 1: read: no data");
+}
+
+static trv_status broadcast_gigabytes(test_rank *self, void *context) {
+    (void)context;
+    size_t size = (size_t)INT32_MAX + 100;
+    char *bytes = calloc(size, 1);
+    RANK_CHECK(bytes);
+    bytes[size - 1] = (char)(self->rank + 1);
+    trv_status status = trv_communicator_broadcast(self->communicator, 0, bytes, size);
+    char last = bytes[size - 1];
+    free(bytes);
+    TRV_TRY(status);
+    RANK_CHECK(last == 1);
+    return TRV_OK;
+}
+
+static void a_value_may_have_more_bytes_than_an_int_counts(void **state) {
+    (void)state;
+    assert_ok(run_on_ranks(2, broadcast_gigabytes, NULL));
 }
 
 static trv_value *uneven_shapes(trv_builder *builder, trv_value *x, const test_rank *self) {
@@ -374,6 +426,7 @@ int main(void) {
         cmocka_unit_test(collectives_all_run_in_order_and_with_one_rank_vanish),
         cmocka_unit_test(a_loop_may_hold_collectives),
         cmocka_unit_test(a_stream_runs_collectives_whose_results_it_drops),
+        cmocka_unit_test(a_stream_that_skips_a_collective_tells_the_other_ranks),
         cmocka_unit_test(ranks_out_of_step_all_get_one_error),
         cmocka_unit_test(ranks_go_on_after_an_error_that_they_met_at_one_stage),
         cmocka_unit_test(a_transport_that_has_failed_is_not_used_again),
@@ -381,5 +434,9 @@ int main(void) {
         cmocka_unit_test(whole_blocks_can_be_cut_from_quantized_rows),
         cmocka_unit_test(a_rank_that_runs_out_of_memory_leaves_none_waiting),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest long_tests[] = {
+        cmocka_unit_test(a_value_may_have_more_bytes_than_an_int_counts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL) +
+           (test_is_full() ? cmocka_run_group_tests(long_tests, NULL, NULL) : 0);
 }

@@ -13,21 +13,22 @@ typedef struct id_table {
     int32_t *ids; // NULL after an error.
 } id_table;
 
-static bool has_channel(trv_site *site) {
-    return trv_site_integer(site, "handle", 0) > 0;
-}
+// What an op's numbers name if it has a channel. Without one they name replicas.
+typedef enum channel_ids {
+    NAME_PARTITIONS,
+    NAME_REPLICAS_UNLESS_GLOBAL, // Each with all its partitions, without use_global_device_ids.
+} channel_ids;
 
-// With a channel, an op's numbers name partitions, and otherwise replicas.
-static int64_t count_named_devices(trv_site *site) {
+static int64_t count_named_devices(trv_site *site, channel_ids kind) {
     const trv_mlir_module *module = site->module;
+    bool has_channel = trv_site_integer(site, "handle", 0) > 0;
     if (module->partition_count > 1) {
-        return has_channel(site) ? module->partition_count : 1;
+        return has_channel ? module->partition_count : 1;
     }
-    bool names_partitions = site->row->op == TRV_OP_BROADCAST_FROM && has_channel(site);
-    return names_partitions ? module->partition_count : module->replica_count;
+    return has_channel && kind == NAME_PARTITIONS ? module->partition_count : module->replica_count;
 }
 
-static id_table read_ids(trv_site *site, const char *name) {
+static id_table read_ids(trv_site *site, const char *name, channel_ids kind) {
     const trv_mlir_attribute *attribute = trv_mlir_find(&site->op->attributes, name);
     bool is_table = attribute && attribute->kind == TRV_MLIR_DENSE && attribute->type->rank == 2 &&
                     trv_dtype_is(attribute->type->dtype, TRV_KIND_INTEGER) &&
@@ -40,7 +41,7 @@ static id_table read_ids(trv_site *site, const char *name) {
 
     const trv_tensor *elements = attribute->elements;
     size_t count = trv_type_elements(attribute->type);
-    int64_t stated = count_named_devices(site);
+    int64_t stated = count_named_devices(site, kind);
     id_table table = {stated, count > 0 ? attribute->type->dims[0] : 0, attribute->type->dims[1],
                       trv_builder_allocate(site->builder, count, sizeof *table.ids)};
     for (size_t i = 0; table.ids && i < count; i++) {
@@ -66,15 +67,27 @@ static bool names_each_once(trv_builder *builder, const id_table *table) {
     return is_so;
 }
 
-// No groups mean all devices. So does a channel without use_global_device_ids, which joins all the
-// partitions of the one replica, in the ops that have that flag.
-static trv_groups read_groups(trv_site *site) {
-    id_table table = read_ids(site, "replica_groups");
-    bool spans_partitions = site->row->op != TRV_OP_BROADCAST_FROM && table.rank_count > 1 &&
+// For an op among all devices of a module that does not count them: what its types say, or else 0.
+static int64_t imply_rank_count(trv_site *site) {
+    bool has_types = site->input_count > 0 && site->output_count > 0 &&
+                     trv_type_is_static(&site->inputs[0]->type) &&
+                     trv_type_is_static(site->output_types);
+    size_t in = has_types ? trv_type_elements(&site->inputs[0]->type) : 1;
+    size_t out = has_types ? trv_type_elements(site->output_types) : 1;
+    int64_t ratio = (int64_t)(TRV_MAX(in, out) / TRV_MAX(TRV_MIN(in, out), 1));
+    int64_t count = trv_site_integer(site, "split_count", ratio);
+    return site->row->op == TRV_OP_ALL_REDUCE ? 0 : TRV_MIN(TRV_MAX(count, 1), TRV_LIMIT_RANKS);
+}
+
+// No groups mean all devices.
+static trv_groups read_groups(trv_site *site, channel_ids kind) {
+    id_table table = read_ids(site, "replica_groups", kind);
+    bool spans_partitions = kind == NAME_REPLICAS_UNLESS_GLOBAL &&
                             site->module->partition_count > 1 &&
                             !trv_site_integer(site, "use_global_device_ids", 0);
     if (!table.ids || table.row_count == 0 || spans_partitions) {
-        return trv_groups_of_all(site->builder, TRV_MAX(table.rank_count, 1));
+        return trv_groups_of_all(site->builder,
+                                 table.rank_count ? table.rank_count : imply_rank_count(site));
     }
 
     if (!names_each_once(site->builder, &table)) {
@@ -160,28 +173,28 @@ static trv_value *all_to_all(trv_site *site, const trv_groups *groups, size_t in
                           concat_axis);
 }
 
-static void for_each_operand(trv_site *site,
+static void for_each_operand(trv_site *site, channel_ids kind,
                              trv_value *(*build)(trv_site *, const trv_groups *, size_t)) {
-    trv_groups groups = read_groups(site);
+    trv_groups groups = read_groups(site, kind);
     for (size_t i = 0; trv_site_keeps_count(site) && i < site->output_count; i++) {
         site->outputs[i] = build(site, &groups, i);
     }
 }
 
 static void translate_all_reduce(trv_site *site) {
-    for_each_operand(site, reduce);
+    for_each_operand(site, NAME_REPLICAS_UNLESS_GLOBAL, reduce);
 }
 
 static void translate_reduce_scatter(trv_site *site) {
-    for_each_operand(site, reduce_scatter);
+    for_each_operand(site, NAME_REPLICAS_UNLESS_GLOBAL, reduce_scatter);
 }
 
 static void translate_all_gather(trv_site *site) {
-    for_each_operand(site, gather);
+    for_each_operand(site, NAME_REPLICAS_UNLESS_GLOBAL, gather);
 }
 
 static void translate_all_to_all(trv_site *site) {
-    for_each_operand(site, all_to_all);
+    for_each_operand(site, NAME_PARTITIONS, all_to_all);
 }
 
 // In each row, the first device sends to those from place `first_receiver` on. A device that gets
@@ -210,7 +223,7 @@ static void send_along_rows(trv_site *site, id_table table, int64_t first_receiv
 }
 
 static void translate_broadcast(trv_site *site) {
-    id_table table = read_ids(site, "replica_groups");
+    id_table table = read_ids(site, "replica_groups", NAME_PARTITIONS);
     bool reaches_all =
         table.ids &&
         (table.row_count == 0 || (table.row_count == 1 && names_each_once(site->builder, &table)));
@@ -227,7 +240,7 @@ static void translate_broadcast(trv_site *site) {
 }
 
 static void translate_permute(trv_site *site) {
-    send_along_rows(site, read_ids(site, "source_target_pairs"), 1);
+    send_along_rows(site, read_ids(site, "source_target_pairs", NAME_PARTITIONS), 1);
 }
 
 static void give_id(trv_site *site, bool is_rank, int64_t rank_count) {
@@ -250,14 +263,13 @@ static void translate_partition_id(trv_site *site) {
 
 #define ANY TRV_AT_LEAST(0)
 
-// TRV_OP_BROADCAST_FROM marks the ops that have no use_global_device_ids.
 const trv_translation trv_collective_translations[] = {
     {"stablehlo.all_gather", ANY, ANY, 0, translate_all_gather},
-    {"stablehlo.all_reduce", ANY, ANY, 1, translate_all_reduce},
+    {"stablehlo.all_reduce", ANY, ANY, 1, translate_all_reduce, TRV_OP_ALL_REDUCE},
     {"stablehlo.reduce_scatter", 1, 1, 1, translate_reduce_scatter},
-    {"stablehlo.all_to_all", ANY, ANY, 0, translate_all_to_all, TRV_OP_BROADCAST_FROM},
-    {"stablehlo.collective_broadcast", 1, 1, 0, translate_broadcast, TRV_OP_BROADCAST_FROM},
-    {"stablehlo.collective_permute", 1, 1, 0, translate_permute, TRV_OP_BROADCAST_FROM},
+    {"stablehlo.all_to_all", ANY, ANY, 0, translate_all_to_all},
+    {"stablehlo.collective_broadcast", 1, 1, 0, translate_broadcast},
+    {"stablehlo.collective_permute", 1, 1, 0, translate_permute},
     {"stablehlo.partition_id", 0, 1, 0, translate_partition_id},
     {"stablehlo.replica_id", 0, 1, 0, translate_replica_id},
     {"sdy.manual_computation", ANY, ANY, 1, trv_translate_manual_computation},

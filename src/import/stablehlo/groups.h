@@ -9,7 +9,7 @@
 
 // `members` lists every rank once, in groups of `size`.
 typedef struct trv_groups {
-    int64_t rank_count; // With 1, a device is by itself, whatever the size of the job.
+    int64_t rank_count; // With 1, a device is by itself in a job of any size. 0 is any job.
     int64_t size;
     int32_t *members; // NULL after an error.
 } trv_groups;

@@ -109,19 +109,22 @@ static bool bind_node(trv_rewriter *rewriter, const trv_node *node) {
     return node->output_count == 0 || trv_rewriter_set(rewriter, node->outputs, value);
 }
 
-// The builder has bounded the nesting of regions.
 static bool has_collectives(const trv_function *function) {
     for (size_t i = 0; function->has_effect && i < function->node_count; i++) {
-        const trv_node *node = function->nodes[i];
-        bool is_found = trv_op_is_collective(node->op);
-        for (size_t k = 0; !is_found && k < node->region_count; k++) {
-            is_found = has_collectives(node->regions[k].function);
-        }
-        if (is_found) {
+        if (trv_node_has_collectives(function->nodes[i])) {
             return true;
         }
     }
     return false;
+}
+
+// The builder has bounded the nesting of regions.
+bool trv_node_has_collectives(const trv_node *node) {
+    bool is_found = trv_op_is_collective(node->op);
+    for (size_t i = 0; !is_found && i < node->region_count; i++) {
+        is_found = has_collectives(node->regions[i].function);
+    }
+    return is_found;
 }
 
 static trv_status bind_function(const trv_function *function, void *communicator,

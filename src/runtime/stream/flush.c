@@ -4,6 +4,7 @@
 // joined by a result form a block. So a failure reaches only what had a part in it or depends on
 // it.
 #include "base/arithmetic.h"
+#include "runtime/collectives/bind.h"
 #include "runtime/stream/stream.h"
 
 enum {
@@ -167,8 +168,17 @@ static void keep_for_flush(trv_stream *stream, trv_status cause) {
     }
 }
 
+// The other ranks would take the stream's next collective for the one that it has not run.
+static void tell_ranks(const trv_stream *stream, const trv_node *node, trv_status cause) {
+    if (cause && trv_node_has_collectives(node)) {
+        trv_status_release(trv_communicator_agree(trv_session_communicator(stream->session),
+                                                  "a failed op", trv_status_retain(cause)));
+    }
+}
+
 static void run_block(trv_stream *stream, trv_queued_op *first) {
     trv_status status = try_block(stream, first);
+    tell_ranks(stream, first->node, status);
     if (stream->block.outputs.count == 0) {
         keep_for_flush(stream, status);
     }
@@ -198,6 +208,7 @@ static void skip(const trv_queued_op *op, const trv_handle *failed) {
     }
 
     trv_status cause = trv_status_retain(failed->error);
+    tell_ranks(failed->stream, op->node, cause);
     trv_stream_retire(op, cause);
     trv_status_release(cause);
 }
