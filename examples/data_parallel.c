@@ -69,7 +69,8 @@ int main(int argc, char **argv) {
     check(trv_session_set_communicator(session, ranks));
     check(trv_stream_create(session, NULL, &stream));
 
-    train(stream, (int64_t)trv_communicator_rank(ranks), (int64_t)trv_communicator_rank_count(ranks));
+    train(stream, (int64_t)trv_communicator_rank(ranks),
+          (int64_t)trv_communicator_rank_count(ranks));
 
     trv_stream_release(stream);
     trv_session_release(session);

@@ -22,8 +22,7 @@ enum {
 
 static const int32_t prompt[PROMPT_SIZE] = {100, 0, 50, 51, 33, 34};
 
-static void write_checkpoint(const char *config_path, const char *weights_path,
-                                    uint64_t seed) {
+static void write_checkpoint(const char *config_path, const char *weights_path, uint64_t seed) {
     static float numbers[2 * INNER * WIDTH];
     for (size_t i = 0; i < TRV_COUNT_OF(numbers); i++) {
         numbers[i] = 0.3F * random_float(&seed);

@@ -146,7 +146,8 @@ static void note_kernel(void *names, const trv_kernel_report *report) {
 static trv_status check_order(test_rank *self, trial *run) {
     trv_writer names = {&trv_system_allocator};
     trv_run_options options = {sizeof options, .kernel_ran = note_kernel, .user = &names};
-    trv_status status = trv_executable_run(run->executable, &run->input, 1, &run->output, 1, &options);
+    trv_status status =
+        trv_executable_run(run->executable, &run->input, 1, &run->output, 1, &options);
     const char *expected =
         self->rank_count == 1
             ? "- "
@@ -268,7 +269,8 @@ static void a_stream_runs_collectives_whose_results_it_drops(void **state) {
 
 static void a_stream_that_skips_a_collective_tells_the_other_ranks(void **state) {
     (void)state;
-    assert_fails(run_on_ranks(2, play_stream, &(bool){true}), TRV_NOT_FOUND, "rank 1: read: no data");
+    assert_fails(run_on_ranks(2, play_stream, &(bool){true}), TRV_NOT_FOUND,
+                 "rank 1: read: no data");
 }
 
 static trv_status broadcast_gigabytes(test_rank *self, void *context) {
@@ -312,8 +314,9 @@ static void ranks_out_of_step_all_get_one_error(void **state) {
         graph_of *build;
         const char *message;
     } cases[] = {
-        {uneven_shapes, "rank 0 is at all_reduce add of f32[99999], and rank 2 at all_reduce add of "
-                        "f32[2]"},
+        {uneven_shapes,
+         "rank 0 is at all_reduce add of f32[99999], and rank 2 at all_reduce add of "
+         "f32[2]"},
         {uneven_ops, "and rank 1 at broadcast from rank 0 of f32[99999]"},
         {one_too_few, "and rank 1 at the end"},
         {one_fails, "rank 1: all_gather: the graph is for 7 ranks, and the job has 3"},
@@ -349,8 +352,8 @@ static trv_status refuse(void *calls, const trv_transfer *transfers) {
 }
 
 static trv_status create_and_release(trv_runtime *runtime, void *context) {
-    trv_communicator_options options = {sizeof options, 0, 2, refuse, context,
-                                        .allocator = &runtime->allocator};
+    trv_communicator_options options = {sizeof options, 0,       2,
+                                        refuse,         context, .allocator = &runtime->allocator};
     trv_communicator *communicator = NULL;
     TRV_TRY(trv_communicator_create(&options, &communicator));
     trv_communicator_release(communicator);

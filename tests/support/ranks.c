@@ -48,8 +48,8 @@ static void join_team(team *all, size_t rank, size_t rank_count) {
     *self = (member){{rank, rank_count}, all};
     own->runtime = test_runtime(1, &own->watched);
 
-    trv_communicator_options options = {sizeof options, rank, rank_count, exchange, self,
-                                        .allocator = &own->watched.allocator};
+    trv_communicator_options options = {sizeof options, rank, rank_count,
+                                        exchange,       self, .allocator = &own->watched.allocator};
     assert_ok(trv_communicator_create(&options, &own->communicator));
     assert_ok(trv_session_open(own->runtime, "cpu", &own->session));
     assert_ok(trv_session_set_communicator(own->session, own->communicator));

@@ -66,6 +66,8 @@ if __name__ == "__main__":
     random = np.random.default_rng(0)
     x, w = (random.standard_normal(shape, np.float32) for shape in [(8, 12), (12, 3)])
     write(Path(sys.argv[1], "shard_map"), jax.jit(shard_maps), x, w)
-    grid = mapped(on_a_grid, GRID, (P("a", "b"), P("b")), (P("a"), P(None, ("b", "a")), P(("a", "b"))))
+    grid = mapped(
+        on_a_grid, GRID, (P("a", "b"), P("b")), (P("a"), P(None, ("b", "a")), P(("a", "b")))
+    )
     write(Path(sys.argv[1], "grid"), jax.jit(grid), x, w)
     write(Path(sys.argv[1], "pmap"), jax.pmap(on_a_line, axis_name="i"), x.reshape(4, 2, 12))
