@@ -68,6 +68,16 @@ static void split_lines(input_text text, encoder_job *job) {
     }
 }
 
+static void note_blank_lines(const encoder_job *job) {
+    size_t count = 0;
+    for (size_t i = 0; i < job->count; i++) {
+        count += strspn(job->texts[i].data, " \t") >= job->texts[i].size;
+    }
+    if (count > 0) {
+        note("trivet: blank lines count as empty texts, and %s has %zu", job->source, count);
+    }
+}
+
 static trv_status read_texts(encoder_job *job) {
     if (given_texts.count > 0) {
         job->source = "-p";
@@ -87,6 +97,7 @@ static trv_status read_texts(encoder_job *job) {
     job->source = is_stdin ? "standard input" : text_file;
     TRY(read_text(is_stdin ? "-" : text_file, UNIFY_LINE_ENDS, &text));
     split_lines(text, job);
+    note_blank_lines(job);
     return job->count > 0 ? TRV_OK : fail("%s is empty: expected a text on each line", job->source);
 }
 

@@ -63,6 +63,7 @@ def compare(options: argparse.Namespace, model: SentenceTransformer, folder: Pat
         peer_seconds, peer_total = time_peer(model, texts, batch_size)
         if abs(total - peer_total) > 1e-4 * len(texts):
             raise SystemExit(f"the vectors differ: they sum to {total} and to {peer_total}")
+        print(f"  {seconds:.2f} s, peer {peer_seconds:.2f} s", flush=True)
         ours.append(seconds)
         theirs.append(peer_seconds)
 

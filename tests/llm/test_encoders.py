@@ -284,7 +284,9 @@ def test_a_device_gives_the_same_vectors(tmp_path):
 )
 def test_each_line_gives_a_row(content, tiny, tmp_path):
     (tmp_path / "in.txt").write_bytes(content)
-    assert not trivet("embed", tiny, "-f", tmp_path / "in.txt", "-o", tmp_path / "out.npy").stdout
+    result = trivet("embed", tiny, "-f", tmp_path / "in.txt", "-o", tmp_path / "out.npy")
+    assert not result.stdout
+    assert "blank lines" in result.stderr
     printed = trivet("embed", tiny, "-p", "a b", "-p", "", "-p", "c").stdout.splitlines()
     assert np.array_equal(np.load(tmp_path / "out.npy"), np.loadtxt(printed, np.float32))
 
