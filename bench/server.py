@@ -69,10 +69,9 @@ def measure(port: int, clients: int, tokens: int) -> float:
         topic = TOPICS[client % len(TOPICS)]
         question = f"{number}.{client}: Write a long and detailed essay about {topic}."
         body = {"messages": [{"role": "user", "content": question}], "max_tokens": tokens}
-        body |= {"temperature": 0, "ignore_eos": True, "stream": True}
-        body |= {"stream_options": {"include_usage": True}}
+        body |= {"temperature": 0, "ignore_eos": True}
         _, text = request(port, "/v1/chat/completions", body)
-        return int(json.loads(text.split("data: ")[-2])["usage"]["completion_tokens"])
+        return int(json.loads(text)["usage"]["completion_tokens"])
 
     start = time.perf_counter()
     with ThreadPoolExecutor(clients) as pool:
@@ -92,7 +91,7 @@ def main() -> None:
     parser.add_argument("--build", default="build/release")
     parser.add_argument("--threads", default="2")
     parser.add_argument("--clients", type=int, default=8)
-    parser.add_argument("--tokens", type=int, default=128)
+    parser.add_argument("--tokens", type=int, default=64)
     parser.add_argument("--pairs", type=int, default=5)
     options = parser.parse_args()
 

@@ -31,7 +31,19 @@ VARIANTS: list[dict[str, Any]] = [
     {"tools": [TOOL], "tool_choice": "required"},
     {"stop": ["e"], "logit_bias": {"65": 2}, "presence_penalty": 1},
 ]
-ODD_VALUES = [None, True, -1, 1e300, "", "\0", [], [[]], [None], {}, {"type": "function"}]
+ODD_VALUES: list[Any] = [
+    None,
+    True,
+    -1,
+    1e300,
+    "",
+    "\0",
+    [],
+    [[]],
+    [None],
+    {},
+    {"type": "function"},
+]
 
 
 def good_body(number: int) -> dict[str, Any]:
@@ -93,7 +105,7 @@ class Load:
         self.seconds.append(time.perf_counter() - start)
         expect(status == 200 and essence(text) == self.alone[number], text)
 
-    def embed(self, _: random.Random) -> None:
+    def embed(self, chance: random.Random) -> None:
         answer = request(self.port, "/v1/embeddings", {"input": ["a", "b c"]})
         expect(answer == self.embedding, answer)
 

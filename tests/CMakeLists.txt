@@ -32,7 +32,7 @@ endif()
 if(TARGET apps_reply_test)
   target_sources(apps_reply_test PRIVATE
                  ../apps/server/reply.c ../apps/buffer.c ../apps/json.c ../apps/report.c)
-  target_include_directories(apps_reply_test PRIVATE ../apps)
+  target_include_directories(apps_reply_test_object PUBLIC ../apps)
 endif()
 
 # A program for mpirun to start. It exports its stand-in for a call of MPI's.

@@ -22,6 +22,6 @@ typedef struct server {
 TRV_MUST_USE trv_status serve(server_settings settings, const model_list *models);
 
 // Ends the event loop if the server is stopping and has nothing left to do.
-void stop_if_done(void *self);
+void stop_if_done(void *user);
 
 #endif

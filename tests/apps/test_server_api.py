@@ -7,6 +7,8 @@ import pytest
 from harness import hub_model, oracle, trivet_json
 from served import SMOLLM, TOOL_TEMPLATE, assert_error, scripted_model, serving
 
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
+
 numpy = oracle("numpy")
 openai = oracle("openai")
 pydantic = oracle("pydantic")
@@ -108,7 +110,7 @@ def test_models_are_listed_and_no_path_names_one(client, server, folder):
     assert [model.id for model in client.models.list()] == [SMOLLM, EMBEDDER, RERANKER]
     assert client.models.retrieve(SMOLLM).context_length == 1024
     for name in ["gpt-4o", folder / "config.json", folder.parent, "some/other"]:
-        with pytest.raises(openai.NotFoundError, match="model_not_found"):
+        with pytest.raises(openai.NotFoundError, match="is not served here"):
             chat(client, user("Hi"), str(name))
     assert_error(server.call("/v1/models/other"), 404, "model")
     assert_error(server.call("/v1/embeddings", {"model": SMOLLM, "input": "a"}), 400, "model")
@@ -175,10 +177,13 @@ def test_stop_strings_biases_and_penalties_act(client, tokenizer):
         "4"
         not in complete(client, "1, 2, 3,", logit_bias={tokenizer.vocab["4"]: -100}).choices[0].text
     )
-    repeated = [
-        complete(client, "a a a a a a", frequency_penalty=x).choices[0].text for x in (0, 2)
-    ]
-    assert repeated[0] == " a" * 6 != repeated[1]
+
+    # With two tokens far ahead of the rest, a penalty makes them take turns.
+    (dog,) = tokenizer.encode(" dog")
+    options = {"logit_bias": {cat: 100, dog: 100}, "max_tokens": 8}
+    plain = complete(client, " cat" * 4, frequency_penalty=-2, **options).choices[0].text
+    varied = complete(client, " cat" * 4, frequency_penalty=2, **options).choices[0].text
+    assert plain == " cat" * 8 and " dog" in varied
 
 
 def test_prompts_are_strings_or_tokens_and_can_be_echoed(client, tokenizer):
