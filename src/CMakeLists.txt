@@ -49,7 +49,6 @@ foreach(library trivet trivet_shared)
 endforeach()
 
 if(NOT TRIVET_TEXT)
-  target_compile_definitions(trivet_objects PRIVATE TRV_WITHOUT_TEXT)
   target_compile_definitions(trivet INTERFACE TRV_WITHOUT_TEXT)
   target_compile_definitions(trivet_shared INTERFACE TRV_WITHOUT_TEXT)
 endif()

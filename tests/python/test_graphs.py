@@ -112,3 +112,16 @@ def test_captured_tensors_have_no_elements():
         tv.capture(lambda x: leaked.append(x) or (x if x.sum() > 0 else -x), X)
     with pytest.raises(tv.InvalidArgumentError, match="capture that has ended"):
         leaked[0] + 1
+
+
+def test_an_onnx_model_takes_any_batch_and_names_that_are_no_identifiers(tmp_path):
+    onnx = oracle("onnx")
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        twice (float[N, 8] "input.1") => (float[N, 8] y) { y = Add("input.1", "input.1") }
+    """)
+    onnx.save(model, tmp_path / "twice.onnx")
+    graph = tv.load(tmp_path / "twice.onnx")
+    assert graph.inputs == (("input.1", np.float32, (None, 8)),)
+    for x in X, X[:1], X[:0]:
+        np.testing.assert_array_equal(graph(**{"input.1": x}), x + x, strict=True)
