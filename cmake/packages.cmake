@@ -12,6 +12,12 @@ set(CPACK_PACKAGE_DESCRIPTION
 set(CPACK_STRIP_FILES ON)
 set(CPACK_SOURCE_GENERATOR "")
 
+# Left to itself, CPack ignores a component's settings when there is only one.
+set(CPACK_COMPONENTS_ALL trivet)
+if(TRIVET_MPI)
+  list(APPEND CPACK_COMPONENTS_ALL mpi)
+endif()
+
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_TRIVET_PACKAGE_NAME trivet)
