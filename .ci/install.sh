@@ -2,6 +2,7 @@
 #
 # The builds here are of a copy of the sources, in folders as deep as build/release. The compiler
 # then sees the same relative paths, and ccache has nearly every object already.
+# CC is set because pip's build would otherwise call the compiler by another name.
 
 install_requirements=('ccache: command -v ccache' 'file: command -v file' 'g++: command -v c++')
 
@@ -38,7 +39,8 @@ copy_sources() {
 outside() {
   export -f "$1" says
   (cd "$scratch" && env TMPDIR="$scratch" CCACHE_BASEDIR="$scratch" TRIVET_CACHE="$scratch/cache" \
-    CMAKE_GENERATOR=Ninja build="$OLDPWD/build/release" copy="$copy" graph="$graph" \
+    CC="${CC:-cc}" CMAKE_GENERATOR=Ninja \
+    build="$OLDPWD/build/release" copy="$copy" graph="$graph" \
     model="$model" question="$question" bash -euxc "$1") >"$scratch/log" 2>&1 ||
     { tail -n 60 "$scratch/log" && return 1; }
 }
