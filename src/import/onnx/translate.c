@@ -44,7 +44,7 @@ static trv_onnx_value look_up(trv_onnx_site *site, trv_string name, bool may_be_
                                 : trv_onnx_load(site, found->initializer)};
 }
 
-static bool spend(trv_onnx_site *site, size_t work) {
+bool trv_onnx_spend(trv_onnx_site *site, size_t work) {
     site->translator->work += work;
     if (site->translator->work > TRV_LIMIT_IMPORTED_OPS) {
         trv_builder_check(
@@ -172,7 +172,7 @@ static void translate_node(trv_onnx_site site, const trv_onnx_node *node) {
 
     // The nodes of an op that inlined others are paid for.
     bool is_leaf = work == site.translator->work;
-    spend(&site, site.input_count + (is_leaf ? builder->nodes.count - node_count : 0));
+    trv_onnx_spend(&site, site.input_count + (is_leaf ? builder->nodes.count - node_count : 0));
     trv_free(heap, site.inputs);
     trv_free(heap, site.operands);
 }
@@ -264,7 +264,7 @@ static trv_onnx_value *translate_body(trv_onnx_site *site, const trv_onnx_graph 
     const char *label = site->builder->label;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const trv_onnx_node *node = &graph->nodes.items[i];
-        for (size_t k = 0; k < node->outputs.count && spend(site, 1); k++) {
+        for (size_t k = 0; k < node->outputs.count && trv_onnx_spend(site, 1); k++) {
             trv_string name = node->outputs.items[k];
             trv_onnx_expect(site, !is_bound_here(site, name), "\"%.*s\" is given a value twice",
                             TRV_SHOW(name));
@@ -293,7 +293,8 @@ static trv_onnx_value *translate_graph(trv_onnx_site site, trv_onnx_scope scope,
                      "graphs are nested more than %d deep, or a function calls itself",
                      TRV_LIMIT_ONNX_NESTING));
     }
-    if (!spend(&site, 1 + graph->inputs.count + graph->initializers.count + graph->nodes.count)) {
+    if (!trv_onnx_spend(&site,
+                        1 + graph->inputs.count + graph->initializers.count + graph->nodes.count)) {
         return NULL;
     }
 

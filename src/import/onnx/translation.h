@@ -89,6 +89,9 @@ bool trv_onnx_expect_rank(trv_onnx_site *site, const trv_value *value, int least
 // For what is valid but beyond Trivet, as in "a rank that depends on data". Gives NULL.
 TRV_FORMAT(2, 3) trv_value *trv_onnx_refuse(trv_onnx_site *site, const char *format, ...);
 
+// Counts work against the limit on a model's size. False after any error.
+bool trv_onnx_spend(trv_onnx_site *site, size_t work);
+
 // ---- Attributes ----
 
 // NULL if the node does not give it. With a `kind` of 0, any will do.
@@ -184,6 +187,9 @@ trv_value *trv_onnx_places(trv_builder *builder, trv_dtype dtype, int64_t count,
 trv_value *trv_onnx_move_axis(trv_builder *builder, trv_value *x, int from, int to);
 trv_value *trv_onnx_squeeze(trv_onnx_site *site, trv_value *x, const trv_term_list *axes);
 
+// Each slice along the axis `count` times in a row.
+trv_value *trv_onnx_repeat(trv_onnx_site *site, trv_value *x, int axis, int64_t count);
+
 // `x` as [before, along, after], for an axis that may be known only in a run. The first `rank` axes
 // are merged, and any others stay.
 trv_value *trv_onnx_around(trv_onnx_site *site, trv_value *x, trv_term axis, int rank);
@@ -191,6 +197,8 @@ trv_value *trv_onnx_around(trv_onnx_site *site, trv_value *x, trv_term axis, int
 // slices.c: with a term for each axis on each side. A negative padding cuts.
 trv_value *trv_onnx_pad(trv_onnx_site *site, trv_value *x, trv_value *fill, const trv_term *low,
                         const trv_term *high);
+
+trv_value *trv_onnx_cut(trv_onnx_site *site, trv_value *x, int axis, trv_term start, trv_term size);
 
 // Element `index` of an axis, without that axis.
 trv_value *trv_onnx_pick(trv_builder *builder, trv_value *x, int axis, int64_t index);

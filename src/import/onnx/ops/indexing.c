@@ -115,8 +115,21 @@ static trv_value *translate_gather_nd(trv_onnx_site *site) {
 
 static trv_value *scatter(trv_onnx_site *site, trv_value *x, trv_value *indices, trv_value *updates,
                           const trv_scatter_axes *axes) {
-    // The names are in the order of trv_reduction.
-    int choice = trv_onnx_choice(site, "reduction", "none|add|mul|max|min");
+    // The names from add to min are in the order of trv_reduction.
+    trv_builder *builder = site->builder;
+    int choice = trv_onnx_choice(site, "reduction", "none|add|mul|max|min|mean");
+    if (choice == 5) {
+        trv_dtype dtype = trv_dtype_of(x);
+        trv_dtype wide = trv_dtype_is(dtype, TRV_KIND_FLOAT) ? trv_dtype_computed(dtype) : TRV_I64;
+        x = trv_convert(builder, x, wide);
+        updates = trv_convert(builder, updates, wide);
+        trv_value *sums = trv_scatter_reduce(builder, TRV_REDUCE_SUM, x, indices, updates, *axes);
+        trv_value *counts =
+            trv_scatter_reduce(builder, TRV_REDUCE_SUM, trv_full(builder, *trv_value_type(x), 1),
+                               indices, trv_full(builder, *trv_value_type(updates), 1), *axes);
+        sums = wide == TRV_I64 ? trv_sub(builder, sums, trv_mod(builder, sums, counts)) : sums;
+        return trv_convert(builder, trv_div(builder, sums, counts), dtype);
+    }
     return choice == 0 ? trv_scatter(site->builder, x, indices, updates, *axes)
                        : trv_scatter_reduce(site->builder, choice - 1, x, indices, updates, *axes);
 }

@@ -9,6 +9,23 @@ static trv_value *as_rows(trv_onnx_site *site, trv_value *x, int axis) {
     return trv_reshape(site->builder, x, dims);
 }
 
+// The greatest element's 1 is kept out of the sum, so that a logarithm near 0 keeps its digits.
+static trv_value *log_softmax(trv_builder *builder, trv_value *x, int axis) {
+    trv_dtype dtype = trv_dtype_of(x);
+    x = trv_convert(builder, x, trv_dtype_computed(dtype));
+    x = trv_sub(builder, x, trv_reduce(builder, TRV_REDUCE_MAX, x, TRV_INTS(axis), true));
+    trv_value *zero = trv_scalar_like(builder, x, 0);
+    trv_value *is_top = trv_equal(builder, x, zero);
+    trv_value *tops =
+        trv_reduce(builder, TRV_REDUCE_SUM, trv_convert(builder, is_top, trv_dtype_of(x)),
+                   TRV_INTS(axis), true);
+    trv_value *rest =
+        trv_reduce(builder, TRV_REDUCE_SUM, trv_select(builder, is_top, zero, trv_exp(builder, x)),
+                   TRV_INTS(axis), true);
+    rest = trv_add(builder, rest, trv_onnx_plus(builder, tops, -1));
+    return trv_convert(builder, trv_sub(builder, x, trv_log1p(builder, rest)), dtype);
+}
+
 static trv_value *hardmax(trv_builder *builder, trv_value *x, int axis) {
     trv_value *first = trv_expand(builder, trv_argmax(builder, x, axis, TRV_I64), axis);
     trv_value *places = trv_iota(builder, trv_type_with_dtype(trv_value_type(x), TRV_I64), axis);
@@ -24,7 +41,7 @@ enum {
 // Before opset 13, they work on all axes from the given one on.
 static trv_value *translate_softmax(trv_onnx_site *site) {
     static trv_value *(*const functions[])(trv_builder *, trv_value *,
-                                           int) = {trv_softmax, trv_log_softmax, hardmax};
+                                           int) = {trv_softmax, log_softmax, hardmax};
     trv_value *x = site->inputs[0];
     bool merges = site->opset < 13;
     int axis = trv_onnx_axis(site, merges && trv_rank_of(x) > 1 ? 1 : -1, trv_rank_of(x));
@@ -233,7 +250,7 @@ static trv_value *translate_loss(trv_onnx_site *site) {
     trv_value *scores = site->inputs[0];
     trv_value *targets = site->inputs[1];
     if (site->node->row->variant == LOG_SOFTMAX) {
-        site->outputs[1] = scores = trv_log_softmax(builder, scores, 1);
+        site->outputs[1] = scores = log_softmax(builder, scores, 1);
     }
 
     trv_value *picked = trv_take_along(builder, scores, trv_expand(builder, targets, 1), 1);

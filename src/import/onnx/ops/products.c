@@ -40,12 +40,31 @@ static trv_value *translate_matmul(trv_onnx_site *site) {
 }
 
 static trv_value *translate_gemm(trv_onnx_site *site) {
-    trv_onnx_expect_rank(site, site->inputs[0], 2, site->opset < 29 ? 2 : TRV_MAX_RANK);
-    trv_onnx_expect_rank(site, site->inputs[1], 2, site->opset < 29 ? 2 : TRV_MAX_RANK);
+    trv_onnx_expect_rank(site, site->inputs[0], site->opset < 29 ? 2 : 1,
+                         site->opset < 29 ? 2 : TRV_MAX_RANK);
+    trv_onnx_expect_rank(site, site->inputs[1], 2, 2);
     trv_value *product = translate_matmul(site);
     return site->inputs[2] && trv_onnx_real(site, "beta", 1) != 0
                ? trv_add(site->builder, product, scaled(site, site->inputs[2], "beta"))
                : product;
+}
+
+static trv_value *translate_fused_matmul(trv_onnx_site *site) {
+    return trv_onnx_integer(site, "transBatchA", 0) || trv_onnx_integer(site, "transBatchB", 0)
+               ? trv_onnx_refuse(site, "transposed batches")
+               : translate_matmul(site);
+}
+
+// Every row meets every group's matrix, and those that it selects are picked from the results.
+static trv_value *translate_grouped_matmul(trv_onnx_site *site) {
+    trv_builder *builder = site->builder;
+    trv_dot_axes axes = {.a_contracted = TRV_INTS(1),
+                         .b_contracted = TRV_INTS(trv_onnx_integer(site, "transB", 0) ? 2 : 1)};
+    trv_value *all = trv_dot(builder, site->inputs[0], site->inputs[1], axes, TRV_DTYPE_NONE);
+    all = site->inputs[3] ? trv_add(builder, all, site->inputs[3]) : all;
+    trv_value *groups = trv_expand(builder, site->inputs[2], 2);
+    trv_ints dims = TRV_INTS(trv_dim_of(all, 0), trv_dim_of(groups, 1), trv_dim_of(all, 2));
+    return trv_take_along(builder, all, trv_broadcast_to(builder, groups, dims), 1);
 }
 
 // The product of U's diagonal, with its sign turned by each swap of rows.
@@ -233,7 +252,11 @@ const trv_onnx_op trv_onnx_products[] = {
     {"Det",    11, 1, 1, "", translate_det, TRV_ONNX_WIDENS},
     {"Einsum", 12, 1, TRV_ONNX_MANY, "equation", translate_einsum, TRV_ONNX_WIDENS},
     {"Gemm",   7,  2, 3, "alpha beta transA transB", translate_gemm, TRV_ONNX_WIDENS},
+    {"GroupedMatMul", 29, 3, 4, "transB", translate_grouped_matmul, TRV_ONNX_WIDENS},
     {"MatMul", 1,  2, 2, "", translate_matmul},
+
+    {"com.microsoft.FusedMatMul", 1, 2, 2, "alpha transA transB transBatchA transBatchB",
+     translate_fused_matmul, TRV_ONNX_WIDENS},
     {NULL},
 };
 // clang-format on

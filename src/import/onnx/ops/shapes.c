@@ -195,6 +195,19 @@ static trv_value *translate_tile(trv_onnx_site *site) {
     return x;
 }
 
+trv_value *trv_onnx_repeat(trv_onnx_site *site, trv_value *x, int axis, int64_t count) {
+    if (count == 1 || !trv_onnx_expect_rank(site, x, axis + 1, TRV_MAX_RANK - 1)) {
+        return x;
+    }
+
+    trv_ints dims = trv_dims_of(x);
+    dims.values[axis] = trv_term_dim(site, TERM_MUL(site, dims.values[axis], count));
+    x = trv_expand(site->builder, x, axis + 1);
+    trv_ints wide = trv_dims_of(x);
+    wide.values[axis + 1] = count;
+    return trv_reshape(site->builder, trv_broadcast_to(site->builder, x, wide), dims);
+}
+
 static trv_value *translate_transpose(trv_onnx_site *site) {
     int rank = trv_rank_of(site->inputs[0]);
     bool is_given = trv_onnx_has(site, "perm");

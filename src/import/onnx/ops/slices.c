@@ -20,7 +20,8 @@ static trv_value *translate_concat(trv_onnx_site *site) {
                         : trv_concat(site->builder, site->inputs, count, axis);
 }
 
-static trv_value *cut(trv_onnx_site *site, trv_value *x, int axis, trv_term start, trv_term size) {
+trv_value *trv_onnx_cut(trv_onnx_site *site, trv_value *x, int axis, trv_term start,
+                        trv_term size) {
     if (trv_term_is(start, 0) ||
         (trv_term_is_number(start, NULL) && trv_term_is_number(size, NULL))) {
         return trv_slice_axis(site->builder, x, axis, trv_term_dim(site, start),
@@ -69,7 +70,7 @@ static trv_value *translate_split(trv_onnx_site *site) {
     for (int64_t i = 0; i < count; i++) {
         trv_term size = sizes ? trv_term_convert(site, trv_term_of_element(site, sizes, i), TRV_I64)
                               : TERM_MIN(site, even, TERM_SUB(site, whole, start));
-        site->outputs[i] = cut(site, x, axis, start, size);
+        site->outputs[i] = trv_onnx_cut(site, x, axis, start, size);
         start = TERM_ADD(site, start, size);
     }
     trv_onnx_expect(site, !trv_term_is(TERM_EQUAL(site, start, whole), 0),
@@ -120,8 +121,8 @@ static trv_value *slice_axis(trv_onnx_site *site, trv_value *x, int axis, trv_te
         end = TERM_SUB(site, last, TERM_MAX(site, end, -1));
     }
     start = clamp(site, start, zero, whole);
-    x = cut(site, x, axis, start,
-            TERM_MAX(site, TERM_SUB(site, clamp(site, end, zero, whole), start), 0));
+    x = trv_onnx_cut(site, x, axis, start,
+                     TERM_MAX(site, TERM_SUB(site, clamp(site, end, zero, whole), start), 0));
 
     trv_ints steps = trv_ints_repeat(1, trv_rank_of(x));
     steps.values[axis] = stride < 0 ? -stride : stride;
@@ -169,8 +170,8 @@ static trv_value *translate_slice(trv_onnx_site *site) {
 static trv_value *crop(trv_onnx_site *site, trv_value *x, int axis, trv_term low, trv_term high) {
     low = TERM_MIN(site, low, 0);
     high = TERM_MIN(site, high, 0);
-    return cut(site, x, axis, TERM_SUB(site, 0, low),
-               TERM_ADD(site, TERM_ADD(site, trv_dim_of(x, axis), low), high));
+    return trv_onnx_cut(site, x, axis, TERM_SUB(site, 0, low),
+                        TERM_ADD(site, TERM_ADD(site, trv_dim_of(x, axis), low), high));
 }
 
 trv_value *trv_onnx_pad(trv_onnx_site *site, trv_value *x, trv_value *fill, const trv_term *low,
