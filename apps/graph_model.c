@@ -57,7 +57,7 @@ static bool ends_with(const char *text, const char *suffix) {
 bool is_graph_file(const char *path) {
     struct stat facts;
     if (stat(path, &facts) != 0) {
-        return ends_with(path, ".mlir");
+        return ends_with(path, ".mlir") || ends_with(path, ".onnx");
     }
     if (S_ISDIR(facts.st_mode) || ends_with(path, ".gguf") || ends_with(path, ".safetensors") ||
         ends_with(path, "config.json")) {
@@ -168,7 +168,7 @@ static trv_status read_inputs(graph_model *graph) {
                     graph->port_count == 1 ? "" : "s",
                     describe_ports(graph->input_ports, graph->port_count), input_files.count,
                     input_files.count == 1 ? "was" : "were",
-                    input_files.count > graph->port_count
+                    input_files.count > graph->port_count && !ends_with(graph->path, ".onnx")
                         ? "; JAX drops unused arguments, unless jit has keep_unused=True"
                         : "");
     }

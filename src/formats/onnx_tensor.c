@@ -19,6 +19,11 @@ enum {
     FIELD_LOCATION = 14,
 };
 
+// A smaller tensor is cheaper to copy than to treat as bytes.
+enum {
+    FEWEST_UNALIGNED_BYTES = 16 << 10
+};
+
 trv_onnx_element_type trv_onnx_element_type_of(int64_t data_type) {
     static const trv_onnx_element_type types[] = {
         {"undefined"},        {"float", TRV_F32},     {"uint8", TRV_U8},
@@ -115,26 +120,44 @@ static trv_status open_external(trv_onnx_source *source, trv_string location, tr
     return trv_map_put(&source->files, location, (uintptr_t)*out_file);
 }
 
+// What is to be loaded.
+typedef struct request {
+    trv_type type;
+    bool may_give_bytes;
+} request;
+
+static trv_status map(const trv_onnx_source *source, request wanted, trv_file *file,
+                      uint64_t offset, trv_tensor **out_tensor) {
+    trv_type type = wanted.type;
+    size_t size = trv_dtype_size(type.dtype);
+    if (wanted.may_give_bytes && offset % size != 0 && type.rank < TRV_MAX_RANK &&
+        trv_type_bytes(&type) >= FEWEST_UNALIGNED_BYTES) {
+        type.dtype = TRV_U8;
+        type.dims[type.rank++] = (int64_t)size;
+    }
+    return trv_tensor_from_file(source->runtime, &type, file, offset, out_tensor);
+}
+
 static trv_status load_external(trv_onnx_source *source, const trv_onnx_tensor *header,
-                                const trv_type *type, trv_tensor **out_tensor) {
+                                request wanted, trv_tensor **out_tensor) {
+    const trv_type *type = &wanted.type;
     TRV_REQUIRE(header->length == 0 || header->length == trv_type_bytes(type), TRV_INVALID_DATA,
                 "%s takes %zu bytes, but its external data has %llu", TRV_SHOW_TYPE(type),
                 trv_type_bytes(type), (unsigned long long)header->length);
     trv_file *file = NULL;
     TRV_TRY(open_external(source, header->location, &file));
-    return trv_annotate(
-        trv_tensor_from_file(source->runtime, type, file, header->offset, out_tensor), "%s",
-        file->path);
+    return trv_annotate(map(source, wanted, file, header->offset, out_tensor), "%s", file->path);
 }
 
-static trv_status load_bytes(const trv_onnx_source *source, trv_string bytes, const trv_type *type,
+static trv_status load_bytes(const trv_onnx_source *source, trv_string bytes, request wanted,
                              trv_tensor **out_tensor) {
+    const trv_type *type = &wanted.type;
     TRV_REQUIRE(bytes.size == trv_type_bytes(type), TRV_INVALID_DATA,
                 "%s takes %zu bytes, found %zu", TRV_SHOW_TYPE(type), trv_type_bytes(type),
                 bytes.size);
     return source->file
-               ? trv_tensor_from_file(source->runtime, type, source->file,
-                                      (uint64_t)(bytes.data - source->bytes.data), out_tensor)
+               ? map(source, wanted, source->file, (uint64_t)(bytes.data - source->bytes.data),
+                     out_tensor)
                : trv_tensor_create(source->runtime, *type, bytes.data, bytes.size, out_tensor);
 }
 
@@ -168,8 +191,9 @@ static size_t decode_list(trv_protobuf_reader reader, trv_dtype dtype, char *ele
 }
 
 // A packed list of floats is laid out as raw data is.
-static trv_status load_inline(const trv_onnx_source *source, trv_string message,
-                              const trv_type *type, trv_tensor **out_tensor) {
+static trv_status load_inline(const trv_onnx_source *source, trv_string message, request wanted,
+                              trv_tensor **out_tensor) {
+    const trv_type *type = &wanted.type;
     trv_protobuf_input input = {source->bytes};
     const trv_protobuf_reader start = {&input, {message}};
     bool is_float = type->dtype == TRV_F32 || type->dtype == TRV_F64;
@@ -178,7 +202,7 @@ static trv_status load_inline(const trv_onnx_source *source, trv_string message,
         bool is_whole_list = is_float && reader.field == list_field(type->dtype) &&
                              bytes.size == trv_type_bytes(type);
         if (reader.wire_type == TRV_WIRE_BYTES && (reader.field == FIELD_RAW || is_whole_list)) {
-            return load_bytes(source, bytes, type, out_tensor);
+            return load_bytes(source, bytes, wanted, out_tensor);
         }
     }
 
@@ -207,7 +231,7 @@ static trv_status widen(const trv_tensor *stored, int bits, const trv_type *type
     return TRV_OK;
 }
 
-static trv_status load(trv_onnx_source *source, const trv_onnx_tensor *header,
+static trv_status load(trv_onnx_source *source, const trv_onnx_tensor *header, bool may_give_bytes,
                        trv_tensor **out_tensor) {
     trv_onnx_element_type element = trv_onnx_element_type_of(header->data_type);
     trv_type type = trv_type_of(element.dtype, header->dims);
@@ -221,10 +245,11 @@ static trv_status load(trv_onnx_source *source, const trv_onnx_tensor *header,
                 "%s are not valid dimensions", TRV_SHOW_INTS(&header->dims));
 
     int bits = element.dtype == TRV_BOOL ? 8 : element.packed_bits;
-    trv_type stored =
-        bits ? TRV_TYPE(TRV_U8, (int64_t)trv_divide_up(trv_type_elements(&type) * bits, 8)) : type;
-    TRV_TRY(header->is_external ? load_external(source, header, &stored, out_tensor)
-                                : load_inline(source, header->message, &stored, out_tensor));
+    request stored = {
+        bits ? TRV_TYPE(TRV_U8, (int64_t)trv_divide_up(trv_type_elements(&type) * bits, 8)) : type,
+        may_give_bytes};
+    TRV_TRY(header->is_external ? load_external(source, header, stored, out_tensor)
+                                : load_inline(source, header->message, stored, out_tensor));
     TRV_TRY(trv_tensor_give(*out_tensor, source->arena));
     if (bits) {
         TRV_TRY(widen(*out_tensor, bits, &type, out_tensor));
@@ -234,8 +259,8 @@ static trv_status load(trv_onnx_source *source, const trv_onnx_tensor *header,
 }
 
 trv_status trv_onnx_tensor_load(trv_onnx_source *source, const trv_onnx_tensor *header,
-                                trv_tensor **out_tensor) {
-    trv_status status = load(source, header, out_tensor);
+                                bool may_give_bytes, trv_tensor **out_tensor) {
+    trv_status status = load(source, header, may_give_bytes, out_tensor);
     *out_tensor = status ? NULL : *out_tensor;
     return header->name.size > 0 ? trv_annotate(status, "tensor %.*s", TRV_SHOW(header->name))
                                  : status;
@@ -247,7 +272,7 @@ static trv_status read_copy(trv_onnx_source *source, trv_tensor **out_tensor) {
     TRV_TRY(trv_annotate(input.error, "not a valid ONNX tensor"));
 
     trv_tensor *tensor = NULL;
-    TRV_TRY(trv_onnx_tensor_load(source, &header, &tensor));
+    TRV_TRY(trv_onnx_tensor_load(source, &header, false, &tensor));
     return trv_tensor_create(source->runtime, tensor->type, tensor->data, tensor->size, out_tensor);
 }
 

@@ -40,8 +40,9 @@ typedef struct trv_onnx_source {
     trv_map files;    // Those, by location.
 } trv_onnx_source;
 
-// The tensor belongs to the source's arena, and points into its file if it can.
+// The tensor belongs to the source's arena, and points into its file if it can. Elements that are
+// not aligned there are copied or, with `may_give_bytes`, left as u8 with one more axis.
 TRV_MUST_USE trv_status trv_onnx_tensor_load(trv_onnx_source *source, const trv_onnx_tensor *header,
-                                             trv_tensor **out_tensor);
+                                             bool may_give_bytes, trv_tensor **out_tensor);
 
 #endif

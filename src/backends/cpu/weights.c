@@ -1,7 +1,8 @@
 // The packing pass: finds a module's weights, has each packed once, and makes its functions use
 // them.
 //
-// A weight is a constant, followed by any transposes, slices and reshapes, and at most one convert.
+// A weight is a constant, perhaps bitcast, followed by any transposes, slices and reshapes, and at
+// most one convert.
 // Two weights are the same if they take the same elements to the same type.
 #include "backends/cpu/weights.h"
 
@@ -104,13 +105,15 @@ static bool match_constant(const trv_value *value, derived_constant *out_constan
         chain[length++] = value->node;
     }
 
-    trv_tensor *source = trv_match_constant(value);
+    // Elements that are not aligned in their file come as bytes, which packing reads just as well.
+    const trv_node *bitcast = trv_match(value, TRV_OP_BITCAST);
+    trv_tensor *source = trv_match_constant(bitcast ? bitcast->inputs[0] : value);
     if (!source || source->type.storage != TRV_DENSE || source->size == 0) {
         return false;
     }
 
-    *out_constant = (derived_constant){source, trv_view_dense((trv_address){0}, &source->type), 0,
-                                       source->type.dtype};
+    *out_constant = (derived_constant){source, trv_view_dense((trv_address){0}, &value->type), 0,
+                                       value->type.dtype};
     while (length > 0) {
         if (!apply(out_constant, chain[--length])) {
             return false;
@@ -128,7 +131,7 @@ static bool match_weight(const trv_value *value, trv_ints contracted, trv_weight
         return false;
     }
 
-    trv_dtype from = constant.source->type.dtype;
+    trv_dtype from = constant.view.type.dtype;
     *out_weight = (trv_weight){
         .source = constant.source,
         .offset = trv_dtype_bytes(from, (size_t)constant.start),
@@ -178,7 +181,7 @@ static bool match_dot(const trv_node *node, trv_weight *out_weight) {
 static bool match_convolution(const trv_node *node, trv_weight *out_weight) {
     derived_constant constant;
     if (!trv_convolution_packs_filters(node) || !match_constant(node->inputs[1], &constant) ||
-        !trv_dtype_is(constant.source->type.dtype, TRV_KIND_FLOAT)) {
+        !trv_dtype_is(constant.view.type.dtype, TRV_KIND_FLOAT)) {
         return false;
     }
 
@@ -190,7 +193,7 @@ static bool match_convolution(const trv_node *node, trv_weight *out_weight) {
         return false;
     }
 
-    trv_dtype from = constant.source->type.dtype;
+    trv_dtype from = constant.view.type.dtype;
     bool is_matrix = taps == 1 || kernel.strides[2] == dims[1] * kernel.strides[1];
     *out_weight = (trv_weight){
         .source = constant.source,

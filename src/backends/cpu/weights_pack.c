@@ -76,7 +76,8 @@ static void gather_rows(trv_isa isa, const trv_weight *weight, char *out, const 
 static void convert_group(trv_isa isa, const trv_weight *weight, void *group, const char *rows,
                           size_t row_count, char *scratch) {
     trv_matrix_layout from = weight->layout;
-    if (from.column_stride != 1 || weight->tap_count > 0) {
+    bool is_bitcast = from.dtype != weight->source->type.dtype;
+    if (from.column_stride != 1 || weight->tap_count > 0 || is_bitcast) {
         gather_rows(isa, weight, scratch, rows, row_count);
         rows = scratch;
         from.row_stride = (ptrdiff_t)from.depth;

@@ -103,19 +103,25 @@ trv_value *trv_onnx_literal(trv_builder *builder, trv_type type, const void *ele
     return value;
 }
 
+// A weight that is not aligned in its file stays there as bytes, for the ops that pack it or read
+// only a few of its rows.
 static trv_value *load_dense(trv_onnx_site *site, const trv_onnx_tensor *header) {
+    const trv_onnx_op *row = site->node ? site->node->row : NULL;
+    bool may_be_bytes = row && row->traits & TRV_ONNX_TAKES_WEIGHTS;
+    uintptr_t key = (uintptr_t)header + may_be_bytes;
     trv_onnx_translator *translator = site->translator;
     uintptr_t known = 0;
-    trv_map_get_integer(&translator->constants, (uintptr_t)header, &known);
+    trv_map_get_integer(&translator->constants, key, &known);
 
     trv_tensor *tensor = (trv_tensor *)known;
     if (!tensor && !trv_builder_failed(site->builder) &&
-        !trv_builder_check(site->builder,
-                           trv_onnx_tensor_load(&translator->source, header, &tensor))) {
-        trv_builder_check(site->builder, trv_map_put_integer(&translator->constants,
-                                                             (uintptr_t)header, (uintptr_t)tensor));
+        !trv_builder_check(site->builder, trv_onnx_tensor_load(&translator->source, header,
+                                                               may_be_bytes, &tensor))) {
+        trv_builder_check(site->builder,
+                          trv_map_put_integer(&translator->constants, key, (uintptr_t)tensor));
     }
-    return trv_constant(site->builder, tensor);
+    return trv_bitcast(site->builder, trv_constant(site->builder, tensor),
+                       trv_onnx_element_type_of(header->data_type).dtype);
 }
 
 // The indices of a sparse one are places in row-major order, or rows of coordinates.

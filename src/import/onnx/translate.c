@@ -101,7 +101,7 @@ static void apply_row(trv_onnx_site *site, const trv_onnx_op *row) {
         site->inputs[i] = x ? trv_convert(site->builder, x, trv_dtype_computed(x->type.dtype)) : x;
     }
 
-    site->outputs[0] = row->translate(site);
+    site->outputs[0] = trv_builder_failed(site->builder) ? NULL : row->translate(site);
     for (size_t i = 0; widens && dtype != trv_dtype_computed(dtype) && i < site->output_count;
          i++) {
         trv_value *y = site->outputs[i];

@@ -56,9 +56,10 @@ struct trv_onnx_site {
 typedef trv_value *trv_onnx_translation(trv_onnx_site *site);
 
 typedef enum trv_onnx_trait {
-    TRV_ONNX_WIDENS = 1,       // It sees f16 and bf16 as f32, and its results are rounded once.
-    TRV_ONNX_TAKES_ANY = 2,    // Sequences and optionals.
-    TRV_ONNX_TAKES_PACKED = 4, // Initializers of 4 and 2 bits, as i8 or u8.
+    TRV_ONNX_WIDENS = 1,        // It sees f16 and bf16 as f32, and its results are rounded once.
+    TRV_ONNX_TAKES_ANY = 2,     // Sequences and optionals.
+    TRV_ONNX_TAKES_PACKED = 4,  // Initializers of 4 and 2 bits, as i8 or u8.
+    TRV_ONNX_TAKES_WEIGHTS = 8, // Initializers as a bitcast of their bytes.
 } trv_onnx_trait;
 
 #define TRV_ONNX_MANY UINT8_MAX

@@ -41,7 +41,20 @@ trv_value *trv_onnx_take(trv_onnx_site *site, trv_value *x, trv_value *indices, 
         trv_term_is_number(trv_onnx_term(site, indices, 0), &index) && index < INT32_MAX) {
         return trv_onnx_pick(site->builder, x, axis, index);
     }
-    return trv_take(site->builder, x, indices, axis);
+
+    // Rows of a table that is bytes are cast once they are taken, so that it stays in its file.
+    trv_value *bytes = trv_match_input(trv_match(x, TRV_OP_BITCAST), 0);
+    if (axis != 0 || trv_rank_of(bytes) <= trv_rank_of(x) ||
+        trv_rank_of(indices) + trv_rank_of(x) > TRV_MAX_RANK) {
+        return trv_take(site->builder, x, indices, axis);
+    }
+    trv_ints dims = trv_dims_of(indices);
+    for (int i = 1; i < bytes->type.rank; i++) {
+        trv_ints_push(&dims, bytes->type.dims[i]);
+    }
+    trv_value *table = trv_reshape(site->builder, bytes, TRV_INTS(bytes->type.dims[0], -1));
+    trv_value *rows = trv_reshape(site->builder, trv_take(site->builder, table, indices, 0), dims);
+    return trv_bitcast(site->builder, rows, x->type.dtype);
 }
 
 static trv_value *translate_gather(trv_onnx_site *site) {
@@ -232,7 +245,7 @@ static trv_value *translate_reverse_sequence(trv_onnx_site *site) {
 
 // clang-format off
 const trv_onnx_op trv_onnx_indexing[] = {
-    {"Gather",          1,  2, 2, "axis", translate_gather},
+    {"Gather",          1,  2, 2, "axis", translate_gather, TRV_ONNX_TAKES_WEIGHTS},
     {"GatherElements",  11, 2, 2, "axis", translate_gather_elements},
     {"GatherND",        11, 2, 2, "batch_dims", translate_gather_nd},
     {"OneHot",          9,  3, 3, "axis", translate_one_hot},

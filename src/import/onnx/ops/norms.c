@@ -300,7 +300,7 @@ const trv_onnx_op trv_onnx_norms[] = {
      LOG_SOFTMAX},
 
     {"com.microsoft.EmbedLayerNormalization", 1, 1, 9, "epsilon mask_index_type",
-     translate_embed_layer_norm},
+     translate_embed_layer_norm, TRV_ONNX_TAKES_WEIGHTS},
     {"com.microsoft.SkipLayerNormalization", 1, 3, 5, "epsilon", translate_skip_layer_norm, WIDENS,
      CENTRED},
     {"com.microsoft.SkipSimplifiedLayerNormalization", 1, 3, 4, "epsilon",

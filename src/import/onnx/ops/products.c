@@ -251,12 +251,13 @@ static trv_value *translate_einsum(trv_onnx_site *site) {
 const trv_onnx_op trv_onnx_products[] = {
     {"Det",    11, 1, 1, "", translate_det, TRV_ONNX_WIDENS},
     {"Einsum", 12, 1, TRV_ONNX_MANY, "equation", translate_einsum, TRV_ONNX_WIDENS},
-    {"Gemm",   7,  2, 3, "alpha beta transA transB", translate_gemm, TRV_ONNX_WIDENS},
+    {"Gemm",   7,  2, 3, "alpha beta transA transB", translate_gemm,
+     TRV_ONNX_WIDENS | TRV_ONNX_TAKES_WEIGHTS},
     {"GroupedMatMul", 29, 3, 4, "transB", translate_grouped_matmul, TRV_ONNX_WIDENS},
-    {"MatMul", 1,  2, 2, "", translate_matmul},
+    {"MatMul", 1,  2, 2, "", translate_matmul, TRV_ONNX_TAKES_WEIGHTS},
 
     {"com.microsoft.FusedMatMul", 1, 2, 2, "alpha transA transB transBatchA transBatchB",
-     translate_fused_matmul, TRV_ONNX_WIDENS},
+     translate_fused_matmul, TRV_ONNX_WIDENS | TRV_ONNX_TAKES_WEIGHTS},
     {NULL},
 };
 // clang-format on

@@ -373,7 +373,7 @@ static trv_value *translate_col2im(trv_onnx_site *site) {
 const trv_onnx_op trv_onnx_windows[] = {
     {"AveragePool",       1,  1, 1, POOL " count_include_pad", translate_average_pool, WIDENS},
     {"Col2Im",            18, 3, 3, "dilations pads strides", translate_col2im, WIDENS},
-    {"Conv",              1,  2, 3, CONVOLUTION, translate_conv, WIDENS},
+    {"Conv",              1,  2, 3, CONVOLUTION, translate_conv, WIDENS | TRV_ONNX_TAKES_WEIGHTS},
     {"ConvTranspose",     1,  2, 3, CONVOLUTION " output_padding output_shape",
      translate_conv_transpose, WIDENS},
     {"GlobalAveragePool", 1,  1, 1, "", translate_global_average_pool},

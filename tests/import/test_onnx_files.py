@@ -1,0 +1,160 @@
+"""ONNX files: how tensors are stored, what is refused, and inputs that runtimes get wrong."""
+
+import numpy as np
+import pytest
+from harness import trivet
+from onnx_runs import (
+    INVALID_DATA,
+    UNSUPPORTED,
+    assert_matches,
+    onnx,
+    prepare,
+    run_folders,
+    run_model,
+)
+
+from_array = onnx.numpy_helper.from_array
+
+
+def model_of(text, opset=18, version=10, **weights):
+    model = onnx.parser.parse_model(f'<ir_version: {version}, opset_import: ["" : {opset}]> {text}')
+    model.graph.initializer.extend(map(from_array, weights.values(), weights))
+    return model
+
+
+def result(folder, model, *inputs, threads=1):
+    return run_model(folder, model, [inputs], threads).outputs()[0]
+
+
+def test_max_keeps_64_bits(tmp_path):
+    model = model_of("g (int64 a, int64 b) => (int64 y) {y = Max(a, b)}")
+    assert result(tmp_path, model, np.int64(3000000000), np.int64(0)) == 3000000000
+
+
+@pytest.mark.parametrize("x", [[2, np.nan], [np.nan, 2]])
+def test_reduce_max_gives_nan(tmp_path, x):
+    model = model_of("g (float[2] x) => (float[1] y) {y = ReduceMax(x)}")
+    assert np.isnan(result(tmp_path, model, np.array(x, "f"))).all()
+
+
+@pytest.mark.parametrize(("opset", "expected"), [(11, 0.25), (13, 0.5)])
+def test_softmax_has_its_opsets_axis(tmp_path, opset, expected):
+    model = model_of("g (float[1,2,2] x) => (float[1,2,2] y) {y = Softmax(x)}", opset)
+    assert (result(tmp_path, model, np.zeros((1, 2, 2), "f")) == expected).all()
+
+
+@pytest.mark.parametrize(("opset", "node"), [(7, "Clip<min = 1.0>(x)"), (13, "Clip(x, m)")])
+def test_clip_without_a_maximum(tmp_path, opset, node):
+    model = model_of(f"g (float[3] x) => (float[3] y) {{y = {node}}}", opset, m=np.array(1, "f"))
+    assert list(result(tmp_path, model, np.array([0, 7, np.inf], "f"))) == [1, 7, np.inf]
+
+
+def test_scatter_adds_every_update_on_several_threads(tmp_path):
+    model = model_of(
+        """g (float[2,8] x, int64[N,1] i, float[N,8] u) => (float[2,8] y)
+        {y = ScatterND<reduction = "add">(x, i, u)}"""
+    )
+    inputs = [np.zeros((2, 8), "f"), np.ones((20000, 1), np.int64), np.ones((20000, 8), "f")]
+    outcome = run_model(tmp_path, model, [inputs] * 5, threads=4)
+    for number in range(5):
+        assert outcome.outputs(number)[0].tolist() == [[0] * 8, [20000] * 8]
+
+
+def test_a_newer_version_with_known_ops_loads(tmp_path):
+    model = model_of("g (float x) => (float y) {y = Neg(x)}", opset=99, version=99)
+    assert result(tmp_path, model, np.float32(2)) == -2
+
+
+def test_nodes_out_of_order_and_an_input_with_a_default(tmp_path):
+    text = "g (float x, float w) => (float y) {y = Add(t, w) t = Neg(x)}"
+    assert result(tmp_path, model_of(text, w=np.array(5, "f")), np.float32(2)) == 3
+
+
+def with_external_weight(location, offset=0):
+    model = model_of("g (float[3] x) => (float[3] y) {y = Add(x, w)}", w=np.zeros(3, "f"))
+    onnx.external_data_helper.set_external_data(model.graph.initializer[0], "data", offset, 12)
+    model.graph.initializer[0].ClearField("raw_data")
+    model.graph.initializer[0].external_data[0].value = location
+    return model
+
+
+def test_a_model_and_its_data_as_links_into_a_cache(tmp_path):
+    blobs = tmp_path / "blobs"
+    blobs.mkdir()
+    (blobs / "a").write_bytes(with_external_weight("weights", 1).SerializeToString())
+    (blobs / "b").write_bytes(b"-" + np.array([1, 2, 3], "f").tobytes())
+    (tmp_path / "model.onnx").symlink_to(blobs / "a")
+    (tmp_path / "weights").symlink_to(blobs / "b")
+    (tmp_path / "x.pb").write_bytes(from_array(np.ones(3, "f")).SerializeToString())
+    trivet("run", tmp_path / "model.onnx", "-i", f"x={tmp_path / 'x.pb'}", "-o", tmp_path / "out")
+    assert list(np.load(tmp_path / "out/0.npy")) == [2, 3, 4]
+
+
+@pytest.mark.parametrize("location", ["{}/weights", "../weights", "0/../../weights"])
+def test_external_data_outside_the_folder_is_refused(tmp_path, location):
+    (tmp_path / "weights").write_bytes(bytes(12))
+    model = with_external_weight(location.format(tmp_path))
+    outcome = run_model(tmp_path, model, [[np.ones(3, "f")]])
+    assert outcome.code == INVALID_DATA and "must be relative" in outcome.message
+
+
+def test_weights_at_every_alignment_and_in_typed_fields(tmp_path):
+    generator = np.random.default_rng(0)
+    table, matrix = generator.integers(-4, 5, (2, 80, 80)).astype("f")
+    ids = np.array([3, -1, 40])
+    text = "g (int64[N] i) => (float[N,80] y) {r = Gather(t, i) y = MatMul(r, m)}"
+    models = [model_of(text, t=table, m=matrix) for _ in range(5)]
+    for shift, model in enumerate(models):
+        model.producer_name = "p" * (1 + shift)
+    for stored, array in zip(models[4].graph.initializer, [table, matrix], strict=True):
+        stored.ClearField("raw_data")
+        stored.float_data.extend(array.flat)
+
+    folders = [prepare(tmp_path / str(i), model, [[ids]]) for i, model in enumerate(models)]
+    for outcome in run_folders(folders):
+        assert_matches(outcome.outputs(), [table[ids] @ matrix], 0, 0)
+
+
+def test_weights_of_four_bits(tmp_path):
+    text = "g (float[1,2] s) => (float[1,5] y) {y = DequantizeLinear<block_size = 3>(q, s)}"
+    model = model_of(text, 21)
+    codes = onnx.helper.make_tensor("q", onnx.TensorProto.INT4, [1, 5], [-8, 7, 1, -1, 3])
+    model.graph.initializer.append(codes)
+    assert result(tmp_path, model, np.array([[2, 10]], "f")).tolist() == [[-16, 14, 2, -10, 30]]
+
+
+def test_everything_unsupported_is_listed_at_once(tmp_path):
+    model = model_of(
+        """g (string[1] s, bool c) => (float y) {
+        a = First(s) b = my.Second(a) d = Relu<power = 2>(b)
+        y = If(c) <then_branch = t () => (float r) {r = Third(d)},
+                   else_branch = e () => (float q) {q = First(d)}>}"""
+    )
+    outcome = run_model(tmp_path, model, [])
+    assert outcome.code == UNSUPPORTED
+    assert outcome.message.endswith(
+        "op First, op my.Second, attribute power of Relu, op Third, type string"
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("y = Add(x, nowhere)", 'nothing gives "nowhere" a value'),
+        ("y = Neg(t) t = Neg(y)", 'nothing gives "y" a value'),
+        ("y = Neg(x) y = Abs(x)", '"y" is given a value twice'),
+        ("y = Add(x)", "y (Add): input 1 is missing"),
+        ("y = Add(x, w)", "y (Add): add(f32[2], f32[3])"),
+        ("y = Softmax<axis = 1>(x)", "there is no axis 1"),
+        ("y = Softmax<axis = 0.5>(x)", "axis must be an integer"),
+        ("y = Cast<to = 7>(x)", "is declared as f32"),
+        ("i = Constant<value_int = 2>() y = Gather(x, i)", "has no index 2"),
+        ("y = Add(x, short)", "tensor short: f32[2] takes 8 bytes, found 5"),
+    ],
+)
+def test_an_inconsistent_model_is_a_clear_error(tmp_path, body, message):
+    text = f"g (float[2] x) => (float[2] y) {{{body}}}"
+    model = model_of(text, w=np.ones(3, "f"), short=np.ones(2, "f"))
+    model.graph.initializer[1].raw_data = bytes(5)
+    outcome = run_model(tmp_path, model, [])
+    assert outcome.code == INVALID_DATA and message in outcome.message
