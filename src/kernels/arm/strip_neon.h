@@ -3,6 +3,7 @@
 #define TRV_KERNELS_ARM_STRIP_NEON_H
 
 #define DOT_CENTRE 0
+#define CODE_WORDS 4
 
 #include "kernels/arm/simd_neon.h"
 
@@ -19,11 +20,14 @@ SIMD_INLINE vf32 low_f16(vu32 pairs) {
     return vcvt_f32_f16(vreinterpret_f16_u16(vmovn_u32(pairs)));
 }
 
-// One load brings four words, and the instruction takes its word from a lane.
-SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, const int8_t codes[TRV_PART_DEPTH],
-                          size_t word) {
-    int8x16_t words = (int8x16_t)load_words(codes + word / 4 * 16);
-    switch (word % 4) {
+SIMD_INLINE vu32 load_codes(const int8_t *codes) {
+    return load_words(codes);
+}
+
+// The instruction takes its word from a lane.
+SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, vu32 codes, size_t word) {
+    int8x16_t words = (int8x16_t)codes;
+    switch (word) {
     case 0:
         return vdotq_laneq_s32(sums, (int8x16_t)weights, words, 0);
     case 1:

@@ -3,13 +3,14 @@
 #include "kernels/templates/byte_dot_rounding.h"
 #include "kernels/templates/matmul_streams.h"
 
-#define X(type, block_size)                                                                   \
-    static void streams_##type(const streams *at, size_t part_count, stream_totals *totals) { \
-        multiply_streams(TRV_##type, block_size, *at, part_count, totals);                    \
-    }                                                                                         \
-    static void unpack_##type(panel_part *parts, size_t place, const uint8_t *packed,         \
-                              size_t part_count) {                                            \
-        unpack_group(TRV_##type, block_size, parts, place, packed, part_count);               \
+#define X(type, block_size)                                                           \
+    static void streams_##type(const streams *at, size_t part_count,                  \
+                               stream_totals *restrict totals) {                      \
+        multiply_streams(TRV_##type, block_size, *at, part_count, totals);            \
+    }                                                                                 \
+    static void unpack_##type(panel_part *parts, size_t place, const uint8_t *packed, \
+                              size_t part_count) {                                    \
+        unpack_group(TRV_##type, block_size, parts, place, packed, part_count);       \
     }
 QUANTIZED_TYPES(X)
 #undef X

@@ -106,11 +106,19 @@ SIMD_INLINE void multiply_tile_span(layout kind, size_t token_count, tile at, si
     FOR_EACH_SUM({ sums[token][strip] = start_sum(panel_centre(kind), part, slot); })
 
     size_t span_words = PART_WORDS / spans_per_part(kind);
+    vu32 codes[TILE_TOKENS];
     UNROLLED for (size_t step = 0; step < span_words; step++) {
         size_t word = span * span_words + step;
+        vu32 weights[TILE_STRIPS];
+        UNROLLED for (size_t strip = 0; strip < TILE_STRIPS; strip++) {
+            weights[strip] = at.parts->codes[word][strip];
+        }
         FOR_EACH_SUM({
+            if (strip == 0 && word % CODE_WORDS == 0) {
+                codes[token] = load_codes(part->codes + 4 * word);
+            }
             sums[token][strip] =
-                byte_dot(sums[token][strip], at.parts->codes[word][strip], part->codes, word);
+                byte_dot(sums[token][strip], weights[strip], codes[token], word % CODE_WORDS);
             KEEP_IN_REGISTER(sums[token][strip]);
         })
     }

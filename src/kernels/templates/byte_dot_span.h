@@ -27,6 +27,12 @@ SIMD_INLINE vu32 read_centred_codes(packed_strip strip, size_t index, unsigned c
 
 // Takes off what weights that are too large by `centre`, 0 or a power of two, will add.
 SIMD_INLINE vi32 start_sum(unsigned centre, const trv_dot_part *part, size_t slot) {
+    if (centre == 0 && THIS_ISA == TRV_ISA_NEON) {
+        // Loaded for each sum, since a copy of a register would take the place of a dot product.
+        static const int32_t bases[LANES]
+            __attribute__((aligned(sizeof(vi32)))) = {[0 ... LANES - 1] = SUM_BASE_BITS};
+        return *(const volatile vi32 *)bases;
+    }
     if (centre == 0) {
         return (vi32){0} + SUM_BASE_BITS;
     }
@@ -88,11 +94,15 @@ SIMD_INLINE vf32 multiply_span(trv_dtype dtype, const vu32 *words, span_scales s
     size_t word_count = PART_WORDS / spans_per_part(kind);
     size_t slot = span_slot(kind, span);
 
-    vi32 sum = start_sum(stream_centre(dtype), part, slot);
+    // On x86 a dot product waits four cycles for the one before, so a long span takes two chains.
+    size_t chains = THIS_ISA != TRV_ISA_NEON && word_count == PART_WORDS ? 2 : 1;
+    vi32 sums[2] = {start_sum(stream_centre(dtype), part, slot)};
     UNROLLED for (size_t word = 0; word < word_count; word++) {
-        sum = byte_dot(sum, words[word], part->codes, span * word_count + word);
+        vi32 *sum = &sums[word % chains];
+        size_t first = span * word_count + word / CODE_WORDS * CODE_WORDS;
+        *sum = byte_dot(*sum, words[word], load_codes(part->codes + 4 * first), word % CODE_WORDS);
     }
-    total = add_sum(total, sum, scales.scale, part);
+    total = add_sum(total, sums[0] + sums[1], scales.scale, part);
     return is_affine(kind) ? add_offset(total, scales.offset, part, slot) : total;
 }
 

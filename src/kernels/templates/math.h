@@ -27,6 +27,15 @@ SIMD_INLINE vf32 simd_polynomial(vf32 x, const float *coefficients, int count) {
 }
 
 // IEEE 754's minimum and maximum: NaN if either operand is, and -0 is below +0.
+#if defined(__aarch64__)
+SIMD_INLINE vf32 simd_minimum(vf32 a, vf32 b) {
+    return vminq_f32(a, b);
+}
+
+SIMD_INLINE vf32 simd_maximum(vf32 a, vf32 b) {
+    return vmaxq_f32(a, b);
+}
+#else
 SIMD_INLINE vf32 simd_minimum(vf32 a, vf32 b) {
     return (vf32)((vi32)simd_min(a, b) | (vi32)simd_min(b, a));
 }
@@ -36,6 +45,7 @@ SIMD_INLINE vf32 simd_maximum(vf32 a, vf32 b) {
     vi32 other = (vi32)simd_max(b, a);
     return (vf32)((one | other) ^ ((one ^ other) & INT32_MIN));
 }
+#endif
 
 // x = n ln 2 + r with |r| <= ln 2 / 2, so e^x = 2^n e^r. `rounded` is n + ROUNDER.
 typedef struct exp_parts {

@@ -26,19 +26,16 @@ typedef struct tile {
     size_t last_lanes; // The rows in the last vector.
     bool accumulates;
 
-    // The steps in depth prefetch from the next panel's groups in turn, and add to `ahead`.
-    uintptr_t upcoming[TILE_GROUPS];
-    size_t ahead;
+    // Each step in depth prefetches at `ahead`, and moves it on.
+    uintptr_t ahead;
     size_t ahead_step;
 } tile;
 
 typedef void tile_kernel(const tile *at);
 
 SIMD_INLINE void multiply_tile(size_t token_count, size_t vectors, const tile *at) {
-    const float *tokens[TILE_TOKENS];
     vf32 sums[TILE_TOKENS][TILE_VECTORS];
     UNROLLED for (size_t token = 0; token < token_count; token++) {
-        tokens[token] = (const float *)(at->tokens + token * at->token_pitch);
         UNROLLED for (size_t v = 0; v < vectors; v++) {
             const float *out = at->out + token * at->out_pitch + v * LANES;
             size_t lanes = v + 1 < vectors ? LANES : at->last_lanes;
@@ -46,16 +43,25 @@ SIMD_INLINE void multiply_tile(size_t token_count, size_t vectors, const tile *a
         }
     }
 
-    size_t ahead = at->ahead;
-    for (size_t k = 0; k < at->depth; k++, ahead += at->ahead_step) {
-        __builtin_prefetch((const void *)(at->upcoming[k % TILE_GROUPS] + ahead), 0, 2);
+    const uint8_t *column = at->weights;
+    const uint8_t *tokens = at->tokens;
+    uintptr_t ahead = at->ahead;
+    NOT_UNROLLED for (size_t left = at->depth; left > 0; left--) {
+        __builtin_prefetch((const void *)ahead, 0, 2);
         UNROLLED for (size_t token = 0; token < token_count; token++) {
+            float x = *(const float *)(tokens + token * at->token_pitch);
             UNROLLED for (size_t v = 0; v < vectors; v++) {
-                const uint8_t *group = at->weights + v / GROUP_STRIPS * at->group_pitch;
-                vf32 weights = load_weights(TRV_F32, group, k, v % GROUP_STRIPS);
-                sums[token][v] = simd_fma_by(weights, tokens[token][k], sums[token][v]);
+                const uint8_t *group = column + v / GROUP_STRIPS * at->group_pitch;
+                vf32 weights = load_weights(TRV_F32, group, 0, v % GROUP_STRIPS);
+                sums[token][v] = simd_fma_by(weights, x, sums[token][v]);
             }
         }
+
+        // Hidden from the compiler, which would step a pointer for each row and token instead.
+        __asm__("" : "+r"(column), "+r"(tokens));
+        column += TRV_GROUP_ROWS * sizeof(float);
+        tokens += sizeof(float);
+        ahead += at->ahead_step;
     }
 
     float *out = at->out;
@@ -85,8 +91,10 @@ EACH_TILE(DEFINE_TILE)
 
 static tile_kernel *const tile_kernels[TILE_TOKENS + 1][TILE_VECTORS + 1] = {EACH_TILE(TILE_ENTRY)};
 
-SIMD_INLINE void widen_group(trv_dtype dtype, float *out, const uint8_t *group, size_t depth) {
+SIMD_INLINE void widen_group(trv_dtype dtype, float *out, const uint8_t *group, size_t depth,
+                             uintptr_t ahead) {
     for (size_t k = 0; k < depth; k++) {
+        __builtin_prefetch((const void *)(ahead + k * TRV_GROUP_ROWS * weight_size(dtype)), 0, 2);
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
             simd_store(out + k * TRV_GROUP_ROWS + strip * LANES,
                        load_weights(dtype, group, k, strip));
@@ -94,15 +102,19 @@ SIMD_INLINE void widen_group(trv_dtype dtype, float *out, const uint8_t *group, 
     }
 }
 
-// Turns the tile from packed f16 or bf16 to their copy in `widened`.
-static void widen_panel(trv_dtype dtype, tile *at, size_t row_count, float *widened) {
+// Turns the tile from packed f16 or bf16 to their copy in `widened`. The groups that the tiles are
+// too few to prefetch are prefetched here.
+static void widen_panel(trv_dtype dtype, tile *at, size_t row_count, size_t tile_count,
+                        float *widened) {
     size_t pitch = PANEL_DEPTH * TRV_GROUP_ROWS;
     for (size_t group = 0; group * TRV_GROUP_ROWS < row_count; group++) {
         const uint8_t *packed = at->weights + group * at->group_pitch;
+        uintptr_t ahead =
+            group < tile_count ? (uintptr_t)packed : at->ahead + group * at->group_pitch;
         if (dtype == TRV_F16) {
-            widen_group(TRV_F16, widened + group * pitch, packed, at->depth);
+            widen_group(TRV_F16, widened + group * pitch, packed, at->depth, ahead);
         } else {
-            widen_group(TRV_BF16, widened + group * pitch, packed, at->depth);
+            widen_group(TRV_BF16, widened + group * pitch, packed, at->depth, ahead);
         }
     }
     at->weights = (const uint8_t *)widened;
@@ -115,7 +127,11 @@ static void multiply_panel(const trv_matmul_block *block, size_t row, size_t col
     size_t group_size = column_size * block->depth;
     const uint8_t *groups = (const uint8_t *)block->weights + row / TRV_GROUP_ROWS * group_size;
     size_t row_count = TRV_MIN(block->row_count - row, TILE_ROWS);
-    size_t left = trv_divide_up(block->token_count, TILE_TOKENS);
+    size_t tile_count = trv_divide_up(block->token_count, TILE_TOKENS);
+
+    size_t end = column + depth;
+    uintptr_t next_panel =
+        (uintptr_t)groups + (end < block->depth ? end * column_size : TILE_GROUPS * group_size);
     tile at = {
         .weights = groups + column * column_size,
         .group_pitch = group_size,
@@ -124,27 +140,24 @@ static void multiply_panel(const trv_matmul_block *block, size_t row, size_t col
         .out_pitch = block->out_pitch,
         .last_lanes = (row_count - 1) % LANES + 1,
         .accumulates = column > 0,
-        .ahead_step = trv_divide_up(column_size, left),
+        .ahead = next_panel,
+        .ahead_step = trv_divide_up(column_size, TRV_MAX(tile_count / TILE_GROUPS, 1)),
     };
-
-    size_t end = column + depth;
-    size_t next = end < block->depth ? end * column_size : TILE_GROUPS * group_size;
-    for (size_t group = 0; group < TILE_GROUPS; group++) {
-        at.upcoming[group] = (uintptr_t)groups + next + group * group_size;
-    }
 
     _Alignas(64) float widened[TILE_ROWS * PANEL_DEPTH];
     if (block->dtype != TRV_F32) {
-        widen_panel(block->dtype, &at, row_count, widened);
+        widen_panel(block->dtype, &at, row_count, tile_count, widened);
     }
 
-    for (size_t token = 0, count = 0; left > 0; left--, token += count) {
-        count = next_tile_size(block->token_count - token, left, TILE_TOKENS);
+    // The tiles take turns at the next panel's groups.
+    for (size_t i = 0, token = 0, count = 0; i < tile_count; i++, token += count) {
+        count = next_tile_size(block->token_count - token, tile_count - i, TILE_TOKENS);
+        at.ahead =
+            next_panel + i % TILE_GROUPS * group_size + i / TILE_GROUPS * at.ahead_step * depth;
         at.tokens =
             (const uint8_t *)block->tokens + token * at.token_pitch + column * sizeof(float);
         at.out = block->out + token * at.out_pitch + row;
         tile_kernels[count][trv_divide_up(row_count, LANES)](&at);
-        at.ahead += at.ahead_step * depth;
     }
 }
 

@@ -6,7 +6,7 @@
 //   UNROLLED_IF_TUNED          goes before a loop that only a tuned tier finds worth its size
 //
 // One with byte dot products first defines DOT_CENTRE: 128 if they take unsigned weights, and 0 if
-// they take signed ones.
+// they take signed ones. It also defines CODE_WORDS, the words of a token that one load brings.
 #ifndef TRV_KERNELS_TEMPLATES_STRIP_H
 #define TRV_KERNELS_TEMPLATES_STRIP_H
 
@@ -26,9 +26,11 @@ SIMD_INLINE vf32 load_bf16(const uint16_t *from);
 SIMD_INLINE vf32 low_f16(vu32 pairs);
 
 #if defined(DOT_CENTRE)
-// Adds to each lane the products of its four weights with word `word` of `codes`, which is
-// constant.
-SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, const int8_t codes[TRV_PART_DEPTH], size_t word);
+// CODE_WORDS words of a token's codes, as byte_dot wants them.
+SIMD_INLINE vu32 load_codes(const int8_t *codes);
+
+// Adds to each lane the products of its four weights with word `word` of the codes, a constant.
+SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, vu32 codes, size_t word);
 
 // The sum of each lane's signed bytes.
 SIMD_INLINE vi32 sum_bytes(vu32 codes);

@@ -59,28 +59,43 @@ SIMD_INLINE vu32 read_word(packed_strip strip, size_t offset) {
     return load_words(strip.block + TRV_GROUP_ROWS * offset + strip.index * sizeof(vu32));
 }
 
-// Four fields from `index` on, a byte each, moved up by `position` bits.
+// The bits of `a` where `mask` has them, and those of `b` elsewhere. For NEON, whose simd_select
+// chooses bit by bit.
+SIMD_INLINE vu32 merge_bits(uint32_t mask, vu32 a, vu32 b) {
+    return (vu32)simd_select((vi32){0} + (int32_t)mask, (vf32)a, (vf32)b);
+}
+
+SIMD_INLINE vu32 move_bits(vu32 word, unsigned from, unsigned to) {
+    return from >= to ? word >> (from - to) : word << (to - from);
+}
+
+// Four fields from `index` on, a byte each, moved to bit `position`. Other bits are left beside
+// them.
 SIMD_INLINE vu32 read_plane(packed_strip strip, trv_bit_plane plane, size_t index,
                             unsigned position) {
     plane.run = TRV_MAX(plane.run, 4);
     vu32 word = read_word(strip, trv_bit_plane_byte(plane, index));
-    unsigned shift = trv_bit_plane_shift(plane, index);
-    if (THIS_ISA == TRV_ISA_NEON) {
-        // It can shift single bytes, after which the topmost field needs no mask.
-        vu8 bytes = (vu8)word;
-        bytes = shift >= position ? bytes >> (shift - position) : bytes << (position - shift);
-        return (vu32)(bytes & (uint8_t)(((1U << plane.bits) - 1) << position));
-    }
-    word = shift >= position ? word >> (shift - position) : word << (position - shift);
-    return word & (((1U << plane.bits) - 1) << position) * 0x01010101U;
+    return move_bits(word, trv_bit_plane_shift(plane, index), position);
+}
+
+SIMD_INLINE uint32_t plane_mask(trv_bit_plane plane, unsigned position) {
+    return (((1U << plane.bits) - 1) << position) * 0x01010101U;
 }
 
 // The codes of weights `index` to `index` + 3, before they are centred.
 SIMD_INLINE vu32 read_codes(packed_strip strip, size_t index) {
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
-    vu32 codes = read_plane(strip, traits->codes.low, index, 0);
+    trv_bit_plane low = traits->codes.low;
+    vu32 codes = read_plane(strip, low, index, 0) & plane_mask(low, 0);
+
+    // NEON can shift single bytes, after which the topmost field needs no mask.
+    if (THIS_ISA == TRV_ISA_NEON && trv_bit_plane_shift(low, index) + low.bits == 8) {
+        codes = (vu32)((vu8)read_word(strip, trv_bit_plane_byte(low, index)) >> (8 - low.bits));
+    }
     if (traits->codes.high.bits > 0) {
-        codes |= read_plane(strip, traits->codes.high, index, traits->codes.low.bits);
+        vu32 high = read_plane(strip, traits->codes.high, index, low.bits);
+        uint32_t mask = plane_mask(traits->codes.high, low.bits);
+        codes = THIS_ISA == TRV_ISA_NEON ? merge_bits(mask, high, codes) : codes | (high & mask);
     }
     return traits->has_levels ? look_up_levels(codes) : codes;
 }
@@ -120,6 +135,27 @@ SIMD_INLINE vi32 read_sub_scale(packed_strip strip, size_t span, unsigned which)
     return value - field.centre;
 }
 
+// The same as a float. NEON converts slowly and merges bits in one step, so there six bits are
+// merged into a power of two whose last place they then are.
+SIMD_INLINE vf32 read_float_sub_scale(packed_strip strip, size_t span, unsigned which) {
+    const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
+    if (THIS_ISA != TRV_ISA_NEON || traits->sub_scales != TRV_SUB_SCALES_SIX_BITS) {
+        return to_floats(read_sub_scale(strip, span, which));
+    }
+
+    size_t offset = traits->sub_field.low.offset;
+    unsigned from = span % 4 * 8;
+    unsigned to = from % 24;
+    vu32 word = read_word(strip, offset + 4 * which);
+    vu32 bits = move_bits(word, from, to);
+    if (span >= 4) {
+        vu32 low = move_bits(read_word(strip, offset + 8), from + 4 * which, to);
+        bits = merge_bits(0xFU << to, low, move_bits(word, from + 2, to));
+    }
+    vf32 power = simd_splat((float)(1 << (23 - to)));
+    return (vf32)merge_bits(0x3FU << to, bits, (vu32)power) - power;
+}
+
 // The block's scale if `which` is 0, and its minimum if it is 1.
 SIMD_INLINE vf32 read_half(packed_strip strip, unsigned which) {
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
@@ -152,9 +188,9 @@ SIMD_INLINE span_scales read_block_scales(packed_strip strip) {
 SIMD_INLINE span_scales read_span_scales(packed_strip strip, span_scales scales, size_t index) {
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
     if (traits->sub_scales != TRV_SUB_SCALES_NONE) {
-        scales.scale *= to_floats(read_sub_scale(strip, index / traits->span, 0));
+        scales.scale *= read_float_sub_scale(strip, index / traits->span, 0);
         if (traits->has_minimum) {
-            scales.offset *= to_floats(read_sub_scale(strip, index / traits->span, 1));
+            scales.offset *= read_float_sub_scale(strip, index / traits->span, 1);
         }
     }
     return scales;

@@ -3,6 +3,7 @@
 #define TRV_KERNELS_X86_STRIP_AVX512_H
 
 #define DOT_CENTRE 128
+#define CODE_WORDS 1
 
 #include "kernels/x86/simd_avx512.h"
 
@@ -23,10 +24,13 @@ SIMD_INLINE vf32 low_f16(vu32 pairs) {
     return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)pairs));
 }
 
-SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, const int8_t codes[TRV_PART_DEPTH],
-                          size_t word) {
-    return (vi32)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)weights,
-                                     (__m512i)broadcast(codes + 4 * word));
+SIMD_INLINE vu32 load_codes(const int8_t *codes) {
+    return broadcast(codes);
+}
+
+SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, vu32 codes, size_t word) {
+    (void)word;
+    return (vi32)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)weights, (__m512i)codes);
 }
 
 SIMD_INLINE vi32 sum_bytes(vu32 codes) {

@@ -5,13 +5,17 @@
 #define THIS_ISA TRV_ISA_AVX_VNNI
 #define TRV_TIER(name) name##_avx_vnni
 #define DOT_CENTRE 128
+#define CODE_WORDS 1
 
 #include "kernels/x86/strip_avx2.h"
 
-SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, const int8_t codes[TRV_PART_DEPTH],
-                          size_t word) {
-    return (vi32)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)weights,
-                                         (__m256i)broadcast(codes + 4 * word));
+SIMD_INLINE vu32 load_codes(const int8_t *codes) {
+    return broadcast(codes);
+}
+
+SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, vu32 codes, size_t word) {
+    (void)word;
+    return (vi32)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)weights, (__m256i)codes);
 }
 
 SIMD_INLINE vi32 sum_bytes(vu32 codes) {
