@@ -13,12 +13,11 @@
 #include "base/clock.h"
 #include "base/runtime.h"
 #include "kernels/matmul.h"
+#include "peak.h"
 
 enum {
     ROWS = 1024,
     MEMORY_SIZE = 256 << 20,
-    PEAK_STEPS = 1 << 20,
-    PEAK_CHAINS = 12,
     ROUNDS = 5,
 };
 
@@ -46,39 +45,18 @@ static double best_seconds(bench *run, size_t task_count, trv_task_function *tas
     return best;
 }
 
-#if defined(__x86_64__)
-#define CHAINS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11)
-#define FLOAT_STEP(chain) "vfmadd231ps %%ymm14, %%ymm15, %%ymm" #chain "\n"
-#define INTEGER_STEP(chain) \
-    "vpmaddubsw %%ymm14, %%ymm15, %%ymm13\nvpaddw %%ymm13, %%ymm" #chain ", %%ymm" #chain "\n"
-#define CLOBBER(chain) "xmm" #chain,
-#define PEAK_TASK(name, STEP)                                                       \
-    static void name(void *context, size_t task, size_t worker) {                   \
-        (void)context, (void)task, (void)worker;                                    \
-        size_t left = PEAK_STEPS;                                                   \
-        __asm__ volatile("vzeroall\n1:\n" CHAINS(STEP) "dec %0\njnz 1b\nvzeroupper" \
-                         : "+r"(left)                                               \
-                         :                                                          \
-                         : CHAINS(CLOBBER) "xmm12", "xmm13", "xmm14", "xmm15");     \
-    }
-
-PEAK_TASK(float_peak, FLOAT_STEP)
-PEAK_TASK(integer_peak, INTEGER_STEP)
-#endif
-
 static void print_limits(bench *run) {
     size_t threads = trv_runtime_thread_count(run->runtime);
     printf("%s, %zu threads: read %.1f GB/s", trv_runtime_isa(run->runtime), threads,
            read_bandwidth(run->runtime, run->memory, MEMORY_SIZE) / 1e9);
 
-#if defined(__x86_64__)
-    if (run->runtime->isa == TRV_ISA_AVX2) {
-        double steps = 4.0 * (double)threads * PEAK_STEPS * PEAK_CHAINS;
+    const peak_tasks *peak = &peaks[run->runtime->isa];
+    if (peak->lanes > 0) {
+        double operations = 4.0 * (double)threads * PEAK_STEPS * PEAK_CHAINS * 2 * peak->lanes;
         printf(", f32 peak %.0f GOP/s, int8 peak %.0f GOP/s",
-               16 * steps / best_seconds(run, 4 * threads, float_peak) / 1e9,
-               64 * steps / best_seconds(run, 4 * threads, integer_peak) / 1e9);
+               operations / best_seconds(run, 4 * threads, peak->floats) / 1e9,
+               4 * operations / best_seconds(run, 4 * threads, peak->bytes) / 1e9);
     }
-#endif
     printf("\n");
 }
 

@@ -1,6 +1,7 @@
 // Which kernel tiers a processor is found to run.
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/arithmetic.h"
 #include "base/cpu.h"

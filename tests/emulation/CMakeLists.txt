@@ -5,8 +5,8 @@ file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/x86/*_avx5
 add_library(emulated_tiers OBJECT ${kernels} processor.c)
 target_include_directories(emulated_tiers PRIVATE ${PROJECT_SOURCE_DIR}/include
                            ${PROJECT_SOURCE_DIR}/src)
-target_compile_options(emulated_tiers PRIVATE -O1 -mavx2 -mfma -mf16c -Wno-psabi
-                       -include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h)
+set_property(SOURCE ${kernels} PROPERTY COMPILE_OPTIONS -O1 -mavx2 -mfma -mf16c -Wno-psabi
+             -include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h)
 set_target_properties(emulated_tiers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 foreach(name ${program_names})

@@ -82,7 +82,7 @@ static float *multiply(kernel_trial *trial, const product *p, size_t step) {
 static double largest_of(const float *values, size_t count) {
     double largest = 0;
     for (size_t i = 0; i < count; i++) {
-        largest = fmax(largest, fabsf(values[i]));
+        largest = TRV_MAX(largest, fabsf(values[i]));
     }
     return largest;
 }

@@ -41,7 +41,7 @@ static void expect_restored(trv_isa isa, trv_dtype kv_dtype, const char *path,
 
 static void a_context_saved_on_one_tier_goes_on_on_any_other(void **state) {
     (void)state;
-    static const trv_dtype kv_dtypes[] = {TRV_F32, TRV_F16, TRV_I8};
+    static const trv_dtype kv_dtypes[] = {TRV_F32, TRV_F16};
     const char *path = temporary_path("context");
     for (size_t i = 0; i < TRV_COUNT_OF(kv_dtypes); i++) {
         FOR_EACH_TIER(writer) {

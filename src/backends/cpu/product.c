@@ -151,6 +151,21 @@ static size_t wanted_tasks(const product_step *step, size_t thread_count) {
     return trv_round_up((size_t)TRV_MIN(time / TASK_TIME, 1e6) + 1, sharing);
 }
 
+// The kernel's own step, or less where that would leave threads waiting. Two groups are nearly as
+// fast as four, but one is not.
+static size_t choose_group_step(const product_step *step, size_t sharing) {
+    size_t groups = step->product.method.group_step;
+    for (; groups > 1; groups /= 2) {
+        size_t tasks = trv_divide_up(step->group_count, groups) * step->token_tasks *
+                       step->product.batch_count;
+        bool is_even = tasks % sharing == 0 || tasks >= 8 * sharing;
+        if (groups > 2 ? is_even : tasks >= sharing) {
+            break;
+        }
+    }
+    return groups;
+}
+
 static void divide(product_step *step, size_t thread_count) {
     const trv_product *product = &step->product;
     size_t tasks = trv_divide_up(wanted_tasks(step, thread_count), product->batch_count);
@@ -174,13 +189,7 @@ static void divide(product_step *step, size_t thread_count) {
         row_tasks = trv_round_up(row_tasks, sharing);
     }
 
-    // The kernel's liking for whole tiles must leave no thread idle.
-    size_t other_tasks = step->token_tasks * product->batch_count;
-    step->group_step = product->method.group_step;
-    while (step->group_step > 1 &&
-           trv_divide_up(step->group_count, step->group_step) * other_tasks < sharing) {
-        step->group_step /= 2;
-    }
+    step->group_step = choose_group_step(step, sharing);
     step->row_tasks = TRV_MIN(row_tasks, trv_divide_up(step->group_count, step->group_step));
 }
 
