@@ -16,22 +16,22 @@ enum {
 
 #if defined(__x86_64__)
 #define CLOBBER(chain) "xmm" #chain,
-#define PEAK_LOOP(STEP) \
-    "vzeroall\n1:\n" TWELVE(STEP) TWELVE(STEP) "dec %0\njnz 1b\nvzeroupper" \
-        : "+r"(left) : : TWELVE(CLOBBER) "xmm12", "xmm13", "xmm14", "xmm15", "cc"
+#define PEAK_LOOP(STEP)                                                                  \
+    "vzeroall\n1:\n" TWELVE(STEP) TWELVE(STEP) "dec %0\njnz 1b\nvzeroupper" : "+r"(left) \
+        : : TWELVE(CLOBBER) "xmm12", "xmm13", "xmm14", "xmm15", "cc"
 #else
 #define CHAINS(X) TWELVE(X) X(12) X(13) X(14) X(15) X(16) X(17) X(18) X(19) X(20) X(21) X(22) X(23)
 #define CLOBBER(chain) "v" #chain,
-#define PEAK_LOOP(STEP) \
-    "movi v31.2d, 0\n1:\n" CHAINS(STEP) "subs %0, %0, 1\nb.ne 1b" \
-        : "+r"(left) : : CHAINS(CLOBBER) "v31", "cc"
+#define PEAK_LOOP(STEP)                                                        \
+    "movi v31.2d, 0\n1:\n" CHAINS(STEP) "subs %0, %0, 1\nb.ne 1b" : "+r"(left) \
+        : : CHAINS(CLOBBER) "v31", "cc"
 #endif
 
-#define PEAK_TASK(name, STEP) \
+#define PEAK_TASK(name, STEP)                                     \
     static void name(void *context, size_t task, size_t worker) { \
-        (void)context, (void)task, (void)worker; \
-        size_t left = PEAK_STEPS; \
-        __asm__ volatile(PEAK_LOOP(STEP)); \
+        (void)context, (void)task, (void)worker;                  \
+        size_t left = PEAK_STEPS;                                 \
+        __asm__ volatile(PEAK_LOOP(STEP));                        \
     }
 
 typedef struct peak_tasks {

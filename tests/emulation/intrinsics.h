@@ -112,6 +112,7 @@ EMULATED __m512 emulated_cvtph_ps(__m256i x) {
 #undef _mm512_cvtps_epi32
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
+#undef _mm512_roundscale_ps
 
 #define _mm256_dpbusd_avx_epi32 emulated_dpbusd_256
 #define _mm512_dpbusd_epi32 emulated_dpbusd_512
@@ -127,6 +128,11 @@ EMULATED __m512 emulated_cvtph_ps(__m256i x) {
 #define _mm512_cvtps_ph(x, rounding)                                                  \
     _mm256_set_m128i(_mm256_cvtps_ph((emulated_vector){x}.float_halves[1], rounding), \
                      _mm256_cvtps_ph((emulated_vector){x}.float_halves[0], rounding))
+
+// SIMDe's misreads a mode that is an expression. AVX2's instruction refuses one with a scale.
+#define _mm512_roundscale_ps(x, mode)                                               \
+    FROM_HALVES(float, _mm256_round_ps((emulated_vector){x}.float_halves[0], mode), \
+                _mm256_round_ps((emulated_vector){x}.float_halves[1], mode))
 
 // NOLINTEND(bugprone-reserved-identifier)
 
