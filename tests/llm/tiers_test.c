@@ -17,7 +17,9 @@ static trv_model *model_on(trv_isa isa, trv_dtype kv_dtype, size_t thread_count)
     trv_runtime *runtime = NULL;
     assert_ok(trv_runtime_create(&options, &runtime));
 
-    trv_model *model = tiny_model(runtime, (tiny_options){.kv_dtype = kv_dtype});
+    // QEMU is slow to reserve the address space of a cache with no limit.
+    trv_model *model =
+        tiny_model(runtime, (tiny_options){.kv_dtype = kv_dtype, .kv_limit = 16 << 20});
     trv_runtime_release(runtime);
     return model;
 }
