@@ -54,10 +54,8 @@ def tokenizer(folder):
 
 @pytest.fixture(scope="module")
 def encoders():
-    hub = oracle("huggingface_hub")
-    folders = [hub_model(name) for name in (EMBEDDER, RERANKER)]
-    hub.snapshot_download(EMBEDDER, allow_patterns="1_Pooling/*")
-    return folders
+    patterns = ["*.json", "model.safetensors", "1_Pooling/*"]
+    return [hub_model(name, patterns, ignored="o*/*") for name in (EMBEDDER, RERANKER)]
 
 
 @pytest.fixture(scope="module")
