@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 TOPICS = ["rain", "foxes", "the moon", "tea", "old ships", "sleep", "volcanoes", "chess"]
-PEER_SETTINGS = ["-fa on", "-fa off", "-fa on --kv-unified", "-fa off --kv-unified"]
+PEER_SETTINGS = [f"-fa {fa} {kv}" for fa in ("on", "off") for kv in ("-kvu", "-no-kvu")]
 PATIENCE = 300
 
 rounds = itertools.count()
@@ -30,7 +30,9 @@ def request(port: int, path: str, body: Any = None) -> tuple[int, str]:
     link = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
     with contextlib.closing(link):
         data = body if body is None or isinstance(body, bytes) else json.dumps(body)
-        link.request("GET" if body is None else "POST", path, data)
+        link.request(
+            "GET" if body is None else "POST", path, data, {"Content-Type": "application/json"}
+        )
         response = link.getresponse()
         return response.status, response.read().decode()
 
@@ -70,7 +72,9 @@ def measure(port: int, clients: int, tokens: int) -> float:
         question = f"{number}.{client}: Write a long and detailed essay about {topic}."
         body = {"messages": [{"role": "user", "content": question}], "max_tokens": tokens}
         body |= {"temperature": 0, "ignore_eos": True}
-        _, text = request(port, "/v1/chat/completions", body)
+        status, text = request(port, "/v1/chat/completions", body)
+        if status != 200:
+            raise SystemExit(f"status {status}: {text}")
         return int(json.loads(text)["usage"]["completion_tokens"])
 
     start = time.perf_counter()
