@@ -13,9 +13,9 @@
 #include "passes/recognize.h"
 #include "passes/transposes.h"
 
-// With fewer, most lanes would be idle.
 enum {
-    FEWEST_FEATURES = 4
+    FEWEST_FEATURES = 4, // With fewer, most lanes would be idle.
+    MOST_NODES_SEARCHED = 32,
 };
 
 typedef struct census {
@@ -126,12 +126,22 @@ static size_t count_arrays(const trv_node *node) {
     }
 }
 
-// The order of the first transposed operand. One that would cost another operand a transpose of
-// its own sinks only if it brings the features back from the end, as this pass's own do.
+static bool follows_convolution(const trv_value *value, int *budget) {
+    const trv_node *node = value->node;
+    bool is_found = trv_match(value, TRV_OP_CONVOLUTION);
+    for (size_t i = 0; node && !is_found && i < count_arrays(node) && --*budget > 0; i++) {
+        is_found = follows_convolution(node->inputs[i], budget);
+    }
+    return is_found;
+}
+
+// The order in which an operand is transposed. If that would cost another operand a transpose of
+// its own, it sinks only on its way from a convolution.
 static bool choose_order(const trv_rewriter *rewriter, const trv_node *node, size_t count,
                          trv_ints *out_order) {
     bool is_found = false;
     bool is_free = true;
+    bool is_led = false;
     for (size_t i = 0; i < count; i++) {
         const trv_value *operand = trv_rewriter_get(rewriter, node->inputs[i]);
         const trv_node *transpose = trv_match(operand, TRV_OP_TRANSPOSE);
@@ -141,17 +151,14 @@ static bool choose_order(const trv_rewriter *rewriter, const trv_node *node, siz
         }
 
         const trv_ints *order = &((const trv_axes_attributes *)transpose->attributes)->axes;
-        *out_order = is_found ? *out_order : *order;
-        is_free &= trv_ints_equal(order, out_order);
+        is_free &= !is_found || trv_ints_equal(order, out_order);
         is_found = true;
+        if (!is_led) {
+            *out_order = *order;
+            is_led = follows_convolution(transpose->inputs[0], &(int){MOST_NODES_SEARCHED});
+        }
     }
-    if (!is_found || is_free) {
-        return is_found;
-    }
-
-    trv_ints features_last = trv_features_last_axes(out_order->count);
-    return ((const census *)rewriter->context)->layers > 0 &&
-           trv_ints_equal(out_order, &features_last);
+    return is_found && (is_free || (is_led && ((const census *)rewriter->context)->layers > 0));
 }
 
 // Axis i becomes axis order[i]. Every list of dimensions among these ops has one for each axis.

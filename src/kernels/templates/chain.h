@@ -31,6 +31,12 @@ SIMD_INLINE ptrdiff_t offset_in_strip(strip_shape shape, int i, ptrdiff_t pitch)
         }                                                                                    \
     }
 
+// Neither NaN nor a zero, so that the processor's own minimum and maximum are exact with it first.
+// For a ReLU, adding 0 then settles the sign of a zero.
+SIMD_INLINE bool is_plain_bound(float bound) {
+    return islessgreater(bound, 0);
+}
+
 SIMD_INLINE void apply_link(vf32 strip[STRIP], strip_shape shape, trv_link_op op, bool is_scalar,
                             const float *operand, ptrdiff_t pitch) {
     switch (op) {
@@ -41,10 +47,20 @@ SIMD_INLINE void apply_link(vf32 strip[STRIP], strip_shape shape, trv_link_op op
         APPLY(x * y)
         break;
     case TRV_LINK_MAX:
-        APPLY(simd_maximum(x, y))
+        if (is_scalar && is_plain_bound(*operand)) {
+            APPLY(simd_max(y, x))
+        } else if (is_scalar && *operand == 0 && !signbit(*operand)) {
+            APPLY(simd_max(y, x) + 0.0F)
+        } else {
+            APPLY(simd_maximum(x, y))
+        }
         break;
     case TRV_LINK_MIN:
-        APPLY(simd_minimum(x, y))
+        if (is_scalar && is_plain_bound(*operand)) {
+            APPLY(simd_min(y, x))
+        } else {
+            APPLY(simd_minimum(x, y))
+        }
         break;
     case TRV_LINK_SUB:
         APPLY(x - y)

@@ -1,107 +1,126 @@
 // Many tokens times float weights, in 16 registers. Weights are widened as they are loaded, so
 // there is no copy of them or of the tokens. It follows matmul_float.h.
+#include "kernels/templates/accumulate.h"
 
 enum {
-    FLOAT_TILE_TOKENS = 6
+    FLOAT_TILE_TOKENS = 6,
+
+    // With fewer tiles than this, each has too much to prefetch for an unrolled loop.
+    FEWEST_UNROLLED_TILES = 2,
 };
 
-// A group times a few tokens. On the way it prefetches `ahead_step` bytes for each k.
-typedef struct float_tile {
-    vf32 sums[FLOAT_TILE_TOKENS][GROUP_STRIPS];
+// A group times some tokens. On the way it prefetches `ahead_step` bytes for each k.
+typedef struct float_tiles {
     const trv_matmul_block *block;
     const uint8_t *weights;
-    const uint8_t *tokens;
+    size_t row;
+    size_t count;
     uintptr_t ahead;
     size_t ahead_step;
-} float_tile;
+} float_tiles;
 
-SIMD_INLINE void multiply_float_tile(trv_dtype dtype, size_t token_count, float_tile *tile) {
-    const trv_matmul_block *block = tile->block;
+SIMD_INLINE void add_float_column(trv_dtype dtype, size_t token_count, const uint8_t *weights,
+                                  const float *const *tokens, size_t k,
+                                  vf32 sums[FLOAT_TILE_TOKENS][GROUP_STRIPS]) {
+    vf32 column[GROUP_STRIPS];
+    UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
+        column[strip] = load_weights(dtype, weights, k, strip);
+    }
+    UNROLLED for (size_t token = 0; token < token_count; token++) {
+        float x = tokens[token][k];
+        UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
+            sums[token][strip] = accumulate(column[strip], x, sums[token][strip]);
+        }
+    }
+}
+
+SIMD_INLINE void multiply_float_tile(trv_dtype dtype, size_t token_count, size_t first,
+                                     float_tiles *tiles) {
+    const trv_matmul_block *block = tiles->block;
     const float *tokens[FLOAT_TILE_TOKENS];
     vf32 sums[FLOAT_TILE_TOKENS][GROUP_STRIPS];
     UNROLLED for (size_t token = 0; token < token_count; token++) {
-        tokens[token] = (const float *)(tile->tokens + token * block->token_pitch);
+        tokens[token] = (const float *)((const char *)block->tokens + (first + token) * block->token_pitch);
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
             sums[token][strip] = (vf32){0};
         }
     }
 
-    uintptr_t ahead = tile->ahead;
-    for (size_t k = 0; k < block->depth; k++, ahead += tile->ahead_step) {
+    const uint8_t *weights = tiles->weights;
+    uintptr_t ahead = tiles->ahead;
+    size_t step = tiles->ahead_step;
+    size_t depth = block->depth;
+    bool unrolls = LANES > 4 && token_count > 3 && tiles->count >= FEWEST_UNROLLED_TILES;
+    size_t k = 0;
+    for (size_t end = unrolls ? depth - depth % ACCUMULATED_RUN : 0; k < end; k += ACCUMULATED_RUN) {
+        fetch_run(&ahead, ACCUMULATED_RUN * step);
+        UNROLLED for (size_t i = 0; i < ACCUMULATED_RUN; i++) {
+            add_float_column(dtype, token_count, weights, tokens, k + i, sums);
+        }
+    }
+    for (; k < depth; k++, ahead += step) {
         prefetch(ahead, 1);
-        UNROLLED for (size_t token = 0; token < token_count; token++) {
-            vf32 x = (vf32)broadcast(tokens[token] + k);
-            UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
-                vf32 weights = load_weights(dtype, tile->weights, k, strip);
-                sums[token][strip] = simd_fma(weights, x, sums[token][strip]);
-            }
-        }
+        add_float_column(dtype, token_count, weights, tokens, k, sums);
     }
+    tiles->ahead = ahead;
 
-    UNROLLED for (size_t token = 0; token < token_count; token++) {
-        UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
-            tile->sums[token][strip] = sums[token][strip];
-        }
+    // The last rows go by way of memory, so that no call finds the sums in their registers.
+    vf32 last[FLOAT_TILE_TOKENS][GROUP_STRIPS];
+    size_t rows = block->row_count - tiles->row;
+    float *out = block->out + first * block->out_pitch + tiles->row;
+    float *to = rows < TRV_GROUP_ROWS ? (float *)last : out;
+    size_t pitch = rows < TRV_GROUP_ROWS ? TRV_GROUP_ROWS : block->out_pitch;
+    UNROLLED for (size_t token = 0; token < token_count; token++, to += pitch) {
+        store_group(to, sums[token], TRV_GROUP_ROWS);
     }
-}
-
-SIMD_INLINE void choose_float_tile(trv_dtype dtype, size_t token_count, float_tile *tile) {
-    switch (token_count) {
-    case 2:
-        multiply_float_tile(dtype, 2, tile);
-        break;
-    case 3:
-        multiply_float_tile(dtype, 3, tile);
-        break;
-    case 4:
-        multiply_float_tile(dtype, 4, tile);
-        break;
-    case 5:
-        multiply_float_tile(dtype, 5, tile);
-        break;
-    default:
-        multiply_float_tile(dtype, FLOAT_TILE_TOKENS, tile);
+    ROLLED for (size_t token = 0; rows < TRV_GROUP_ROWS && token < token_count; token++) {
+        store_group(out + token * block->out_pitch, last[token], rows);
     }
 }
 
-#define FLOAT_TILE_KERNEL(name, dtype)                              \
-    static void tile_##name(size_t token_count, float_tile *tile) { \
-        choose_float_tile(dtype, token_count, tile);                \
+SIMD_INLINE void multiply_float_group(trv_dtype dtype, float_tiles *tiles) {
+    for (size_t token = 0, left = tiles->count; left > 0; left--) {
+        size_t count = next_tile_size(tiles->block->token_count - token, left, FLOAT_TILE_TOKENS);
+        if (count == FLOAT_TILE_TOKENS) {
+            multiply_float_tile(dtype, FLOAT_TILE_TOKENS, token, tiles);
+        } else if (count == 5) {
+            multiply_float_tile(dtype, 5, token, tiles);
+        } else if (count == 4) {
+            multiply_float_tile(dtype, 4, token, tiles);
+        } else if (count == 3) {
+            multiply_float_tile(dtype, 3, token, tiles);
+        } else {
+            multiply_float_tile(dtype, 2, token, tiles);
+        }
+        token += count;
+    }
+}
+
+#define FLOAT_GROUP_KERNEL(name, dtype) \
+    static void group_##name(float_tiles *tiles) { \
+        multiply_float_group(dtype, tiles); \
     }
 
-FLOAT_TILE_KERNEL(f16, TRV_F16)
-FLOAT_TILE_KERNEL(bf16, TRV_BF16)
-FLOAT_TILE_KERNEL(f32, TRV_F32)
+FLOAT_GROUP_KERNEL(f16, TRV_F16)
+FLOAT_GROUP_KERNEL(bf16, TRV_BF16)
+FLOAT_GROUP_KERNEL(f32, TRV_F32)
 
-static void (*const float_tiles[TRV_F32 + 1])(size_t token_count, float_tile *tile) = {
-    [TRV_F16] = tile_f16, [TRV_BF16] = tile_bf16, [TRV_F32] = tile_f32};
+static void (*const float_groups[TRV_F32 + 1])(float_tiles *tiles) = {
+    [TRV_F16] = group_f16, [TRV_BF16] = group_bf16, [TRV_F32] = group_f32};
 
 // While the tiles pass over one group, they fetch the next between them.
 static void multiply_float_tiles(const trv_matmul_block *block) {
     size_t column_size = TRV_GROUP_ROWS * weight_size(block->dtype);
     size_t group_size = column_size * block->depth;
-    size_t tile_count = trv_divide_up(block->token_count, FLOAT_TILE_TOKENS);
-    size_t distance = tile_count > 1 ? group_size : FLOAT_PREFETCH_DISTANCE;
+    float_tiles tiles = {block, block->weights,
+                         .count = trv_divide_up(block->token_count, FLOAT_TILE_TOKENS)};
+    size_t distance = tiles.count > 1 ? group_size : FLOAT_PREFETCH_DISTANCE;
+    tiles.ahead_step = trv_divide_up(column_size, tiles.count);
 
-    float_tile tile;
-    tile.block = block;
-    tile.weights = block->weights;
-    tile.ahead_step = trv_divide_up(column_size, tile_count);
-
-    for (size_t row = 0; row < block->row_count; row += TRV_GROUP_ROWS) {
-        tile.ahead = (uintptr_t)tile.weights + distance;
-        for (size_t token = 0, left = tile_count; left > 0; left--) {
-            size_t count = next_tile_size(block->token_count - token, left, FLOAT_TILE_TOKENS);
-            tile.tokens = (const uint8_t *)block->tokens + token * block->token_pitch;
-            float_tiles[block->dtype](count, &tile);
-            tile.ahead += tile.ahead_step * block->depth;
-
-            for (size_t i = 0; i < count; i++, token++) {
-                store_group(block->out + token * block->out_pitch + row, tile.sums[i],
-                            block->row_count - row);
-            }
-        }
-        tile.weights += group_size;
+    for (; tiles.row < block->row_count; tiles.row += TRV_GROUP_ROWS) {
+        tiles.ahead = (uintptr_t)tiles.weights + distance;
+        float_groups[block->dtype](&tiles);
+        tiles.weights += group_size;
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include "kernels/convolution.h"
 #include "kernels/packed.h"
+#include "kernels/templates/accumulate.h"
 
 enum {
     TILE_WINDOWS = 6,
@@ -32,6 +33,21 @@ __attribute__((noinline)) static void store_some_filters(const trv_window_produc
     simd_store_up_to(out + first, simd_load(lanes + (first - filter)), count);
 }
 
+SIMD_INLINE void add_window_column(vf32 sums[NARROW_TILE_WINDOWS][TILE_VECTORS], size_t windows,
+                                   size_t vectors, const float *const *in, ptrdiff_t k,
+                                   const float *column, size_t pitch) {
+    vf32 weights[TILE_VECTORS];
+    UNROLLED for (size_t v = 0; v < vectors; v++) {
+        weights[v] = simd_load(column + v * pitch);
+    }
+    UNROLLED for (size_t i = 0; i < windows; i++) {
+        float x = in[i][k];
+        UNROLLED for (size_t v = 0; v < vectors; v++) {
+            sums[i][v] = accumulate(weights[v], x, sums[i][v]);
+        }
+    }
+}
+
 // Where windows run out, the last is computed again.
 SIMD_INLINE void multiply_window_tile(const trv_window_product *product, window_tile *tile,
                                       size_t windows, size_t vectors) {
@@ -55,14 +71,16 @@ SIMD_INLINE void multiply_window_tile(const trv_window_product *product, window_
     for (const trv_tap *tap = product->taps; tap < product->taps + product->tap_count; tap++) {
         const float *column = filters + tap->weight * TRV_GROUP_ROWS;
         ptrdiff_t end = tap->input + (ptrdiff_t)product->run_length;
-        for (ptrdiff_t k = tap->input; k < end;
-             k++, column += TRV_GROUP_ROWS, ahead += ahead_step) {
-            __builtin_prefetch((const void *)ahead, 0, 2);
-            UNROLLED for (size_t i = 0; i < windows; i++) {
-                UNROLLED for (size_t v = 0; v < vectors; v++) {
-                    sums[i][v] = simd_fma_by(simd_load(column + v * pitch), in[i][k], sums[i][v]);
-                }
+        ptrdiff_t k = tap->input;
+        for (; LANES == 8 && k + ACCUMULATED_RUN <= end; k += ACCUMULATED_RUN) {
+            fetch_run(&ahead, ACCUMULATED_RUN * ahead_step);
+            UNROLLED for (int i = 0; i < ACCUMULATED_RUN; i++, column += TRV_GROUP_ROWS) {
+                add_window_column(sums, windows, vectors, in, k + i, column, pitch);
             }
+        }
+        for (; k < end; k++, column += TRV_GROUP_ROWS, ahead += ahead_step) {
+            __builtin_prefetch((const void *)ahead, 0, 2);
+            add_window_column(sums, windows, vectors, in, k, column, pitch);
         }
     }
     tile->ahead = ahead;
