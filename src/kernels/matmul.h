@@ -107,6 +107,10 @@ typedef struct trv_matmul_block {
     size_t out_pitch; // In elements.
 
     void *scratch; // Aligned to 64 bytes. Only quantized types use it.
+
+    // A hint: what a kernel may prefetch in the place of the weights that follow these, or NULL.
+    const void *upcoming;
+    size_t upcoming_size;
 } trv_matmul_block;
 
 typedef void trv_matmul_kernel(const trv_matmul_block *block);

@@ -10,9 +10,10 @@
 enum {
     // A block of windows stays in L2 beside the filters that stream past.
     BLOCK_SIZE = 128 << 10,
-    FEWEST_WINDOWS = 48,
+    FEWEST_WINDOWS = 54,
     MOST_WINDOWS = 120,
     TILE_WINDOWS = 6,
+    FEWEST_TILES = 2,
 
     FEWEST_FILTERS = 64, // That pay for fetching the same windows again.
     TASKS_PER_THREAD = 6,
@@ -26,8 +27,10 @@ typedef struct direct_step {
     size_t window_pitch;        // If it is a plain matrix product, and otherwise 0.
 
     size_t window_count;
-    size_t task_windows;
+    size_t window_tasks;
+    size_t filter_tasks;
     size_t task_filters;
+    bool goes_by_window; // Neighbouring tasks share their windows, and not their filters.
 } direct_step;
 
 typedef struct direct_task {
@@ -39,14 +42,18 @@ typedef struct direct_task {
     size_t filter_count;
 } direct_task;
 
-// Tasks that follow each other share their filters.
 static direct_task find_task(const direct_step *step, const trv_frame *frame, size_t number) {
     size_t features = step->convolution.form.out.type.dims[TRV_FEATURE_AXIS];
-    size_t window_tasks = trv_divide_up(step->window_count, step->task_windows);
-    size_t window = number % window_tasks * step->task_windows;
-    size_t filter = number / window_tasks * step->task_filters;
+    size_t across =
+        step->goes_by_window ? number / step->filter_tasks : number % step->window_tasks;
+    size_t along = step->goes_by_window ? number % step->filter_tasks : number / step->window_tasks;
+
+    size_t tiles = trv_divide_up(step->window_count, TILE_WINDOWS);
+    size_t window = across * tiles / step->window_tasks * TILE_WINDOWS;
+    size_t end = (across + 1) * tiles / step->window_tasks * TILE_WINDOWS;
+    size_t filter = along * step->task_filters;
     return (direct_task){step,   frame,
-                         window, TRV_MIN(step->task_windows, step->window_count - window),
+                         window, TRV_MIN(end, step->window_count) - window,
                          filter, TRV_MIN(step->task_filters, features - filter)};
 }
 
@@ -189,21 +196,30 @@ static trv_status find_runs(trv_planner *planner, direct_step *step) {
     return TRV_OK;
 }
 
-// Splits the filters only when there are too few windows to keep the threads busy.
+// A thread takes neighbouring tasks, so it gets a part of the image unless the filters are larger.
+// Then it finds its part of the input in its own cache, where the layer before has left it.
 static size_t divide(direct_step *step, size_t depth, size_t thread_count) {
     const trv_convolution_form *form = &step->convolution.form;
     size_t features = form->out.type.dims[TRV_FEATURE_AXIS];
-    size_t fitting = BLOCK_SIZE / sizeof(float) / form->input.type.dims[TRV_FEATURE_AXIS];
-    size_t most = TRV_MIN(TRV_MAX(fitting / TILE_WINDOWS * TILE_WINDOWS, FEWEST_WINDOWS + 6),
-                          (size_t)MOST_WINDOWS);
-    step->task_windows = trv_even_share(step->window_count, most, TILE_WINDOWS);
-    size_t tasks = trv_divide_up(step->window_count, step->task_windows);
+    size_t inputs = form->input.type.dims[TRV_FEATURE_AXIS];
+    step->goes_by_window = step->window_count * (inputs + features) > depth * features;
+
+    size_t fitting = BLOCK_SIZE / sizeof(float) / (inputs + (step->goes_by_window ? features : 0));
+    size_t most = TRV_MIN(TRV_MAX(fitting, FEWEST_WINDOWS), MOST_WINDOWS) / TILE_WINDOWS;
+    size_t tiles = trv_divide_up(step->window_count, TILE_WINDOWS);
+    size_t tasks = trv_divide_up(tiles, most);
+    if (step->goes_by_window && tasks * MOST_WINDOWS * depth * features > SHORTEST_TASK) {
+        tasks = TRV_MIN(trv_round_up(tasks, thread_count), trv_divide_up(tiles, FEWEST_TILES));
+    }
+    step->window_tasks = tasks;
 
     size_t wanted = thread_count > 1 ? trv_divide_up(thread_count * TASKS_PER_THREAD, tasks) : 1;
-    size_t fewest = TRV_MAX(SHORTEST_TASK / (depth + 1) / step->task_windows, FEWEST_FILTERS);
+    size_t windows = trv_divide_up(step->window_count, tasks);
+    size_t fewest = TRV_MAX(SHORTEST_TASK / (depth + 1) / windows, FEWEST_FILTERS);
     size_t filters = TRV_MAX(trv_divide_up(features, wanted), fewest);
     step->task_filters = trv_even_share(features, filters, TRV_GROUP_ROWS);
-    return tasks * trv_divide_up(features, step->task_filters);
+    step->filter_tasks = trv_divide_up(features, step->task_filters);
+    return tasks * step->filter_tasks;
 }
 
 trv_status trv_plan_direct(trv_planner *planner, trv_fast_convolution *convolution) {

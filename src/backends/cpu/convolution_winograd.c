@@ -131,6 +131,11 @@ static void multiply_planes(const winograd_task *task, size_t filter, size_t cou
     trv_matmul_kernel *multiply =
         trv_find_matmul_method(step->isa, TRV_F32, task->tile_count).multiply;
 
+    // The products fetch the next filters between them.
+    size_t depth = step->convolution.form.kernel.strides[TRV_OUTER_AXIS];
+    uintptr_t next = (uintptr_t)task->filters + (filter + count) * depth * sizeof(float);
+    size_t share = count * depth * sizeof(float) / PLANES;
+
     for (size_t plane = 0; plane < PLANES; plane++) {
         if (plane % PLANES_AT_ONCE == 0) {
             transform_filters(task, filter, count, (int)(plane / PLANES_AT_ONCE));
@@ -146,6 +151,8 @@ static void multiply_planes(const winograd_task *task, size_t filter, size_t cou
             .token_count = task->tile_count,
             .out = task->scratch + layout->products + plane * layout->product_pitch,
             .out_pitch = task->kernels->tile_filters,
+            .upcoming = (const void *)(next + plane * share),
+            .upcoming_size = share,
         });
     }
 }

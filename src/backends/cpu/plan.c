@@ -1,17 +1,55 @@
 // Runs a plan, and lists one.
 #include "backends/cpu/plan.h"
 
+#include <stdalign.h>
+#include <stdatomic.h>
+
 #include "backends/cpu/sparse.h"
+#include "base/arithmetic.h"
 #include "base/clock.h"
 
+enum {
+    MOST_RANGES = 16
+};
+
+typedef struct range {
+    alignas(TRV_ALIGNMENT) atomic_size_t next;
+    size_t end;
+} range;
+
+// A worker takes tasks from a range of its own, and from the others' when that is used up. It then
+// mostly reads what it wrote in the wave before, which is still in its cache.
 typedef struct wave {
     const trv_frame *frame;
     const trv_step *steps;
+    size_t range_count; // 0 to take the tasks in the pool's order.
+    range ranges[MOST_RANGES];
 } wave;
+
+static void cut_ranges(wave *self, size_t task_count) {
+    size_t count = TRV_MIN(trv_pool_thread_count(self->frame->runtime->pool), MOST_RANGES);
+    for (size_t i = 0; i < count; i++) {
+        atomic_init(&self->ranges[i].next, i * task_count / count);
+        self->ranges[i].end = (i + 1) * task_count / count;
+    }
+    self->range_count = count;
+}
+
+// There are as many calls as tasks, so some range has one left.
+static size_t claim_task(wave *self, size_t worker) {
+    for (size_t i = worker;; i++) {
+        range *from = &self->ranges[i % self->range_count];
+        size_t task = atomic_fetch_add_explicit(&from->next, 1, memory_order_relaxed);
+        if (task < from->end) {
+            return task;
+        }
+    }
+}
 
 // The tasks of a wave's steps are numbered one after another.
 static void run_wave_task(void *context, size_t task, size_t worker) {
-    const wave *self = context;
+    wave *self = context;
+    task = self->range_count > 0 ? claim_task(self, worker) : task;
     const trv_step *step = self->steps;
     for (; task >= step->task_count; step++) {
         task -= step->task_count;
@@ -37,8 +75,12 @@ static trv_status run_wave(const trv_frame *frame, const trv_step *steps, size_t
         is_worth_threads |= steps[i].task_count > 1;
     }
 
-    wave self = {frame, steps};
+    wave self; // Its ranges are left unset, for the sake of small plans.
+    self.frame = frame;
+    self.steps = steps;
+    self.range_count = 0;
     if (is_worth_threads) {
+        cut_ranges(&self, task_count);
         trv_pool_run(frame->runtime->pool, task_count, run_wave_task, &self);
     } else {
         for (size_t task = 0; task < task_count; task++) {

@@ -5,8 +5,8 @@
 enum {
     FLOAT_TILE_TOKENS = 6,
 
-    // With fewer tiles than this, each has too much to prefetch for an unrolled loop.
-    FEWEST_UNROLLED_TILES = 2,
+    // An unrolled loop prefetches at most two lines a turn.
+    LONGEST_UNROLLED_STEP = 128 / ACCUMULATED_RUN,
 };
 
 // A group times some tokens. On the way it prefetches `ahead_step` bytes for each k.
@@ -40,7 +40,8 @@ SIMD_INLINE void multiply_float_tile(trv_dtype dtype, size_t token_count, size_t
     const float *tokens[FLOAT_TILE_TOKENS];
     vf32 sums[FLOAT_TILE_TOKENS][GROUP_STRIPS];
     UNROLLED for (size_t token = 0; token < token_count; token++) {
-        tokens[token] = (const float *)((const char *)block->tokens + (first + token) * block->token_pitch);
+        tokens[token] =
+            (const float *)((const char *)block->tokens + (first + token) * block->token_pitch);
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
             sums[token][strip] = (vf32){0};
         }
@@ -50,9 +51,10 @@ SIMD_INLINE void multiply_float_tile(trv_dtype dtype, size_t token_count, size_t
     uintptr_t ahead = tiles->ahead;
     size_t step = tiles->ahead_step;
     size_t depth = block->depth;
-    bool unrolls = LANES > 4 && token_count > 3 && tiles->count >= FEWEST_UNROLLED_TILES;
+    bool unrolls = LANES > 4 && token_count > 3 && step <= LONGEST_UNROLLED_STEP;
     size_t k = 0;
-    for (size_t end = unrolls ? depth - depth % ACCUMULATED_RUN : 0; k < end; k += ACCUMULATED_RUN) {
+    for (size_t end = unrolls ? depth - depth % ACCUMULATED_RUN : 0; k < end;
+         k += ACCUMULATED_RUN) {
         fetch_run(&ahead, ACCUMULATED_RUN * step);
         UNROLLED for (size_t i = 0; i < ACCUMULATED_RUN; i++) {
             add_float_column(dtype, token_count, weights, tokens, k + i, sums);
@@ -96,9 +98,9 @@ SIMD_INLINE void multiply_float_group(trv_dtype dtype, float_tiles *tiles) {
     }
 }
 
-#define FLOAT_GROUP_KERNEL(name, dtype) \
+#define FLOAT_GROUP_KERNEL(name, dtype)            \
     static void group_##name(float_tiles *tiles) { \
-        multiply_float_group(dtype, tiles); \
+        multiply_float_group(dtype, tiles);        \
     }
 
 FLOAT_GROUP_KERNEL(f16, TRV_F16)
@@ -115,10 +117,13 @@ static void multiply_float_tiles(const trv_matmul_block *block) {
     float_tiles tiles = {block, block->weights,
                          .count = trv_divide_up(block->token_count, FLOAT_TILE_TOKENS)};
     size_t distance = tiles.count > 1 ? group_size : FLOAT_PREFETCH_DISTANCE;
-    tiles.ahead_step = trv_divide_up(column_size, tiles.count);
+    size_t steps = trv_divide_up(block->row_count, TRV_GROUP_ROWS) * tiles.count * block->depth;
+    tiles.ahead = (uintptr_t)block->upcoming;
+    tiles.ahead_step = block->upcoming ? trv_divide_up(block->upcoming_size, TRV_MAX(steps, 1))
+                                       : trv_divide_up(column_size, tiles.count);
 
     for (; tiles.row < block->row_count; tiles.row += TRV_GROUP_ROWS) {
-        tiles.ahead = (uintptr_t)tiles.weights + distance;
+        tiles.ahead = block->upcoming ? tiles.ahead : (uintptr_t)tiles.weights + distance;
         float_groups[block->dtype](&tiles);
         tiles.weights += group_size;
     }
