@@ -59,6 +59,9 @@ trv_transform trv_recognize;
 // context.
 trv_transform trv_choose_layouts;
 
+// Computes only those rows of a product that a slice takes. No context.
+trv_transform trv_slice_early;
+
 // Reduces first and transposes afterwards, so that no reduce is fed by a transpose. No context.
 trv_transform trv_reduce_before_transpose;
 

@@ -52,6 +52,7 @@ static trv_status prepare(trv_backend *backend, const trv_module *module,
         {trv_decompose, &(trv_capabilities){takes}},
         {trv_simplify},
         {trv_choose_layouts},
+        {trv_slice_early},
     };
     const trv_pass late[] = {
         {options->fold_constants ? trv_fold_constants : NULL, &trv_cpu_evaluator},
