@@ -39,7 +39,8 @@ static demand demand_of_slice(const trv_node *node) {
         int64_t limit = slice->limits.values[axis];
         bool is_cut = start != 0 || limit != type->dims[axis];
         if (slice->steps.values[axis] != 1 ||
-            (is_cut && (found.kind == PART || trv_dim_is_symbol(start) || trv_dim_is_symbol(limit)))) {
+            (is_cut &&
+             (found.kind == PART || trv_dim_is_symbol(start) || trv_dim_is_symbol(limit)))) {
             return (demand){WHOLE};
         }
         found = is_cut ? (demand){PART, axis, start, limit} : found;
@@ -75,8 +76,8 @@ static size_t count_sliced(const narrowing *self, const trv_node *node) {
         }
         return fits ? node->input_count : 0;
     }
-    return wanted->axis < type->rank - 1 && (node->op == TRV_OP_LAYER_NORM ||
-                                             node->op == TRV_OP_RMS_NORM || multiplies_rows(node));
+    return wanted->axis < type->rank - 1 &&
+           (node->op == TRV_OP_LAYER_NORM || node->op == TRV_OP_RMS_NORM || multiplies_rows(node));
 }
 
 static void add_demand(demand *total, demand added) {

@@ -42,7 +42,9 @@ class Block(torch.nn.Module):
         return (x * 0.5 * (1 + torch.erf(x / 2**0.5)),)
 
 
-@pytest.mark.parametrize("exporter", ["torchscript", pytest.param("dynamo", marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "exporter", ["torchscript", pytest.param("dynamo", marks=pytest.mark.full)]
+)
 def test_pytorchs_layers_with_symbolic_shapes(exporter, tmp_path):
     torch.manual_seed(0)
     block = Block().eval()

@@ -24,9 +24,11 @@ static trv_value *last_layer(test_graph *test, bool has_symbols) {
 
     trv_value *x = trv_tanh(builder, trv_input(builder, NULL, type));
     trv_value *hidden = trv_layer_norm(builder, x, NULL, NULL, 1e-5);
-    hidden = trv_gelu(builder, trv_matmul(builder, hidden, constant(test, TRV_TYPE(TRV_F32, 8, 20))));
+    hidden =
+        trv_gelu(builder, trv_matmul(builder, hidden, constant(test, TRV_TYPE(TRV_F32, 8, 20))));
     trv_value *weight = constant(test, TRV_TYPE(TRV_F32, 8, 20));
-    return trv_add(builder, x, trv_linear(builder, hidden, weight, constant(test, TRV_TYPE(TRV_F32, 8))));
+    return trv_add(builder, x,
+                   trv_linear(builder, hidden, weight, constant(test, TRV_TYPE(TRV_F32, 8))));
 }
 
 static trv_value *take(test_graph *test, trv_value *x, cut part) {

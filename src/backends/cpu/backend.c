@@ -48,10 +48,8 @@ static trv_status prepare(trv_backend *backend, const trv_module *module,
                           const trv_compile_options *options, trv_module **out_module) {
     (void)backend;
     const trv_pass early[] = {
-        {trv_keep_sparse},
-        {trv_decompose, &(trv_capabilities){takes}},
-        {trv_simplify},
-        {trv_choose_layouts},
+        {trv_keep_sparse}, {trv_decompose, &(trv_capabilities){takes}},
+        {trv_simplify},    {trv_choose_layouts},
         {trv_slice_early},
     };
     const trv_pass late[] = {

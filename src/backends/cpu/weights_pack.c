@@ -166,7 +166,13 @@ static trv_status pack_into(packer *self, trv_weight *weight, trv_tensor *block,
     return TRV_OK;
 }
 
+static void touch_huge_page(void *block, size_t page, size_t worker) {
+    (void)worker;
+    ((char *)block)[page * HUGE_PAGE_SIZE] = 0;
+}
+
 // One block for all, because page faults would take longer than the packing without huge pages.
+// Each is first touched by one thread, since all that fault on a page together would clear one.
 static trv_status pack_in_memory(packer *self, trv_weight *weights, size_t count) {
     size_t size = 0;
     for (size_t i = 0; i < count; i++) {
@@ -175,6 +181,7 @@ static trv_status pack_in_memory(packer *self, trv_weight *weights, size_t count
     trv_tensor *block = NULL;
     TRV_TRY(trv_tensor_allocate(self->runtime, &TRV_TYPE(TRV_U8, (int64_t)size), &block));
     trv_prefer_huge_pages(&self->runtime->allocator, block->data, size);
+    trv_pool_run(self->runtime->pool, size / HUGE_PAGE_SIZE, touch_huge_page, block->data);
 
     trv_status status = TRV_OK;
     for (size_t i = 0, offset = 0; !status && i < count; offset += padded_size(&weights[i++])) {
