@@ -14,14 +14,14 @@ ORDINARY_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16}
 # The cases that run, but whose expected values cannot be met.
 UNMET = {
     r"bernoulli.*|training_dropout(_default)?(_mask)?": "They are the draws of NumPy's generator.",
-    r"(logsoftmax_small_log_probability|sce_small_loss)_.*_expanded.*": (
+    r"logsoftmax_small_log_probability_.*_expanded.*": (
         "The graph takes the logarithm of a sum that rounds to 1, and the expected value is that "
         "of the exact sum."
     ),
     r"dft_inverse(_opset19)?": "Elements that are 0 are expected with the errors of NumPy's FFT.",
-    r"attention_4d_causal_fp16_expanded": "Two elements carry NumPy's roundings of a softmax in f16.",
+    r"attention_4d_causal_fp16_expanded": "Two elements carry NumPy's roundings in f16.",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "It counts what ceil_mode adds as padding, which ONNX Runtime and PyTorch do not."
+        "It counts what ceil_mode adds as padding, which ONNX Runtime does not."
     ),
 }
 
@@ -82,7 +82,7 @@ def test_each_case_passes_or_is_refused_or_is_listed(outcomes):
 
     assert not faults, "\n".join(faults)
     print(f"Of {sum(counts.values())} ordinary cases in onnx {onnx.__version__}: {counts}")
-    assert counts["pass"] >= 1930
+    assert counts["pass"] >= 1932
 
 
 def op_table():
@@ -94,9 +94,9 @@ def op_table():
         [
             "# ONNX ops",
             "",
-            "This page is generated from the importer's tables: run `tests/import/test_onnx_nodes.py` with",
-            "`TRIVET_UPDATE_DOCS=1`. An op is read from the opset shown on, and any attribute that is not",
-            "listed is refused. See also [ONNX](onnx.md).",
+            "This page is generated from the importer's tables, by running",
+            "`tests/import/test_onnx_nodes.py` with `TRIVET_UPDATE_DOCS=1`. An op is read from the",
+            "opset shown on, and an attribute that is not listed is refused. See [ONNX](onnx.md).",
             "",
             "| Op | From opset | Attributes |",
             "|---|---|---|",

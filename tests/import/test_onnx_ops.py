@@ -5,6 +5,8 @@ A case is an opset, its inputs and a body in ONNX's text form. Each capital in a
 new size in each run.
 """
 
+# ruff: noqa: E501
+
 import re
 
 import numpy as np

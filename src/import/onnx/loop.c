@@ -18,14 +18,25 @@ typedef struct carried {
     trv_value **next;
 } carried;
 
-trv_value *trv_onnx_row(trv_builder *builder, trv_value *x, trv_value *index) {
+// An empty `x` is padded, since a body is planned even for a loop that has no turns.
+trv_value *trv_onnx_row(trv_onnx_site *site, trv_value *x, trv_value *index) {
+    trv_builder *builder = site->builder;
     trv_value *starts[TRV_MAX_RANK] = {index};
     trv_ints sizes = trv_dims_of(x);
-    sizes.values[0] = 1;
+    trv_term length = TERM_MIN(site, sizes.values[0], 1);
+    sizes.values[0] = trv_term_dim(site, length);
     for (int axis = 1; axis < sizes.count; axis++) {
         starts[axis] = trv_integer(builder, TRV_I64, 0);
     }
-    return trv_onnx_pick(builder, trv_dynamic_slice(builder, x, starts, sizes), 0, 0);
+
+    trv_value *row = trv_dynamic_slice(builder, x, starts, sizes);
+    if (!trv_term_is(length, 1)) {
+        trv_ints none = trv_ints_repeat(0, sizes.count);
+        trv_ints missing = none;
+        missing.values[0] = trv_term_dim(site, TERM_SUB(site, 1, length));
+        row = trv_pad(builder, row, trv_scalar_like(builder, x, 0), none, missing, TRV_NO_INTS);
+    }
+    return trv_onnx_pick(builder, row, 0, 0);
 }
 
 static bool is_known_in(const trv_builder *builder, int64_t dim) {

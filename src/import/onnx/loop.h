@@ -24,6 +24,6 @@ typedef struct trv_onnx_loop {
 void trv_onnx_run_loop(trv_onnx_site *site, const trv_onnx_loop *loop);
 
 // x[index], for a scalar index.
-trv_value *trv_onnx_row(trv_builder *builder, trv_value *x, trv_value *index);
+trv_value *trv_onnx_row(trv_onnx_site *site, trv_value *x, trv_value *index);
 
 #endif

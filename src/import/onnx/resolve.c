@@ -6,8 +6,8 @@
 // clang-format off
 #define TABLES(X) \
     X(elementwise) X(sources) X(shapes) X(slices) X(indexing) X(reductions) X(products) \
-    X(windows) X(norms) X(control) X(sequences) X(recurrent) X(resampling) X(attention) \
-    X(quantized) X(selection) X(signals)
+    X(windows) X(norms) X(control) X(sequences) X(recurrent) X(resize) X(sampling) \
+    X(attention) X(quantized) X(selection) X(signals)
 // clang-format on
 
 #define X(name) extern const trv_onnx_op trv_onnx_##name[];

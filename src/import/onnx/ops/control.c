@@ -199,10 +199,9 @@ static trv_value *scan_turn(trv_onnx_site *site, const void *context, trv_value 
     size_t count = body->state_count + body->scanned_count;
     trv_onnx_value *arguments = trv_builder_allocate(site->builder, count, sizeof *arguments);
     for (size_t i = 0; arguments && i < count; i++) {
-        arguments[i].tensor =
-            i < body->state_count
-                ? values[i]
-                : trv_onnx_row(site->builder, body->scanned[i - body->state_count], index);
+        arguments[i].tensor = i < body->state_count
+                                  ? values[i]
+                                  : trv_onnx_row(site, body->scanned[i - body->state_count], index);
     }
     take_tensors(site, arguments ? trv_onnx_inline(site, body->graph, arguments, count) : NULL,
                  body->graph->outputs.count, values);
@@ -251,7 +250,7 @@ static trv_value *batch_turn(trv_onnx_site *site, const void *context, trv_value
     size_t count = site->input_count - 1;
     trv_value **rows = trv_builder_allocate(site->builder, count, sizeof *rows);
     for (size_t i = 0; rows && i < count; i++) {
-        rows[i] = trv_onnx_row(site->builder, site->inputs[1 + i], index);
+        rows[i] = trv_onnx_row(site, site->inputs[1 + i], index);
     }
     if (rows) {
         scan(site, *(const subgraph *)context, rows, values);

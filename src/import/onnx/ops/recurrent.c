@@ -203,7 +203,7 @@ static trv_value *step(trv_onnx_site *site, const void *context, trv_value *inde
         index = trv_sub(builder, trv_term_value(site, last), index);
     }
 
-    trv_value *input = trv_onnx_row(builder, self->projected, index);
+    trv_value *input = trv_onnx_row(site, self->projected, index);
     trv_value *next[] = {NULL, values[state_count - 1]};
     if (self->gates == GRU) {
         next[0] = step_gru(site, self, input, values[0]);
@@ -312,21 +312,20 @@ static trv_value *step_linear(trv_onnx_site *site, const void *context, trv_valu
     trv_builder *builder = site->builder;
     const linear_inputs *inputs = context;
     trv_value *state = values[0];
-    trv_value *key = trv_onnx_row(builder, inputs->keys, index);
-    trv_value *value = trv_onnx_row(builder, inputs->values, index);
+    trv_value *key = trv_onnx_row(site, inputs->keys, index);
+    trv_value *value = trv_onnx_row(site, inputs->values, index);
     if (inputs->decay) {
-        state =
-            trv_mul(builder, state, trv_exp(builder, trv_onnx_row(builder, inputs->decay, index)));
+        state = trv_mul(builder, state, trv_exp(builder, trv_onnx_row(site, inputs->decay, index)));
     }
     if (inputs->beta) {
         trv_value *recalled = trv_matmul(builder, trv_onnx_move_axis(builder, key, -1, -2), state);
-        value = trv_mul(builder, trv_onnx_row(builder, inputs->beta, index),
+        value = trv_mul(builder, trv_onnx_row(site, inputs->beta, index),
                         trv_sub(builder, value, recalled));
     }
 
     state = trv_add(builder, state, trv_mul(builder, key, value));
     values[0] = trv_reshape(builder, state, trv_dims_of(values[0]));
-    values[1] = trv_matmul(builder, trv_onnx_row(builder, inputs->queries, index), values[0]);
+    values[1] = trv_matmul(builder, trv_onnx_row(site, inputs->queries, index), values[0]);
     if (site->output_count > 2) {
         values[2] = values[0];
     }

@@ -26,7 +26,7 @@ static trv_value *order_turn(trv_onnx_site *site, const void *context, trv_value
     trv_builder *builder = site->builder;
     trv_value *columns = *(trv_value *const *)context;
     trv_value *last = trv_term_value(site, TERM_SUB(site, trv_dim_of(columns, 0), 1));
-    trv_value *column = trv_onnx_row(builder, columns, trv_sub(builder, last, index));
+    trv_value *column = trv_onnx_row(site, columns, trv_sub(builder, last, index));
     trv_value *pair[] = {trv_take(builder, trv_onnx_plus(builder, column, 0), values[0], 0),
                          values[0]};
     trv_sort(builder, pair, 2, 1, 0, false, pair);
