@@ -1,6 +1,7 @@
 // An entry is the file KIND-HASH.trivet-cache: its bytes, then a trailer that repeats the key and
 // the size. The trailer comes last, so that a file that is cut off has none, and the bytes start on
-// a page. A file's time is that of its last use.
+// a page. In a checked entry, the trailer's hash goes on from the key's over the bytes. A file's
+// time is that of its last use.
 //
 // No lock is needed. Entries appear by rename, and a process that has mapped one keeps its bytes
 // when another replaces or removes the file.
@@ -17,6 +18,7 @@
 
 #include "base/arena.h"
 #include "base/arithmetic.h"
+#include "base/hash.h"
 #include "base/writer.h"
 
 #define SUFFIX ".trivet-cache"
@@ -40,6 +42,11 @@ static trailer trailer_of(trv_cache_key key, uint64_t size) {
     return (trailer){size, key.hash, key.version, STORE_VERSION, "TRVCACH"};
 }
 
+static trv_cache_key with_checksum(trv_cache_key key, trv_string bytes) {
+    key.hash = trv_hash(key.hash, bytes.data, bytes.size);
+    return key;
+}
+
 // Consumes the status: the cache's failures only cost speed.
 static bool succeeded(trv_status status) {
     trv_status_release(status);
@@ -58,7 +65,7 @@ static char *path_of(trv_runtime *runtime, trv_cache_key key) {
     return path.bytes.items;
 }
 
-static bool map_entry(trv_runtime *runtime, const char *path, trv_cache_key key,
+static bool map_entry(trv_runtime *runtime, const char *path, trv_cache_key key, bool is_checked,
                       trv_cache_entry *out_entry) {
     trv_file *file = NULL;
     if (!succeeded(trv_file_open(&runtime->allocator, path, &file))) {
@@ -66,7 +73,8 @@ static bool map_entry(trv_runtime *runtime, const char *path, trv_cache_key key,
     }
 
     size_t size = file->bytes.size - TRV_MIN(file->bytes.size, sizeof(trailer));
-    trailer expected = trailer_of(key, size);
+    trv_string bytes = {file->bytes.data, size};
+    trailer expected = trailer_of(is_checked ? with_checksum(key, bytes) : key, size);
     if (!file->is_mapped || file->bytes.size < sizeof expected ||
         memcmp(file->bytes.data + size, &expected, sizeof expected) != 0) {
         trv_file_release(file);
@@ -77,19 +85,28 @@ static bool map_entry(trv_runtime *runtime, const char *path, trv_cache_key key,
     // What has to come from the disk is then read into huge pages, where the file system can.
     madvise((void *)file->bytes.data, size, MADV_HUGEPAGE);
 #endif
-    *out_entry = (trv_cache_entry){file, {file->bytes.data, size}};
+    *out_entry = (trv_cache_entry){file, bytes};
     return true;
 }
 
-bool trv_cache_find(trv_runtime *runtime, trv_cache_key key, trv_cache_entry *out_entry) {
+static bool find(trv_runtime *runtime, trv_cache_key key, bool is_checked,
+                 trv_cache_entry *out_entry) {
     *out_entry = (trv_cache_entry){0};
     char *path = path_of(runtime, key);
-    bool found = path && map_entry(runtime, path, key, out_entry);
+    bool found = path && map_entry(runtime, path, key, is_checked, out_entry);
     if (found) {
         utimensat(AT_FDCWD, path, NULL, 0);
     }
     trv_free(&runtime->allocator, path);
     return found;
+}
+
+bool trv_cache_find(trv_runtime *runtime, trv_cache_key key, trv_cache_entry *out_entry) {
+    return find(runtime, key, false, out_entry);
+}
+
+bool trv_cache_find_checked(trv_runtime *runtime, trv_cache_key key, trv_cache_entry *out_entry) {
+    return find(runtime, key, true, out_entry);
 }
 
 typedef struct listed_entry {
@@ -217,16 +234,17 @@ bool trv_cache_commit(trv_cache_writer *writer, trv_cache_entry *out_entry) {
     // Again, since the size was an estimate and other processes may have added entries.
     trim(runtime, runtime->cache_limit - writer->output.size);
     bool stored = succeeded(trv_file_output_close(&writer->output, TRV_OK)) &&
-                  (!out_entry || map_entry(runtime, writer->path, writer->key, out_entry));
+                  (!out_entry || map_entry(runtime, writer->path, writer->key, false, out_entry));
     trv_free(&runtime->allocator, writer->path);
     return stored;
 }
 
-bool trv_cache_store(trv_runtime *runtime, trv_cache_key key, trv_string bytes) {
+bool trv_cache_store_checked(trv_runtime *runtime, trv_cache_key key, trv_string bytes) {
     trv_cache_writer writer;
     if (!trv_cache_begin(runtime, key, bytes.size, &writer)) {
         return false;
     }
+    writer.key = with_checksum(key, bytes);
     trv_cache_append(&writer, bytes.data, bytes.size);
     return trv_cache_commit(&writer, NULL);
 }

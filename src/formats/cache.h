@@ -44,7 +44,9 @@ bool trv_cache_append(trv_cache_writer *writer, const void *data, size_t size);
 bool trv_cache_commit(trv_cache_writer *writer, trv_cache_entry *out_entry);
 void trv_cache_abandon(trv_cache_writer *writer);
 
-// Begins, writes and commits.
-bool trv_cache_store(trv_runtime *runtime, trv_cache_key key, trv_string bytes);
+// Finds and writes an entry with a checksum, which is a miss if any byte has changed. Finding one
+// reads all of it. Bytes that are too many for that must be safe to use whatever they hold.
+bool trv_cache_find_checked(trv_runtime *runtime, trv_cache_key key, trv_cache_entry *out_entry);
+bool trv_cache_store_checked(trv_runtime *runtime, trv_cache_key key, trv_string bytes);
 
 #endif

@@ -397,6 +397,46 @@ static void a_cut_off_entry_is_made_again(void **state) {
     assert_near(cached_value(folder, 7, 4), 3, 1e-5);
 }
 
+// False if there is no packed weight.
+static bool scramble_packed(const trv_executable *executable, uint64_t *seed) {
+    const trv_function *function = trv_module_find(trv_executable_module(executable), NULL);
+    bool is_found = false;
+    for (size_t i = 0; i < function->node_count; i++) {
+        const trv_tensor *tensor = trv_match_constant(function->nodes[i]->outputs);
+        for (size_t at = 0; tensor && tensor->type.storage == TRV_PACKED && at < tensor->size;
+             at++) {
+            ((uint8_t *)tensor->data)[at] = (uint8_t)random_below(seed, 256);
+            is_found = true;
+        }
+    }
+    return is_found;
+}
+
+// An entry has no checksum. The sanitizers watch that no value in it leads outside a tensor.
+static void packed_weights_of_any_bytes_stay_in_bounds(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    uint64_t seed = 1;
+    FOR_EACH_WEIGHT_TYPE(dtype) {
+        for (int64_t token_count = 1; token_count <= 9; token_count += 8) {
+            trv_builder *g = test->builder;
+            trv_value *weight = trv_constant(g, random_weight(test, dtype, 17, 256));
+            trv_tensor *inputs[] = {exact_tokens(test, token_count, 256),
+                                    test_tensor(test, TRV_TYPE(TRV_I32, 2), ELEMENTS(0, 16))};
+            trv_output(g, NULL, trv_linear(g, trv_input(g, NULL, inputs[0]->type), weight, NULL));
+            trv_output(g, NULL, trv_embedding(g, weight, trv_input(g, NULL, inputs[1]->type)));
+            trv_executable *executable = test_compile(test);
+            assert_true(scramble_packed(executable, &seed));
+
+            trv_tensor *results[2] = {NULL};
+            assert_ok(trv_executable_run(executable, inputs, 2, results, 2, NULL));
+            test_adopt(test, results[0]);
+            test_adopt(test, results[1]);
+        }
+    }
+    test_graph_end(test);
+}
+
 static void a_cache_that_cannot_be_written_costs_only_speed(void **state) {
     (void)state;
     temporary_text("not_a_folder", "");
@@ -433,6 +473,7 @@ int main(void) {
         cmocka_unit_test(a_dot_with_a_folded_matrix_has_it_packed),
         cmocka_unit_test(weights_come_from_the_cache_for_the_same_key_only),
         cmocka_unit_test(a_cut_off_entry_is_made_again),
+        cmocka_unit_test(packed_weights_of_any_bytes_stay_in_bounds),
         cmocka_unit_test(a_cache_that_cannot_be_written_costs_only_speed),
         cmocka_unit_test(packing_survives_each_failed_allocation),
     };

@@ -42,13 +42,13 @@ static const char *file_of(const trv_runtime *runtime, int number) {
 static bool store(trv_runtime *runtime, int number) {
     char bytes[ENTRY_SIZE];
     memset(bytes, number, sizeof bytes);
-    return trv_cache_store(runtime, key_of(number), (trv_string){bytes, sizeof bytes});
+    return trv_cache_store_checked(runtime, key_of(number), (trv_string){bytes, sizeof bytes});
 }
 
 static bool holds(trv_runtime *runtime, int number) {
     trv_cache_entry entry;
     bool is_right =
-        trv_cache_find(runtime, key_of(number), &entry) && entry.bytes.size == ENTRY_SIZE;
+        trv_cache_find_checked(runtime, key_of(number), &entry) && entry.bytes.size == ENTRY_SIZE;
     for (size_t i = 0; is_right && i < ENTRY_SIZE; i++) {
         is_right = entry.bytes.data[i] == number;
     }
@@ -104,7 +104,22 @@ static void a_cut_off_or_misnamed_entry_is_a_miss_and_can_be_rebuilt(void **stat
     const char *moved = temporary_path("moved");
     assert_true(store(runtime, 1));
     assert_int_equal(rename(file_of(runtime, 1), moved) | rename(moved, file_of(runtime, 2)), 0);
-    assert_false(trv_cache_find(runtime, key_of(2), &entry));
+    assert_false(trv_cache_find_checked(runtime, key_of(2), &entry));
+    trv_runtime_release(runtime);
+}
+
+static void a_checked_entry_with_one_bit_changed_is_a_miss(void **state) {
+    (void)state;
+    trv_runtime *runtime = caching_runtime(temporary_path("checked"), UINT64_MAX);
+    for (off_t at = 0; at < ENTRY_SIZE; at += ENTRY_SIZE / 3) {
+        assert_true(store(runtime, 1) && holds(runtime, 1));
+        int file = open(file_of(runtime, 1), O_WRONLY);
+        assert_int_equal(pwrite(file, "\3", 1, at), 1);
+        close(file);
+
+        trv_cache_entry entry;
+        assert_false(trv_cache_find_checked(runtime, key_of(1), &entry));
+    }
     trv_runtime_release(runtime);
 }
 
@@ -202,6 +217,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_entry_appears_when_committed_and_only_under_its_key),
         cmocka_unit_test(a_cut_off_or_misnamed_entry_is_a_miss_and_can_be_rebuilt),
+        cmocka_unit_test(a_checked_entry_with_one_bit_changed_is_a_miss),
         cmocka_unit_test(the_least_recently_used_entry_makes_room),
         cmocka_unit_test(abandoned_partial_files_go_and_other_files_stay),
         cmocka_unit_test(a_disk_that_refuses_gives_a_miss_and_leaves_nothing),

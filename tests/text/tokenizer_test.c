@@ -250,7 +250,29 @@ static void any_allocation_may_fail_with_gguf(void **state) {
     }
 }
 
-static void the_cache_is_used_and_rebuilt_when_stale_or_cut(void **state) {
+// Whichever word of the entry is overwritten, opening puts it right.
+static void damage_each_part(trv_runtime *runtime, void *path, const char *entry) {
+    trv_file *file = NULL;
+    assert_ok(trv_file_open(&trv_system_allocator, entry, &file));
+    trv_string whole = file->bytes;
+    char *damaged = trv_allocate(&trv_system_allocator, whole.size, 1);
+
+    for (size_t at = 0; at + 4 <= whole.size; at += whole.size / 200 * 4 + 4) {
+        memcpy(damaged, whole.data, whole.size);
+        memset(damaged + at, 0x7E, 4);
+        assert_ok(trv_file_write(&trv_system_allocator, entry, (trv_string){damaged, whole.size}));
+        assert_ok(open_and_use(runtime, path));
+
+        trv_file *mended = NULL;
+        assert_ok(trv_file_open(&trv_system_allocator, entry, &mended));
+        assert_memory_equal(mended->bytes.data + at, whole.data + at, 4);
+        trv_file_release(mended);
+    }
+    trv_free(&trv_system_allocator, damaged);
+    trv_file_release(file);
+}
+
+static void the_cache_is_used_and_rebuilt_when_stale_cut_or_damaged(void **state) {
     (void)state;
     watched_allocator watched;
     watched_allocator_init(&watched);
@@ -270,6 +292,7 @@ static void the_cache_is_used_and_rebuilt_when_stale_or_cut(void **state) {
 
     glob_t entries;
     assert_int_equal(glob(temporary_path("cache/tokenizer*"), 0, NULL, &entries), 0);
+    damage_each_part(runtime, path, entries.gl_pathv[0]);
     assert_ok(trv_file_write(&trv_system_allocator, entries.gl_pathv[0], trv_string_of("cut")));
     globfree(&entries);
     assert_ok(open_and_use(runtime, path));
@@ -292,7 +315,7 @@ int main(void) {
         cmocka_unit_test(what_is_unsupported_or_broken_is_named),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(any_allocation_may_fail_with_gguf),
-        cmocka_unit_test(the_cache_is_used_and_rebuilt_when_stale_or_cut),
+        cmocka_unit_test(the_cache_is_used_and_rebuilt_when_stale_cut_or_damaged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,7 +2,9 @@
 //
 // A weight is packed a slab of rows at a time, and each slab's source then leaves memory, so that
 // the peak stays near the size of the packed weights. A cache entry is the packed weights in the
-// order in which the module uses them, each starting at a multiple of TRV_ALIGNMENT.
+// order in which the module uses them, each starting at a multiple of TRV_ALIGNMENT. It is too
+// large to be checked, so it holds only numbers, and no size or offset: damage can only change
+// results.
 #include "backends/cpu/weights.h"
 
 #include "base/hash.h"

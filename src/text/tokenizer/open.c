@@ -78,7 +78,7 @@ static trv_cache_key cache_key_of(const trv_tokenizer_files *files) {
 // False on a miss, and for an entry that cannot be used.
 static bool load_from_cache(trv_tokenizer *tokenizer, trv_cache_key key) {
     trv_cache_entry entry;
-    if (!trv_cache_find(tokenizer->runtime, key, &entry)) {
+    if (!trv_cache_find_checked(tokenizer->runtime, key, &entry)) {
         return false;
     }
 

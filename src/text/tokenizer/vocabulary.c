@@ -124,18 +124,22 @@ void trv_vocabulary_store(const trv_vocabulary *vocabulary, trv_runtime *runtime
     trv_string sections[SECTION_COUNT];
     list_sections(vocabulary, sections);
 
-    uint64_t size = 0;
+    size_t size = 0;
     for (size_t i = 0; i < SECTION_COUNT; i++) {
         size += sections[i].size;
     }
 
-    trv_cache_writer writer;
-    if (trv_cache_begin(runtime, key, size, &writer)) {
-        for (size_t i = 0; i < SECTION_COUNT; i++) {
-            trv_cache_append(&writer, sections[i].data, sections[i].size);
-        }
-        trv_cache_commit(&writer, NULL);
+    char *bytes = runtime->cache_folder ? trv_allocate(&runtime->allocator, size, 1) : NULL;
+    if (!bytes) {
+        return;
     }
+    for (size_t i = 0, at = 0; i < SECTION_COUNT; at += sections[i++].size) {
+        if (sections[i].size > 0) {
+            memcpy(bytes + at, sections[i].data, sections[i].size);
+        }
+    }
+    trv_cache_store_checked(runtime, key, (trv_string){bytes, size});
+    trv_free(&runtime->allocator, bytes);
 }
 
 bool trv_vocabulary_map(trv_string bytes, trv_vocabulary *out_vocabulary) {

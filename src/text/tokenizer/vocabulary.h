@@ -2,7 +2,7 @@
 //
 //   header | merge slots | tokens | name slots | merge results | text
 //
-// Lookups check every offset that they follow, so a damaged cache entry cannot lead outside it.
+// Ids in them are used as they are, so the entry has a checksum.
 #ifndef TRV_TEXT_TOKENIZER_VOCABULARY_H
 #define TRV_TEXT_TOKENIZER_VOCABULARY_H
 
