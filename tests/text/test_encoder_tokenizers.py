@@ -112,6 +112,20 @@ def test_a_folder_without_tokenizer_json(name, lists, config, tmp_path):
     compare_ids(reference.backend_tokenizer, tmp_path, [*strings(1000), *HARD])
 
 
+@pytest.mark.parametrize("name", ["BertTokenizer", "PreTrainedTokenizerFast"])
+@pytest.mark.parametrize(
+    "config", [{"do_lower_case": False}, {"strip_accents": False, "tokenize_chinese_chars": False}]
+)
+def test_a_config_that_contradicts_the_bert_normalizer(name, config, tmp_path):
+    shutil.copy(hub_model(WORD_PIECE, ["*.json"]) / "tokenizer.json", tmp_path)
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config | {"tokenizer_class": name}))
+
+    reference = oracle("transformers").AutoTokenizer.from_pretrained(tmp_path).backend_tokenizer
+    reference.no_truncation()
+    reference.no_padding()
+    compare_ids(reference, tmp_path, ["Où est Berlin?", "北京是中国的首都", *strings(100)])
+
+
 def test_lists_of_an_unknown_class_are_refused_by_name(tmp_path):
     (tmp_path / "vocab.txt").write_text("[CLS]\n[SEP]\n")
     (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "BertJapaneseTokenizer"}')

@@ -229,13 +229,48 @@ static void write_member(trv_writer *writer, trv_string key, const trv_json *val
     trv_json_write(writer, value);
 }
 
+// BERT's classes in `transformers` take these options from the config, whatever the file says.
+static void write_normalizer(trv_writer *settings, const trv_json *normalizer,
+                             const trv_json *config) {
+    static const struct {
+        const char *key;
+        const char *config_key;
+    } options[] = {
+        {"lowercase", "do_lower_case"},
+        {"strip_accents", "strip_accents"},
+        {"handle_chinese_chars", "tokenize_chinese_chars"},
+    };
+    trv_string class = trv_json_text(trv_json_find(config, "tokenizer_class"));
+    if (!trv_string_is(trv_json_text(trv_json_find(normalizer, "type")), "BertNormalizer") ||
+        trv_string_is(class, "PreTrainedTokenizerFast") ||
+        trv_string_is(class, "TokenizersBackend")) {
+        write_member(settings, trv_string_of("normalizer"), normalizer);
+        return;
+    }
+
+    // The last of equal keys wins.
+    trv_json_open_member(settings, "normalizer", '{');
+    for (size_t i = 0; i < normalizer->count; i++) {
+        write_member(settings, normalizer->members[i].key, &normalizer->members[i].value);
+    }
+    for (size_t i = 0; i < TRV_COUNT_OF(options); i++) {
+        const trv_json *value = trv_json_find(config, options[i].config_key);
+        if (value) {
+            write_member(settings, trv_string_of(options[i].key), value);
+        }
+    }
+    trv_json_write_bracket(settings, '}');
+}
+
 // Keeps the file's settings, without its long lists.
 static trv_status keep_settings(trv_vocabulary_builder *builder, trv_arena *scratch,
-                                const trv_json *root, const trv_json *model) {
-    static const char *const stages[] = {"normalizer", "pre_tokenizer", "decoder"};
+                                const trv_json *root, const trv_json *model,
+                                const trv_json *config) {
+    static const char *const stages[] = {"pre_tokenizer", "decoder"};
 
     trv_writer settings = {&scratch->allocator};
     trv_json_write_bracket(&settings, '{');
+    write_normalizer(&settings, trv_json_find(root, "normalizer"), config);
     for (size_t i = 0; i < TRV_COUNT_OF(stages); i++) {
         write_member(&settings, trv_string_of(stages[i]), trv_json_find(root, stages[i]));
     }
@@ -255,7 +290,8 @@ static trv_status keep_settings(trv_vocabulary_builder *builder, trv_arena *scra
 }
 
 static trv_status read_vocabulary(trv_vocabulary_builder *builder, trv_arena *scratch,
-                                  const trv_json *root, size_t config_token_count) {
+                                  const trv_json *root, const trv_json *config,
+                                  size_t config_token_count) {
     const trv_json *model = NULL;
     const trv_json *added = NULL;
     const trv_token_model *kind = NULL;
@@ -267,7 +303,7 @@ static trv_status read_vocabulary(trv_vocabulary_builder *builder, trv_arena *sc
     TRV_TRY(kind == &trv_unigram_model ? read_scored_tokens(builder, model, added_count)
                                        : read_tokens(builder, model, added_count));
     TRV_TRY(trv_annotate(add_tokens(builder, added, false), "added_tokens"));
-    return keep_settings(builder, scratch, root, model);
+    return keep_settings(builder, scratch, root, model, config);
 }
 
 static trv_status name_file(trv_status status, const trv_file *file) {
@@ -298,7 +334,8 @@ trv_status trv_tokenizer_read_json(trv_arena *scratch, const trv_tokenizer_files
     const trv_json *implied = files->are_lists ? root : NULL;
     size_t config_token_count = count_config_tokens(config) + count_config_tokens(special_map) +
                                 count_config_tokens(implied);
-    TRV_TRY(name_file(read_vocabulary(builder, scratch, root, config_token_count), files->main));
+    TRV_TRY(name_file(read_vocabulary(builder, scratch, root, config, config_token_count),
+                      files->main));
     TRV_TRY(name_file(config ? read_config(builder, scratch, config) : TRV_OK, files->config));
     TRV_TRY(name_file(special_map ? read_config(builder, scratch, special_map) : TRV_OK,
                       files->special_map));

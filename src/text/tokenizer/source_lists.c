@@ -84,19 +84,11 @@ static void note_id(converter *self, trv_string name, int64_t id) {
     }
 }
 
-static void copy_option(converter *self, const char *key, const char *config_key) {
-    trv_json_write_key(&self->text, trv_string_of(key));
-    trv_json_write(&self->text, trv_json_find(self->config, config_key));
-}
-
 static void write_word_piece(converter *self) {
     trv_writer *text = &self->text;
     trv_write_text(
         text, "{\"pre_tokenizer\":{\"type\":\"BertPreTokenizer\"},"
               "\"decoder\":{\"type\":\"WordPiece\"},\"normalizer\":{\"type\":\"BertNormalizer\"");
-    copy_option(self, "lowercase", "do_lower_case");
-    copy_option(self, "strip_accents", "strip_accents");
-    copy_option(self, "handle_chinese_chars", "tokenize_chinese_chars");
 
     trv_write_text(text, "},\"model\":{\"type\":\"WordPiece\",\"unk_token\":");
     trv_json_write_string(text, self->specials[UNKNOWN]);
