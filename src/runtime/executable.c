@@ -4,6 +4,7 @@
 #include "backends/split/backend.h"
 #include "ir/shape.h"
 #include "runtime/collectives/bind.h"
+#include "runtime/collectives/communicator.h"
 
 void trv_compile_options_init(trv_compile_options *options) {
     *options = (trv_compile_options){.size = sizeof *options, .fold_constants = true, .fuse = true};
@@ -66,6 +67,8 @@ trv_status trv_session_compile(trv_session *session, const trv_module *module,
 
     trv_module *bound = NULL;
     trv_status status = trv_bind_collectives(module, session->communicator, &bound);
+    executable->has_collectives =
+        bound != module && trv_communicator_rank_count(session->communicator) > 1;
     status = status ? status : prepare(executable, bound);
     trv_module_release(bound);
     if (status) {
@@ -170,9 +173,9 @@ static trv_status await_outputs(const trv_backend *backend, trv_tensor *const *o
     return TRV_OK;
 }
 
-trv_status trv_executable_follow(trv_executable *executable, const trv_course *course,
-                                 trv_tensor *const *inputs, trv_tensor **outputs,
-                                 size_t output_count, const trv_run_options *options) {
+static trv_status follow(trv_executable *executable, const trv_course *course,
+                         trv_tensor *const *inputs, trv_tensor **outputs, size_t output_count,
+                         const trv_run_options *options) {
     TRV_EXPECT(output_count == course->function->output_count, "expected %zu outputs, found %zu",
                course->function->output_count, output_count);
     TRV_TRY(await_outputs(executable->plans.backend, outputs, output_count));
@@ -180,6 +183,16 @@ trv_status trv_executable_follow(trv_executable *executable, const trv_course *c
 
     return course->staged ? trv_staged_run(course->staged, inputs, outputs, options)
                           : trv_cached_plan_run(course->plan, inputs, outputs, options);
+}
+
+trv_status trv_executable_follow(trv_executable *executable, const trv_course *course,
+                                 trv_tensor *const *inputs, trv_tensor **outputs,
+                                 size_t output_count, const trv_run_options *options) {
+    trv_status status = follow(executable, course, inputs, outputs, output_count, options);
+    if (status && executable->has_collectives && course->function->has_effect) {
+        atomic_fetch_add(&executable->session->communicator->failed_runs, 1);
+    }
+    return status;
 }
 
 trv_status trv_executable_run(trv_executable *executable, trv_tensor *const *inputs,

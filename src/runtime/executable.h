@@ -11,6 +11,7 @@ struct trv_executable {
     trv_backend *split; // Stands in for the session's back end if that cannot do it all. Or NULL.
     trv_module *module;
     trv_plan_cache plans;
+    bool has_collectives; // Among several ranks.
 
     // The stages of each function whose shapes depend on data, by the function's address.
     trv_map staged;

@@ -205,6 +205,73 @@ static void a_loop_may_hold_collectives(void **state) {
     assert_ok(run_on_ranks(3, play, &(scenario){loop, TRV_TYPE(TRV_F32, 1), check_loop}));
 }
 
+// Rank r keeps r + 1 elements. All double theirs until the longest has 8, and add up the lengths.
+static trv_value *growing_loop(trv_builder *builder, trv_value *x, const test_rank *self) {
+    (void)self;
+    trv_value *places = trv_iota(builder, TRV_TYPE(TRV_I32, trv_value_type(x)->dims[0]), 0);
+    x = trv_compress(builder, x, trv_less_equal(builder, places, trv_own_rank(builder)), 0);
+
+    trv_builder *condition = trv_region(builder);
+    trv_value *own = trv_input(condition, NULL, TRV_TYPE(TRV_F32, TRV_DIM_UNKNOWN));
+    trv_value *longest = trv_all_reduce(condition, TRV_REDUCE_MAX,
+                                        trv_dim_to_value(condition, trv_value_type(own)->dims[0]));
+    trv_output(condition, NULL, trv_less(condition, longest, trv_integer(condition, TRV_I64, 8)));
+
+    trv_builder *body = trv_region(builder);
+    own = trv_input(body, NULL, TRV_TYPE(TRV_F32, TRV_DIM_UNKNOWN));
+    trv_barrier(body);
+    trv_output(body, NULL, trv_concat(body, (trv_value *[]){own, own}, 2, 0));
+    trv_while(builder, condition, body, &x, 1, &x);
+
+    trv_value *total = sum(builder, trv_dim_to_value(builder, trv_value_type(x)->dims[0]), self);
+    return trv_iota(builder, TRV_TYPE(TRV_I32, trv_value_to_dim(builder, total)), 0);
+}
+
+static trv_status check_growing_loop(test_rank *self, trial *run) {
+    RANK_CHECK(trv_type_equal(&run->output->type, &TRV_TYPE(TRV_I32, 4 + 8 + 12)));
+    RANK_CHECK(self->round_count == 3 + 2 + 1);
+    return TRV_OK;
+}
+
+static void shapes_may_depend_on_the_data_of_all_ranks(void **state) {
+    (void)state;
+    scenario scene = {growing_loop, TRV_TYPE(TRV_F32, 5), check_growing_loop};
+    assert_ok(run_on_ranks(3, play, &scene));
+}
+
+static trv_status stop(void *user) {
+    (void)user;
+    return trv_status_create(TRV_CANCELLED, "enough");
+}
+
+static trv_status run_again(trial *run, bool stops) {
+    trv_run_options options;
+    trv_run_options_init(&options);
+    options.poll = stops ? stop : NULL;
+    trv_status status =
+        trv_executable_run(run->executable, &run->input, 1, &run->output, 1, &options);
+    return stops ? expect_error(status, "enough") : status;
+}
+
+// All ranks may stop together, and one may if they then agree.
+static trv_status stop_runs(test_rank *self, trial *run) {
+    TRV_TRY(run_again(run, true));
+    TRV_TRY(run_again(run, false));
+
+    TRV_TRY(self->rank == 1 ? run_again(run, true) : TRV_OK);
+    TRV_TRY(trv_communicator_agree(self->communicator, "a step", TRV_OK));
+    TRV_TRY(run_again(run, false));
+
+    TRV_TRY(self->rank == 1 ? run_again(run, true) : TRV_OK);
+    return expect_error(run_again(run, false), "a run has failed on rank 1");
+}
+
+static void a_rank_that_goes_on_after_a_failed_run_is_out_of_step(void **state) {
+    (void)state;
+    assert_fails(run_on_ranks(2, play, &(scenario){sum, TRV_TYPE(TRV_F32, 3), stop_runs}),
+                 TRV_INVALID_ARGUMENT, "a run has failed on rank 1");
+}
+
 // Only rank 0 keeps the first result, and only it reads before the end.
 static trv_status use_stream(test_rank *self, trv_stream *stream, trial *run) {
     trv_builder *builder = trv_stream_builder(stream);
@@ -428,6 +495,8 @@ int main(void) {
         cmocka_unit_test(a_large_sum_sends_less_than_twice_its_operand),
         cmocka_unit_test(collectives_all_run_in_order_and_with_one_rank_vanish),
         cmocka_unit_test(a_loop_may_hold_collectives),
+        cmocka_unit_test(shapes_may_depend_on_the_data_of_all_ranks),
+        cmocka_unit_test(a_rank_that_goes_on_after_a_failed_run_is_out_of_step),
         cmocka_unit_test(a_stream_runs_collectives_whose_results_it_drops),
         cmocka_unit_test(a_stream_that_skips_a_collective_tells_the_other_ranks),
         cmocka_unit_test(ranks_out_of_step_all_get_one_error),

@@ -142,6 +142,66 @@ static void a_loop_may_change_its_shapes(void **state) {
     test_graph_end(test);
 }
 
+// while len(x) < 4: x = concat(x, x @ w), where w is large enough to be packed, and doubles.
+static void a_loop_that_changes_shapes_may_use_outer_weights(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    trv_builder *g = test->builder;
+    trv_tensor *matrix = test_random(test, TRV_TYPE(TRV_F32, 64, 64));
+    for (size_t i = 0; i < (size_t)64 * 64; i++) {
+        ((float *)matrix->data)[i] = i % 65 == 0 ? 2 : 0;
+    }
+    trv_value *weights = trv_constant(g, matrix);
+    trv_type rows = TRV_TYPE(TRV_F32, TRV_DIM_UNKNOWN, 64);
+    trv_value *x = trv_linear(g, trv_input(g, NULL, rows), weights, NULL);
+
+    trv_builder *condition = trv_region(g);
+    int64_t length = trv_value_type(trv_input(condition, NULL, rows))->dims[0];
+    trv_output(
+        condition, NULL,
+        trv_less(condition, trv_dim_to_value(condition, length), trv_integer(g, TRV_I64, 4)));
+
+    trv_builder *body = trv_region(g);
+    trv_value *parts[2] = {trv_input(body, NULL, rows)};
+    parts[1] = trv_linear(body, parts[0], weights, NULL);
+    trv_output(body, NULL, trv_concat(body, parts, 2, 0));
+    trv_while(g, condition, body, &x, 1, &x);
+    trv_output(g, NULL, trv_slice_axis(g, x, 1, 0, 1));
+
+    trv_tensor *row = test_random(test, TRV_TYPE(TRV_F32, 1, 64));
+    *(float *)row->data = 1;
+    assert_elements(run(test, test_compile(test), row, NULL), TRV_TYPE(TRV_F32, 4, 1),
+                    ELEMENTS(2, 4, 4, 8));
+    test_graph_end(test);
+}
+
+// The loop's shapes stay as they are, but one inside it comes from shape arithmetic outside.
+static void a_size_known_outside_a_loop_is_known_inside(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    trv_builder *g = test->builder;
+    trv_value *x = open_input(g, TRV_F32);
+    trv_value *fewer =
+        trv_sub(g, trv_dim_to_value(g, trv_value_type(x)->dims[0]), trv_integer(g, TRV_I64, 1));
+
+    trv_builder *condition = trv_region(g);
+    trv_value *total = trv_input(condition, NULL, TRV_SCALAR(TRV_F32));
+    trv_output(condition, NULL, trv_less(condition, total, trv_scalar(g, TRV_F32, 10)));
+
+    trv_builder *body = trv_region(g);
+    total = trv_input(body, NULL, TRV_SCALAR(TRV_F32));
+    trv_value *start = trv_slice_axis(body, x, 0, 0, trv_value_to_dim(body, fewer));
+    trv_output(body, NULL,
+               trv_add(body, total, trv_reduce(body, TRV_REDUCE_SUM, start, TRV_INTS(0), false)));
+
+    total = trv_scalar(g, TRV_F32, 0);
+    trv_while(g, condition, body, &total, 1, &total);
+    trv_output(g, NULL, trv_expand(g, total, 0));
+    assert_elements(run(test, test_compile(test), test_tensor(test, VECTOR(1, 2, 50)), NULL),
+                    VECTOR(12));
+    test_graph_end(test);
+}
+
 static trv_status stop_after(void *user) {
     int *left = user;
     return --*left > 0 ? TRV_OK : trv_status_create(TRV_CANCELLED, "enough");
@@ -332,6 +392,8 @@ int main(void) {
         cmocka_unit_test(planning_resumes_after_each_pause),
         cmocka_unit_test(a_size_may_be_an_input),
         cmocka_unit_test(a_loop_may_change_its_shapes),
+        cmocka_unit_test(a_loop_that_changes_shapes_may_use_outer_weights),
+        cmocka_unit_test(a_size_known_outside_a_loop_is_known_inside),
         cmocka_unit_test(polling_ends_a_loop_that_never_would),
         cmocka_unit_test(only_the_branch_taken_is_planned),
         cmocka_unit_test(effects_keep_their_order_across_a_pause),

@@ -188,6 +188,14 @@ trv_status trv_run_broadcast(trv_communicator *communicator, size_t root, const 
     return status;
 }
 
+trv_status trv_run_barrier(trv_communicator *communicator) {
+    trv_purpose purpose = trv_purpose_of("a barrier", -1, NULL);
+    pthread_mutex_lock(&communicator->lock);
+    trv_status status = trv_communicator_round(communicator, &purpose, (trv_payload){0});
+    pthread_mutex_unlock(&communicator->lock);
+    return status;
+}
+
 trv_status trv_communicator_broadcast(trv_communicator *communicator, size_t root, void *data,
                                       size_t size) {
     size_t rank_count = trv_communicator_rank_count(communicator);

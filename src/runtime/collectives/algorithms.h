@@ -17,5 +17,6 @@ TRV_MUST_USE trv_status trv_run_all_gather(trv_communicator *communicator, int a
 // Here, `in` may be `out`.
 TRV_MUST_USE trv_status trv_run_broadcast(trv_communicator *communicator, size_t root,
                                           const trv_type *type, const void *in, void *out);
+TRV_MUST_USE trv_status trv_run_barrier(trv_communicator *communicator);
 
 #endif

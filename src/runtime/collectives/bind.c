@@ -43,7 +43,7 @@ static trv_status run(const trv_custom_call *call) {
         return trv_run_broadcast(self->communicator, (size_t)self->broadcast.root,
                                  call->input_types, call->inputs[0], call->outputs[0]);
     default:
-        return trv_communicator_agree(self->communicator, "a barrier", TRV_OK);
+        return trv_run_barrier(self->communicator);
     }
 }
 

@@ -9,7 +9,7 @@
 #include "base/number.h"
 
 // Raise it when a message, or the rounds of a collective, come to differ.
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
 typedef struct header {
     uint32_t version;
@@ -17,6 +17,7 @@ typedef struct header {
     uint64_t digest;
     uint64_t flags;
     trv_purpose purpose;
+    uint64_t failed_runs; // 0 in a vote.
 } header;
 
 enum {
@@ -215,6 +216,10 @@ static trv_status check_step(const trv_communicator *self) {
                             "the ranks are out of step: rank 0 is at %s, and rank %zu at %s",
                             describe(&first->purpose).text, rank, describe(&other->purpose).text);
         }
+        TRV_REQUIRE(other->failed_runs == first->failed_runs, TRV_INVALID_ARGUMENT,
+                    "the ranks are out of step: a run has failed on rank %zu, which went on "
+                    "without trv_communicator_agree",
+                    other->failed_runs > first->failed_runs ? rank : 0);
     }
     return TRV_OK;
 }
@@ -232,7 +237,8 @@ static trv_status run_round(trv_communicator *self, header head, trv_payload pay
 
 trv_status trv_communicator_round(trv_communicator *communicator, const trv_purpose *purpose,
                                   trv_payload payload) {
-    return run_round(communicator, (header){.purpose = *purpose}, payload);
+    header head = {.purpose = *purpose, .failed_runs = atomic_load(&communicator->failed_runs)};
+    return run_round(communicator, head, payload);
 }
 
 static trv_status count_votes(const trv_communicator *self, uint64_t *flags) {
@@ -254,6 +260,7 @@ trv_status trv_communicator_vote(trv_communicator *communicator, const char *sta
     const char *text = status ? trv_status_message(status) : "";
     header head = {0, trv_status_code(status), digest, *flags, trv_purpose_of(stage, -1, NULL)};
     pthread_mutex_lock(&communicator->lock);
+    atomic_store(&communicator->failed_runs, 0);
     trv_status verdict = run_round(communicator, head, (trv_payload){text, strlen(text) + 1});
     if (!verdict) {
         verdict = count_votes(communicator, flags);

@@ -11,6 +11,7 @@
 #define TRV_RUNTIME_COLLECTIVES_COMMUNICATOR_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include <trivet/communicator.h>
 
@@ -40,6 +41,10 @@ struct trv_communicator {
     trv_transfer *transfers;
     char *messages;     // One to each rank, and then one from each.
     trv_status failure; // What has put the ranks out of step for good.
+
+    // The runs that have failed here since the ranks last agreed. Ranks with different counts may
+    // have skipped different collectives, so that ones that look alike do not belong together.
+    atomic_uint failed_runs;
 };
 
 // Bytes for the other ranks. With a `piece` of 0 each gets them all, and otherwise rank r gets up
