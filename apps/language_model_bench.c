@@ -2,6 +2,7 @@
 // `generate` uses. Times are wall-clock, and include greedy sampling.
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include <trivet/generation.h>
@@ -143,13 +144,18 @@ static trv_status measure(benchmark *bench, phase *part) {
     return status ? status : observe(bench->context, NULL);
 }
 
-// The tokens are the same in every run, so the generations find them in the restored context.
 static trv_status use_depth_file(benchmark *bench) {
-    if (access(depth_file, F_OK) == 0) {
-        return trv_context_restore(bench->context, depth_file);
+    if (access(depth_file, F_OK) != 0) {
+        TRY(trv_context_prefill(bench->context, bench->tokens, depth + 1));
+        return trv_context_save(bench->context, depth_file);
     }
-    TRY(trv_context_prefill(bench->context, bench->tokens, depth + 1));
-    return trv_context_save(bench->context, depth_file);
+
+    // The generations find these tokens in the context, and compute whatever more the depth needs.
+    TRY(trv_context_restore(bench->context, depth_file));
+    size_t saved = trv_context_step(bench->context);
+    memcpy(bench->tokens, trv_context_tokens(bench->context),
+           (saved < depth ? saved : depth) * sizeof *bench->tokens);
+    return TRV_OK;
 }
 
 static void print_speed(const char *name, size_t size, summary speed) {
@@ -199,14 +205,14 @@ static trv_status bench_loaded(language_model *loaded, void *user) {
                     loaded->info->context_length);
     }
 
-    trv_sampling greedy;
-    trv_sampling_init(&greedy);
-    TRY(trv_context_set_sampling(loaded->context, &greedy));
-
     benchmark bench = {loaded->context, loaded->info->vocabulary_size,
                        keep(allocate(needed, sizeof *bench.tokens))};
     randomize(&bench, 0, depth);
     TRY(depth_file ? use_depth_file(&bench) : TRV_OK);
+
+    trv_sampling greedy;
+    trv_sampling_init(&greedy);
+    TRY(trv_context_set_sampling(loaded->context, &greedy));
 
     size_t warm_up = warm_up_size < prompt_size ? warm_up_size : prompt_size;
     phase prefill = {"prefill", prefill_speed, prompt_size, warm_up, 1};

@@ -115,7 +115,7 @@ def write_f16(model: Model, path: Path) -> None:
 
 
 def weight_bytes(path: Path) -> int:
-    """All that decoding a token reads. The tensors are the file but for a few MB of tokenizer."""
+    """All that decoding a token reads: what follows the last tensor's name in the header."""
     with path.open("rb") as file:
         header = file.read(16 << 20)
     return path.stat().st_size - header.rindex(b".weight")

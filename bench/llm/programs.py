@@ -1,8 +1,8 @@
 """Runs Trivet and its peers, and reads their own timings.
 
 Filling a deep context takes much longer than what is timed on top of it, so each program restores
-one that it has saved. A peer's llama-bench cannot, so at depth its completion program runs, whose
-timers likewise hold only the model's evaluation.
+a saved one, whose numbers do not matter to its speed. A peer's llama-bench cannot, so at depth its
+completion program runs, whose timers likewise hold only the model's evaluation.
 """
 
 import json
@@ -43,6 +43,10 @@ def run(command: Sequence[object]) -> Output:
     if status != 0:
         raise SystemExit(f"{text[-2000:]}\nfailed: {shlex.join(words)[:500]}")
     return Output(stdout, text, usage.ru_maxrss * 1024)
+
+
+def succeeds(command: Sequence[object]) -> bool:
+    return subprocess.run([str(word) for word in command], capture_output=True).returncode == 0
 
 
 def find_number(pattern: str, text: str) -> float:
@@ -98,13 +102,12 @@ class Trivet:
         return self.shop.folder / f"{case.model}-{case.kind}-{case.depth}.context"
 
     def prepare(self, case: Case) -> None:
-        """Packs the weights and fills the context, unless that has been done."""
-        try:
+        """Packs the weights, and saves a context unless this build can restore the last one."""
+        if not case.depth:
             run(self.command(case, {}))
-        except SystemExit:
-            # A context is refused once another build compiles the model differently.
-            self.context_file(case).unlink(missing_ok=True)
-            run(self.command(case, {}))
+        elif not self.context_file(case).exists() or not succeeds(self.command(case, {})):
+            model = self.shop.model(case.model, case.kind)
+            run([self.build / "bench_deep_context", model, case.depth, self.context_file(case)])
 
     def time(self, case: Case, sizes: Sizes, *flags: object) -> Speeds:
         row = json.loads(self.shop.measure([*self.command(case, sizes), *flags]).stdout)
@@ -163,9 +166,10 @@ class Peer:
         command += ["--prompt-cache", self.context_file(case), "--prompt-cache-ro"]
         text = self.shop.measure(command).text
 
-        # The counts show that the context was restored, and that nothing else was timed.
+        # The count shows that the context was restored. llama.cpp adds its last token to the prompt.
         line = "prompt eval time =" if phase == "prefill" else "  eval time ="
-        return size * 1e3 / find_number(rf"{line} +([\d.]+) ms / +{size} ", text)
+        count = find_number(rf"{line} +[\d.]+ ms / +({size}|{size + 1}) ", text)
+        return count * 1e3 / find_number(rf"{line} +([\d.]+) ms", text)
 
 
 def llama_cpp_peers(shop: Workshop, folder: Path) -> list[Peer]:
