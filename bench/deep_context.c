@@ -1,5 +1,5 @@
-// Saves a context whose KV cache is random numbers, for `trivet bench --depth-file`. Attention takes
-// as long on any numbers, and computing real ones would take most of a benchmark's time.
+// Saves a context whose KV cache is random numbers, for `trivet bench --depth-file`. Attention
+// takes as long on any numbers, and computing real ones would take most of a benchmark's time.
 //
 //     bench_deep_context MODEL DEPTH FILE
 #include "llm/context.h"

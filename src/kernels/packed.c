@@ -5,7 +5,11 @@
 #include "kernels/copy.h"
 
 enum {
-    PREFETCH_COLUMNS = 12
+    PREFETCH_COLUMNS = 12,
+
+    // Of a Q6_K block: its codes, a byte each, and as they are stored at its start.
+    CODE_WORDS = 64,
+    SIX_BIT_WORDS = 48,
 };
 
 // How a block divides into the units that are interleaved.
@@ -15,6 +19,7 @@ typedef struct block_shape {
     size_t word_count;
     size_t half;       // The offset of the two bytes that are left over, or SIZE_MAX.
     size_t fifth_bits; // The offset of the word that is reordered, or SIZE_MAX.
+    bool has_six_bits;
 } block_shape;
 
 static block_shape shape_of(trv_dtype dtype) {
@@ -26,6 +31,7 @@ static block_shape shape_of(trv_dtype dtype) {
         .word_count = size / 4,
         .half = size % 4 ? traits->scale_offset : SIZE_MAX,
         .fifth_bits = traits->codes.high.run == 1 ? traits->codes.high.offset : SIZE_MAX,
+        .has_six_bits = dtype == TRV_Q6_K,
     };
 }
 
@@ -50,8 +56,61 @@ static void reorder_fifth_bits(uint8_t *word, bool is_undoing) {
     memcpy(word, &bits, sizeof bits);
 }
 
+// Where GGUF's two planes have word number `index` of a block's codes.
+typedef struct six_bit_place {
+    size_t low_word;
+    unsigned low_shift;
+    size_t high_word;
+    unsigned high_shift;
+} six_bit_place;
+
+static inline six_bit_place place_of_codes(size_t index) {
+    return (six_bit_place){index / 32 * 16 + index % 16, index / 16 % 2 * 4,
+                           32 + index / 32 * 8 + index % 8, index / 8 % 4 * 2};
+}
+
+static void pack_six_bits(uint8_t *lane, const uint8_t *block) {
+    uint32_t planes[SIX_BIT_WORDS];
+    memcpy(planes, block, sizeof planes);
+
+    for (size_t first = 0; first < CODE_WORDS; first += 4) {
+        six_bit_place at = place_of_codes(first);
+        uint32_t codes[4];
+        for (size_t i = 0; i < 4; i++) {
+            codes[i] = (planes[at.low_word + i] >> at.low_shift & 0x0F0F0F0F) |
+                       (planes[at.high_word + i] >> at.high_shift & 0x03030303) << 4;
+        }
+
+        uint32_t missing = codes[3] ^ codes[0] >> 2 ^ codes[1] >> 4 ^ codes[2] >> 6;
+        for (size_t i = 0; i < 3; i++, lane += TRV_GROUP_ROWS * sizeof *codes) {
+            uint32_t word = codes[i] | (missing << (2 * i + 2) & ~TRV_SIX_BITS);
+            memcpy(lane, &word, sizeof word);
+        }
+    }
+}
+
+static void restore_six_bit_planes(uint8_t *block) {
+    uint32_t words[SIX_BIT_WORDS];
+    uint32_t planes[SIX_BIT_WORDS] = {0};
+    memcpy(words, block, sizeof words);
+
+    for (size_t index = 0; index < CODE_WORDS; index++) {
+        const uint32_t *three = words + index / 4 * 3;
+        uint32_t codes =
+            index % 4 < 3 ? three[index % 4] : three[0] >> 2 ^ three[1] >> 4 ^ three[2] >> 6;
+        six_bit_place at = place_of_codes(index);
+        planes[at.low_word] |= (codes & 0x0F0F0F0F) << at.low_shift;
+        planes[at.high_word] |= (codes >> 4 & 0x03030303) << at.high_shift;
+    }
+    memcpy(block, planes, sizeof planes);
+}
+
 static void pack_block(block_shape shape, uint8_t *packed, const uint8_t *block, size_t lane) {
-    for (size_t i = 0, at = shape.first_word; i < shape.word_count; i++, at += 4) {
+    if (shape.has_six_bits) {
+        pack_six_bits(packed + 4 * lane, block);
+    }
+    for (size_t i = shape.has_six_bits ? SIX_BIT_WORDS : 0; i < shape.word_count; i++) {
+        size_t at = shape.first_word + 4 * i;
         memcpy(packed + TRV_GROUP_ROWS * at + 4 * lane, block + at, 4);
     }
     if (shape.half != SIZE_MAX) {
@@ -71,6 +130,9 @@ static void unpack_block(block_shape shape, uint8_t *block, const uint8_t *packe
     }
     if (shape.fifth_bits != SIZE_MAX) {
         reorder_fifth_bits(block + shape.fifth_bits, true);
+    }
+    if (shape.has_six_bits) {
+        restore_six_bit_planes(block);
     }
 }
 

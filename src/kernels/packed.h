@@ -15,7 +15,13 @@
 //   0              32                   96                  160       224       288
 //   | 16 scales    | bytes 0-3 of each  | bytes 4-7 of each | 8-11    | 12-15   | next block ...
 //
-// One plane is reordered: the fifth bits of Q5_0 and Q5_1 get a run of 4 instead of 1.
+// Two kinds of codes are rearranged first. The fifth bits of Q5_0 and Q5_1 get a run of 4 instead
+// of
+// 1. In Q6_K, each 16 codes take three words a, b and c, in place of the two planes. The low six
+// bits of their bytes are the first 12 codes, and the bits above are chosen to give the other four
+// as
+//
+//   (a >> 2 ^ b >> 4 ^ c >> 6) & TRV_SIX_BITS
 #ifndef TRV_KERNELS_PACKED_H
 #define TRV_KERNELS_PACKED_H
 
@@ -25,9 +31,10 @@
 
 // Packed weights are cached on disk. Any change to the layout, or to what the encoder gives for the
 // same floats, needs a new version.
-#define TRV_PACKED_VERSION 1
+#define TRV_PACKED_VERSION 2
 
 #define TRV_GROUP_ROWS 16
+#define TRV_SIX_BITS 0x3F3F3F3FU
 
 static inline bool trv_dtype_is_packable(trv_dtype dtype) {
     return trv_dtype_is(dtype, TRV_KIND_FLOAT | TRV_KIND_QUANTIZED) && dtype != TRV_F64;

@@ -82,8 +82,23 @@ SIMD_INLINE uint32_t plane_mask(trv_bit_plane plane, unsigned position) {
     return (((1U << plane.bits) - 1) << position) * 0x01010101U;
 }
 
+// See packed.h. This takes half of the instructions that the two planes would.
+SIMD_INLINE vu32 read_six_bit_codes(packed_strip strip, size_t index) {
+    size_t first = index / 16 * 12;
+    if (index % 16 < 12) {
+        return read_word(strip, first + index % 16) & TRV_SIX_BITS;
+    }
+    return (read_word(strip, first) >> 2 ^ read_word(strip, first + 4) >> 4 ^
+            read_word(strip, first + 8) >> 6) &
+           TRV_SIX_BITS;
+}
+
 // The codes of weights `index` to `index` + 3, before they are centred.
 SIMD_INLINE vu32 read_codes(packed_strip strip, size_t index) {
+    if (strip.dtype == TRV_Q6_K) {
+        return read_six_bit_codes(strip, index);
+    }
+
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
     trv_bit_plane low = traits->codes.low;
     vu32 codes = read_plane(strip, low, index, 0) & plane_mask(low, 0);
