@@ -38,7 +38,7 @@ STAGES = ["prepare", "memory", "trials", "checks", "pairs"]
 TRIAL_SIZES = {"prefill": 128, "decode": 12}
 
 # A setting is timed in full if its trial came this close to the best.
-CONTENDING = 0.93
+CONTENDING = 0.9
 
 
 class Benchmark:
@@ -87,15 +87,18 @@ class Benchmark:
         return {"peer": peer.name, **asdict(replace(case, threads=self.threads))}
 
     def trials(self) -> Iterator[object]:
-        for case, peer in product(self.widest, self.peers):
-            if not self.tried.find(**self.trial_key(case, peer)):
-                yield f"{case} {peer.name}"
+        """A case's trials follow each other, since a machine's speed drifts."""
+        for case in self.widest:
+            if all(self.tried.find(**self.trial_key(case, peer)) for peer in self.peers):
+                continue
+            yield case
+            for peer in self.peers:
                 self.tried.add(**self.trial_key(case, peer), **peer.time(case, TRIAL_SIZES))
 
     def contenders(self, case: Case, phase: str) -> list[Peer]:
         """A peer that has had no trial contends."""
         rows = {peer.name: self.tried.find(**self.trial_key(case, peer)) for peer in self.peers}
-        speeds = {name: found[0][phase] for name, found in rows.items() if found}
+        speeds = {name: found[-1][phase] for name, found in rows.items() if found}
         bar = CONTENDING * max(speeds.values(), default=0)
         return [peer for peer in self.peers if speeds.get(peer.name, bar) >= bar]
 

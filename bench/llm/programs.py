@@ -68,6 +68,9 @@ class Case:
     threads: int
     depth: int
 
+    def __str__(self) -> str:
+        return f"{self.model} {self.kind}, threads {self.threads}, depth {self.depth}"
+
 
 @dataclass(frozen=True)
 class Workshop:
