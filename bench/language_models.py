@@ -74,6 +74,7 @@ class Benchmark:
             self.trivet.prepare(case)
             for peer in self.peers:
                 peer.prepare(case)
+        os.sync()
 
     def memory(self) -> Iterator[object]:
         for case in self.widest:

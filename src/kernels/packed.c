@@ -6,9 +6,10 @@
 
 enum {
     PREFETCH_COLUMNS = 12,
+    MOST_BLOCK_WORDS = TRV_QUANT_MAX_BLOCK / 4,
 
-    // Of a Q6_K block: its codes, a byte each, and as they are stored at its start.
-    CODE_WORDS = 64,
+    // What the codes of a block take, where they are merged.
+    FIVE_BIT_WORDS = 5,
     SIX_BIT_WORDS = 48,
 };
 
@@ -17,9 +18,8 @@ typedef struct block_shape {
     size_t size;
     size_t first_word;
     size_t word_count;
-    size_t half;       // The offset of the two bytes that are left over, or SIZE_MAX.
-    size_t fifth_bits; // The offset of the word that is reordered, or SIZE_MAX.
-    bool has_six_bits;
+    size_t half; // The offset of the two bytes that are left over, or SIZE_MAX.
+    unsigned merged_bits;
 } block_shape;
 
 static block_shape shape_of(trv_dtype dtype) {
@@ -30,33 +30,42 @@ static block_shape shape_of(trv_dtype dtype) {
         .first_word = trv_packed_first_word(size, traits),
         .word_count = size / 4,
         .half = size % 4 ? traits->scale_offset : SIZE_MAX,
-        .fifth_bits = traits->codes.high.run == 1 ? traits->codes.high.offset : SIZE_MAX,
-        .has_six_bits = dtype == TRV_Q6_K,
+        .merged_bits = trv_merged_bits(dtype),
     };
 }
 
-// Exchanges the bits under `mask` with those `distance` above them.
-static uint32_t exchange_bits(uint32_t bits, uint32_t mask, unsigned distance) {
-    uint32_t differences = (bits ^ bits >> distance) & mask;
-    return bits ^ differences ^ differences << distance;
-}
-
-// Bit 4 * j + k goes to 8 * k + j, which rotates its five-bit number. Each exchange swaps two of
-// that number's bits, so the same exchanges in the opposite order undo it.
-static void reorder_fifth_bits(uint8_t *word, bool is_undoing) {
-    static const uint32_t masks[] = {0x22222222, 0x0A0A0A0A, 0x00CC00CC, 0x0000F0F0};
-    static const unsigned distances[] = {1, 3, 6, 12};
-
-    uint32_t bits = 0;
-    memcpy(&bits, word, sizeof bits);
-    for (size_t i = 0; i < TRV_COUNT_OF(masks); i++) {
-        size_t step = is_undoing ? TRV_COUNT_OF(masks) - 1 - i : i;
-        bits = exchange_bits(bits, masks[step], distances[step]);
+// The planes are a word of fifth bits and four of nibbles. The multiplications spread four bits to
+// four bytes, and gather them.
+static void merge_five_bits(uint32_t words[FIVE_BIT_WORDS]) {
+    uint32_t codes[8];
+    for (size_t i = 0; i < 8; i++) {
+        uint32_t fifths = (words[0] >> 4 * i & 0xF) * 0x00204081 & 0x01010101;
+        codes[i] = (words[1 + i % 4] >> i / 4 * 4 & 0x0F0F0F0F) | fifths << 4;
     }
-    memcpy(word, &bits, sizeof bits);
+
+    memcpy(words, codes, FIVE_BIT_WORDS * sizeof *words);
+    for (size_t i = 0; i < 2; i++) {
+        uint32_t missing = codes[5 + i] ^ TRV_FIVE_BIT_CODES(words, 5 + i);
+        words[2 * i] |= (missing & 0x1C1C1C1C) << 3;
+        words[2 * i + 1] |= (missing & 0x03030303) << 6;
+    }
+    uint32_t missing = codes[7] ^ TRV_FIVE_BIT_CODES(words, 7);
+    words[1] |= (missing & 0x01010101) << 5;
+    words[3] |= (missing & 0x02020202) << 4;
+    words[4] |= (missing & 0x1C1C1C1C) << 3;
 }
 
-// Where GGUF's two planes have word number `index` of a block's codes.
+static void split_five_bits(uint32_t words[FIVE_BIT_WORDS]) {
+    uint32_t planes[FIVE_BIT_WORDS] = {0};
+    for (size_t i = 0; i < 8; i++) {
+        uint32_t codes = TRV_FIVE_BIT_CODES(words, i);
+        planes[0] |= (codes >> 4 & 0x01010101) * 0x01020408 >> 24 << 4 * i;
+        planes[1 + i % 4] |= (codes & 0x0F0F0F0F) << i / 4 * 4;
+    }
+    memcpy(words, planes, sizeof planes);
+}
+
+// Where Q6_K's two planes have word number `index` of a block's codes.
 typedef struct six_bit_place {
     size_t low_word;
     unsigned low_shift;
@@ -69,11 +78,11 @@ static inline six_bit_place place_of_codes(size_t index) {
                            32 + index / 32 * 8 + index % 8, index / 8 % 4 * 2};
 }
 
-static void pack_six_bits(uint8_t *lane, const uint8_t *block) {
+static void merge_six_bits(uint32_t words[SIX_BIT_WORDS]) {
     uint32_t planes[SIX_BIT_WORDS];
-    memcpy(planes, block, sizeof planes);
+    memcpy(planes, words, sizeof planes);
 
-    for (size_t first = 0; first < CODE_WORDS; first += 4) {
+    for (size_t first = 0; first < MOST_BLOCK_WORDS; first += 4) {
         six_bit_place at = place_of_codes(first);
         uint32_t codes[4];
         for (size_t i = 0; i < 4; i++) {
@@ -81,58 +90,60 @@ static void pack_six_bits(uint8_t *lane, const uint8_t *block) {
                        (planes[at.high_word + i] >> at.high_shift & 0x03030303) << 4;
         }
 
-        uint32_t missing = codes[3] ^ codes[0] >> 2 ^ codes[1] >> 4 ^ codes[2] >> 6;
-        for (size_t i = 0; i < 3; i++, lane += TRV_GROUP_ROWS * sizeof *codes) {
-            uint32_t word = codes[i] | (missing << (2 * i + 2) & ~TRV_SIX_BITS);
-            memcpy(lane, &word, sizeof word);
+        uint32_t missing = codes[3] ^ TRV_SIX_BIT_CODES(codes, 3);
+        for (size_t i = 0; i < 3; i++) {
+            *words++ = codes[i] | (missing << (2 * i + 2) & 0xC0C0C0C0);
         }
     }
 }
 
-static void restore_six_bit_planes(uint8_t *block) {
-    uint32_t words[SIX_BIT_WORDS];
+static void split_six_bits(uint32_t words[SIX_BIT_WORDS]) {
     uint32_t planes[SIX_BIT_WORDS] = {0};
-    memcpy(words, block, sizeof words);
-
-    for (size_t index = 0; index < CODE_WORDS; index++) {
-        const uint32_t *three = words + index / 4 * 3;
-        uint32_t codes =
-            index % 4 < 3 ? three[index % 4] : three[0] >> 2 ^ three[1] >> 4 ^ three[2] >> 6;
+    for (size_t index = 0; index < MOST_BLOCK_WORDS; index++) {
+        uint32_t codes = TRV_SIX_BIT_CODES(words + index / 4 * 3, index % 4);
         six_bit_place at = place_of_codes(index);
         planes[at.low_word] |= (codes & 0x0F0F0F0F) << at.low_shift;
         planes[at.high_word] |= (codes >> 4 & 0x03030303) << at.high_shift;
     }
-    memcpy(block, planes, sizeof planes);
+    memcpy(words, planes, sizeof planes);
+}
+
+// Merges or splits the codes, which are a block's last words if they have five bits, and its first
+// if they have six.
+static void rearrange(block_shape shape, uint32_t *words, bool is_undoing) {
+    if (shape.merged_bits == 5) {
+        (is_undoing ? split_five_bits : merge_five_bits)(words + shape.word_count - FIVE_BIT_WORDS);
+    } else if (shape.merged_bits == 6) {
+        (is_undoing ? split_six_bits : merge_six_bits)(words);
+    }
 }
 
 static void pack_block(block_shape shape, uint8_t *packed, const uint8_t *block, size_t lane) {
-    if (shape.has_six_bits) {
-        pack_six_bits(packed + 4 * lane, block);
+    uint32_t merged[MOST_BLOCK_WORDS];
+    const uint8_t *words = block + shape.first_word;
+    if (shape.merged_bits > 0) {
+        words = memcpy(merged, words, 4 * shape.word_count);
+        rearrange(shape, merged, false);
     }
-    for (size_t i = shape.has_six_bits ? SIX_BIT_WORDS : 0; i < shape.word_count; i++) {
-        size_t at = shape.first_word + 4 * i;
-        memcpy(packed + TRV_GROUP_ROWS * at + 4 * lane, block + at, 4);
+
+    for (size_t i = 0; i < shape.word_count; i++) {
+        memcpy(packed + TRV_GROUP_ROWS * (shape.first_word + 4 * i) + 4 * lane, words + 4 * i, 4);
     }
     if (shape.half != SIZE_MAX) {
         memcpy(packed + TRV_GROUP_ROWS * shape.half + 2 * lane, block + shape.half, 2);
     }
-    if (shape.fifth_bits != SIZE_MAX) {
-        reorder_fifth_bits(packed + TRV_GROUP_ROWS * shape.fifth_bits + 4 * lane, false);
-    }
 }
 
 static void unpack_block(block_shape shape, uint8_t *block, const uint8_t *packed, size_t lane) {
-    for (size_t i = 0, at = shape.first_word; i < shape.word_count; i++, at += 4) {
-        memcpy(block + at, packed + TRV_GROUP_ROWS * at + 4 * lane, 4);
+    uint32_t words[MOST_BLOCK_WORDS] = {0};
+    for (size_t i = 0; i < shape.word_count; i++) {
+        memcpy(&words[i], packed + TRV_GROUP_ROWS * (shape.first_word + 4 * i) + 4 * lane, 4);
     }
+    rearrange(shape, words, true);
+
+    memcpy(block + shape.first_word, words, 4 * shape.word_count);
     if (shape.half != SIZE_MAX) {
         memcpy(block + shape.half, packed + TRV_GROUP_ROWS * shape.half + 2 * lane, 2);
-    }
-    if (shape.fifth_bits != SIZE_MAX) {
-        reorder_fifth_bits(block + shape.fifth_bits, true);
-    }
-    if (shape.has_six_bits) {
-        restore_six_bit_planes(block);
     }
 }
 

@@ -15,13 +15,12 @@
 //   0              32                   96                  160       224       288
 //   | 16 scales    | bytes 0-3 of each  | bytes 4-7 of each | 8-11    | 12-15   | next block ...
 //
-// Two kinds of codes are rearranged first. The fifth bits of Q5_0 and Q5_1 get a run of 4 instead
-// of
-// 1. In Q6_K, each 16 codes take three words a, b and c, in place of the two planes. The low six
-// bits of their bytes are the first 12 codes, and the bits above are chosen to give the other four
-// as
+// Codes of five bits (Q5_0, Q5_1) and of six (Q6_K) are merged first, since GGUF's two planes take
+// twice the instructions to read. Each stored word has four codes in the low bits of its bytes. The
+// bits above are chosen so that, under the same mask, these are the words of codes that follow:
 //
-//   (a >> 2 ^ b >> 4 ^ c >> 6) & TRV_SIX_BITS
+//   five bits, 32 codes in a to e:   a >> 3 ^ b >> 6,   c >> 3 ^ d >> 6,   e >> 3 ^ b >> 5 ^ d >> 4
+//   six bits, 16 codes in a to c:    a >> 2 ^ b >> 4 ^ c >> 6
 #ifndef TRV_KERNELS_PACKED_H
 #define TRV_KERNELS_PACKED_H
 
@@ -34,7 +33,22 @@
 #define TRV_PACKED_VERSION 2
 
 #define TRV_GROUP_ROWS 16
-#define TRV_SIX_BITS 0x3F3F3F3FU
+
+// Word number `index` of merged codes, from an array of stored words or of vectors of them.
+#define TRV_FIVE_BIT_CODES(words, index)                                      \
+    (((index) < 5    ? (words)[(index) % 5]                                   \
+      : (index) == 5 ? (words)[0] >> 3 ^ (words)[1] >> 6                      \
+      : (index) == 6 ? (words)[2] >> 3 ^ (words)[3] >> 6                      \
+                     : (words)[4] >> 3 ^ (words)[1] >> 5 ^ (words)[3] >> 4) & \
+     0x1F1F1F1FU)
+#define TRV_SIX_BIT_CODES(words, index)                                                           \
+    (((index) < 3 ? (words)[(index) % 3] : (words)[0] >> 2 ^ (words)[1] >> 4 ^ (words)[2] >> 6) & \
+     0x3F3F3F3FU)
+
+// How many bits a type's codes have if they are merged, or else 0.
+static inline unsigned trv_merged_bits(trv_dtype dtype) {
+    return dtype == TRV_Q6_K ? 6 : dtype == TRV_Q5_0 || dtype == TRV_Q5_1 ? 5 : 0;
+}
 
 static inline bool trv_dtype_is_packable(trv_dtype dtype) {
     return trv_dtype_is(dtype, TRV_KIND_FLOAT | TRV_KIND_QUANTIZED) && dtype != TRV_F64;

@@ -95,8 +95,8 @@ SIMD_INLINE void multiply_blocks(trv_dtype dtype, size_t block_size, streams at,
 
 // One token has a loop of its own, which is a quarter faster, in the types that most files have.
 SIMD_INLINE bool has_loop_for_one(trv_dtype dtype) {
-    bool is_common =
-        dtype == TRV_Q4_0 || dtype == TRV_Q8_0 || dtype == TRV_Q4_K || dtype == TRV_Q6_K;
+    bool is_common = dtype == TRV_Q4_0 || dtype == TRV_Q5_0 || dtype == TRV_Q8_0 ||
+                     dtype == TRV_Q4_K || dtype == TRV_Q6_K;
     return is_common && MOST_STREAM_TOKENS > 1 && THIS_ISA != TRV_ISA_PORTABLE;
 }
 

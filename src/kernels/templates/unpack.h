@@ -73,7 +73,6 @@ SIMD_INLINE vu32 move_bits(vu32 word, unsigned from, unsigned to) {
 // them.
 SIMD_INLINE vu32 read_plane(packed_strip strip, trv_bit_plane plane, size_t index,
                             unsigned position) {
-    plane.run = TRV_MAX(plane.run, 4);
     vu32 word = read_word(strip, trv_bit_plane_byte(plane, index));
     return move_bits(word, trv_bit_plane_shift(plane, index), position);
 }
@@ -82,21 +81,21 @@ SIMD_INLINE uint32_t plane_mask(trv_bit_plane plane, unsigned position) {
     return (((1U << plane.bits) - 1) << position) * 0x01010101U;
 }
 
-// See packed.h. This takes half of the instructions that the two planes would.
-SIMD_INLINE vu32 read_six_bit_codes(packed_strip strip, size_t index) {
-    size_t first = index / 16 * 12;
-    if (index % 16 < 12) {
-        return read_word(strip, first + index % 16) & TRV_SIX_BITS;
+SIMD_INLINE vu32 read_merged_codes(packed_strip strip, size_t index) {
+    bool has_six_bits = trv_merged_bits(strip.dtype) == 6;
+    size_t start = has_six_bits ? index / 16 * 12 : trv_quant_types[strip.dtype].codes.high.offset;
+    vu32 words[5];
+    UNROLLED for (size_t i = 0; i < 5; i++) {
+        words[i] = read_word(strip, start + 4 * i);
     }
-    return (read_word(strip, first) >> 2 ^ read_word(strip, first + 4) >> 4 ^
-            read_word(strip, first + 8) >> 6) &
-           TRV_SIX_BITS;
+    return has_six_bits ? TRV_SIX_BIT_CODES(words, index / 4 % 4)
+                        : TRV_FIVE_BIT_CODES(words, index / 4);
 }
 
 // The codes of weights `index` to `index` + 3, before they are centred.
 SIMD_INLINE vu32 read_codes(packed_strip strip, size_t index) {
-    if (strip.dtype == TRV_Q6_K) {
-        return read_six_bit_codes(strip, index);
+    if (trv_merged_bits(strip.dtype) > 0) {
+        return read_merged_codes(strip, index);
     }
 
     const trv_quant_traits *traits = &trv_quant_types[strip.dtype];
