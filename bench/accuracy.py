@@ -12,7 +12,7 @@ import math
 import tempfile
 from pathlib import Path
 
-from llm.programs import find_number, run
+from llm.programs import absolute, find_number, run
 
 WINDOW = 512
 MOST_RATIO = 1.1
@@ -54,13 +54,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("f32", type=Path)
-    parser.add_argument("quantized", type=Path, nargs="+")
-    parser.add_argument("--llama-cpp", type=Path, required=True, help="the folder of its programs")
-    parser.add_argument("--text", type=Path, required=True)
+    parser.add_argument("f32", type=absolute)
+    parser.add_argument("quantized", type=absolute, nargs="+")
+    parser.add_argument(
+        "--llama-cpp", type=absolute, required=True, help="the folder of its programs"
+    )
+    parser.add_argument("--text", type=absolute, required=True)
     parser.add_argument("--tokens", type=int, default=10_000, help="how much of the text to use")
-    parser.add_argument("--reference", type=Path, help="keeps the reference (500 MB) for next time")
-    parser.add_argument("--build", type=Path, default=Path("build/release"))
+    parser.add_argument(
+        "--reference", type=absolute, help="keeps the reference (500 MB) for next time"
+    )
+    parser.add_argument("--build", type=absolute, default="build/release")
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
 

@@ -30,7 +30,7 @@ from llm.cells import SIZES, summarize
 from llm.chart import chart
 from llm.checks import CHECKS, measure_limits, measure_memory
 from llm.files import MODELS, TYPES, weight_bytes
-from llm.programs import Case, Peer, Trivet, Workshop, ik_peers, llama_cpp_peers
+from llm.programs import Case, Peer, Trivet, Workshop, absolute, ik_peers, llama_cpp_peers
 from llm.records import Records
 from llm.report import report
 
@@ -45,7 +45,7 @@ class Benchmark:
     """A stage is a generator, which announces each piece of work before it starts on it."""
 
     def __init__(self, options: argparse.Namespace) -> None:
-        folder = options.folder.resolve()
+        folder = options.folder
         folder.mkdir(parents=True, exist_ok=True)
         os.environ["TRIVET_CACHE"] = str(folder / "cache")
         quantize = options.llama_cpp / "llama-quantize"
@@ -145,11 +145,17 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("stages", nargs="*", metavar="STAGE")
-    add("--llama-cpp", type=Path, required=True, metavar="BIN", help="the folder of its programs")
-    add("--ik", type=Path, metavar="BIN", help="the same for ik_llama.cpp")
-    add("--build", type=Path, default=Path("build/release"))
-    add("--folder", type=Path, default=Path("build/language-models"), help="needs about 20 GB")
-    add("--files", type=Path, help="another folder for the model files")
+    add(
+        "--llama-cpp",
+        type=absolute,
+        required=True,
+        metavar="BIN",
+        help="the folder of its programs",
+    )
+    add("--ik", type=absolute, metavar="BIN", help="the same for ik_llama.cpp")
+    add("--build", type=absolute, default="build/release")
+    add("--folder", type=absolute, default="build/language-models", help="needs about 20 GB")
+    add("--files", type=absolute, help="another folder for the model files")
     add("--models", nargs="+", choices=MODELS, default=list(MODELS))
     add("--types", nargs="+", choices=TYPES, default=TYPES)
     add("--threads", nargs="+", type=int, default=[1, 2])
@@ -157,8 +163,8 @@ def parse_options() -> argparse.Namespace:
     add("--pairs", type=int, default=5)
     add("--minutes", type=float, default=float("inf"), help="starts nothing after this long")
     add("--wrap", default="", metavar="COMMAND", help="runs each timed program under this one")
-    add("--page", type=Path, help="puts the report into this page, such as docs/performance.md")
-    add("--chart", type=Path, help="draws this SVG file")
+    add("--page", type=absolute, help="puts the report into this page, such as docs/performance.md")
+    add("--chart", type=absolute, help="draws this SVG file")
 
     options = parser.parse_args()
     if unknown := set(options.stages) - {*STAGES, "report"}:

@@ -29,11 +29,17 @@ class Output:
     peak_bytes: int
 
 
+def absolute(path: str) -> Path:
+    return Path(path).absolute()
+
+
 def run(command: Sequence[object]) -> Output:
     words = [str(word) for word in command]
-    with tempfile.TemporaryFile() as errors:
+
+    # A peer leaves a log in its working folder.
+    with tempfile.TemporaryFile() as errors, tempfile.TemporaryDirectory() as folder:
         with subprocess.Popen(
-            words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+            words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, cwd=folder
         ) as process:
             assert process.stdout
             stdout = process.stdout.read().decode(errors="replace")
