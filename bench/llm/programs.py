@@ -175,7 +175,7 @@ class Peer:
         command += ["--prompt-cache", self.context_file(case), "--prompt-cache-ro"]
         text = self.shop.measure(command).text
 
-        # The count shows that the context was restored. llama.cpp adds its last token to the prompt.
+        # The count shows that the context was restored. llama.cpp repeats its last token.
         line = "prompt eval time =" if phase == "prefill" else "  eval time ="
         count = find_number(rf"{line} +[\d.]+ ms / +({size}|{size + 1}) ", text)
         return count * 1e3 / find_number(rf"{line} +([\d.]+) ms", text)
