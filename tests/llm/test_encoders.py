@@ -255,6 +255,7 @@ def test_the_older_files(tiny, tmp_path):
         ("1_Pooling/config.json", {"pooling_mode": "median"}, "median"),
         ("config_sentence_transformers.json", {"model_type": "SparseEncoder"}, "SparseEncoder"),
         ("config_sentence_transformers.json", {"default_prompt_name": "x"}, 'named "x"'),
+        ("config_sentence_transformers.json", {"prompts": {"x": ["a"]}}, '"x" is not a string'),
         ("sentence_bert_config.json", {"max_seq_length": 2}, "no room"),
         ("sentence_bert_config.json", {"transformer_task": "fill-mask"}, "fill-mask"),
     ],
@@ -269,6 +270,14 @@ def test_what_is_unknown_is_refused_by_name(file, changes, named, tiny, tmp_path
 def test_an_unknown_or_missing_module_is_named(name, named, tiny, tmp_path):
     write_old_layout(tiny, tmp_path, "Pooling", name)
     assert named in trivet("embed", tmp_path, "-p", "a", status=1).stderr
+
+
+def test_a_token_type_that_the_model_lacks_is_refused(tmp_path):
+    write_tiny(tmp_path, kind="AutoModelForSequenceClassification", num_labels=1)
+    processor = json.loads((tmp_path / "tokenizer.json").read_text())["post_processor"]
+    processor["pair"][3]["Sequence"]["type_id"] = 2
+    edit(tmp_path / "tokenizer.json", post_processor=processor)
+    assert "token type 2" in trivet("rerank", tmp_path, "-q", "a", "-p", "b", status=1).stderr
 
 
 def test_a_device_gives_the_same_vectors(tmp_path):

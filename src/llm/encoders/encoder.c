@@ -58,6 +58,8 @@ static trv_status copy_prompts(trv_encoder *encoder, const trv_recipe *recipe) {
 
     for (size_t i = 0; i < encoder->info.prompt_count; i++) {
         const trv_json_member *prompt = &recipe->prompts->members[i];
+        TRV_REQUIRE(prompt->value.kind == TRV_JSON_STRING || prompt->value.kind == TRV_JSON_NULL,
+                    TRV_INVALID_DATA, "the prompt \"%.*s\" is not a string", TRV_SHOW(prompt->key));
         prompts[i].name = trv_string_copy(allocator, prompt->key);
         prompts[i].text = trv_string_copy(allocator, trv_json_text(&prompt->value));
         TRV_TRY(TRV_ALLOCATED(prompts[i].name && prompts[i].text));
@@ -91,14 +93,32 @@ static trv_status describe(trv_encoder *encoder, const trv_checkpoint *checkpoin
     return copy_prompts(encoder, recipe);
 }
 
-static trv_status settle_layout(trv_encoder *encoder, const trv_recipe *recipe) {
+// A model with one type of token, as RoBERTa is, takes no notice of the template's types.
+static trv_status settle_types(trv_token_layout *layout, const trv_checkpoint *checkpoint,
+                               const trv_recipe *recipe) {
+    trv_status status = TRV_OK;
+    trv_settings settings = {checkpoint->settings, .status = &status};
+    bool has_types =
+        trv_encoder_family_of(checkpoint)->has_token_types && !recipe->ignores_token_types;
+    int64_t count = has_types ? trv_setting_size(settings, "type_vocab_size", NULL, 2) : 1;
+    TRV_TRY(status);
+
+    for (trv_layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
+        part->type = count > 1 ? part->type : 0;
+        TRV_REQUIRE(part->type < count, TRV_INVALID_DATA,
+                    "the tokenizer gives the token type %d, but the model has %lld", part->type,
+                    (long long)count);
+    }
+    return TRV_OK;
+}
+
+static trv_status settle_layout(trv_encoder *encoder, const trv_checkpoint *checkpoint,
+                                const trv_recipe *recipe) {
     encoder->layout =
         trv_tokenizer_layout(encoder->info.tokenizer, recipe->task == TRV_ENCODER_RERANKS);
     TRV_REQUIRE(encoder->layout.count > 0, TRV_INVALID_DATA,
                 "the tokenizer has no usable template for a pair");
-    for (size_t i = 0; recipe->ignores_token_types && i < encoder->layout.count; i++) {
-        encoder->layout.parts[i].type = 0;
-    }
+    TRV_TRY(settle_types(&encoder->layout, checkpoint, recipe));
 
     encoder->tokenizer_flags = recipe->lowercases ? TRV_LOWERCASE_TEXT : 0;
     encoder->cuts_left = recipe->cuts_left;
@@ -134,7 +154,7 @@ static trv_status assemble(trv_encoder *encoder, trv_session *session,
                            const trv_checkpoint *checkpoint, const trv_recipe *recipe,
                            const trv_encoder_options *options) {
     trv_encoder_graph graph;
-    TRV_TRY(settle_layout(encoder, recipe));
+    TRV_TRY(settle_layout(encoder, checkpoint, recipe));
     TRV_TRY(settle_length(encoder, checkpoint, recipe, options->max_tokens));
     TRV_TRY(trv_encoder_graph_build(checkpoint, recipe, encoder->runtime, options->weight_dtype,
                                     &graph));
