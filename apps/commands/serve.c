@@ -43,7 +43,7 @@ static const option serve_options[] = {
      .least = 1, .most = 1024},
     {0, "idle-timeout", "SECONDS", "How long to wait for a client (default: 60)",
      .count = &settings.idle_seconds, .least = 1, .most = 86400},
-    {0, "kv-limit", "MIB", "A model's KV cache (default: the machine's memory)",
+    {0, "kv-limit", "MIB", "Each model's KV cache (default: half the memory for all)",
      .count = &kv_mebibytes, .least = 1, .most = 1e9},
     {0, "prefix-cache", "MIB", "The part of it that keeps past prompts (default: 512)",
      .count = &prefix_mebibytes, .most = 1e9},

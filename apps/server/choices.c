@@ -44,22 +44,26 @@ void begin_answers(job *work, size_t index, size_t reused_tokens) {
     }
 }
 
-static void add_score(job *work, choice *one, const trv_piece *piece) {
+static void count_bytes(job *work, size_t size) {
     completion *request = work->state;
-    size_t size = logprobs_size(&one->scores);
-    logprobs_add(&one->scores, request->is_chat, work->model->language.info->tokenizer, piece);
-
-    request->score_bytes += logprobs_size(&one->scores) - size;
-    if (request->score_bytes > MOST_ANSWER_BYTES) {
-        refuse(&work->error, STATUS_BAD_REQUEST, "invalid_value", "logprobs",
+    request->held_bytes += size;
+    if (request->held_bytes > MOST_ANSWER_BYTES) {
+        refuse(&work->error, STATUS_BAD_REQUEST, "invalid_value", NULL,
                "the answer would take over %d MiB; stream it, or ask for less",
                MOST_ANSWER_BYTES / MIB);
     }
 }
 
+static void add_score(job *work, choice *one, const trv_piece *piece) {
+    const completion *request = work->state;
+    size_t size = logprobs_size(&one->scores);
+    logprobs_add(&one->scores, request->is_chat, work->model->language.info->tokenizer, piece);
+    count_bytes(work, logprobs_size(&one->scores) - size);
+}
+
 void add_prompt_score(job *work, size_t index, const trv_piece *piece) {
     const completion *request = work->state;
-    for (size_t i = 0; i < request->options.candidate_count; i++) {
+    for (size_t i = 0; i < request->options.candidate_count && !job_is_over(work); i++) {
         add_score(work, &choices_of(request, index)[i], piece);
     }
 }
@@ -119,6 +123,7 @@ void add_piece(job *work, size_t index, const trv_piece *piece) {
     }
 
     reply_add(&one->parts, (text_view){piece->text, piece->text_size});
+    count_bytes(work, piece->text_size);
     if (piece->token != TRV_NO_TOKEN) {
         count_token(work, one);
         if (request->is_chat) {
@@ -136,7 +141,7 @@ void add_piece(job *work, size_t index, const trv_piece *piece) {
     }
     if (request->streams) {
         append_events(work, one);
-        request->score_bytes = 0;
+        request->held_bytes = 0;
     }
 }
 

@@ -78,9 +78,9 @@ typedef struct completion {
     // The rest is the engine's.
     size_t open_prompts;
     size_t running_prompts;
-    choice *choices; // Those of the first prompt, and then the next one's.
-    buffer output;   // That has yet to be posted.
-    size_t score_bytes;
+    choice *choices;   // Those of the first prompt, and then the next one's.
+    buffer output;     // That has yet to be posted.
+    size_t held_bytes; // Of text and log-probabilities in the choices, and not yet sent.
     size_t cached_tokens;
     size_t generated_tokens;
     size_t reasoning_tokens;

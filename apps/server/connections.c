@@ -27,6 +27,7 @@ struct connection {
     struct bufferevent *stream;
     struct evhttp_connection *http; // NULL until it has been adopted.
     struct evhttp_request *request; // While it is busy.
+    size_t received;                // Bytes since the last whole request.
 
     // libevent calls back from the middle of its own work, so the rest is left to `check`.
     struct event *check;
@@ -50,6 +51,7 @@ struct connections {
     void (*on_calm)(void *);
     void *user;
     TAILQ_HEAD(, connection) list; // The one with the oldest request first.
+    struct event *trim;            // Active when a large holding has grown.
     lingerer lingerers[MOST_LINGERING];
 };
 
@@ -95,8 +97,9 @@ static void turn_away(connection *link, const api_error *error) {
     append_error(&body, error);
     append_format(&answer,
                   "HTTP/1.1 %d %s\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n"
-                  "Connection: close\r\n\r\n%s",
-                  error->status, status_phrase(error->status), body.size, body.data);
+                  "%sConnection: close\r\n\r\n%s",
+                  error->status, status_phrase(error->status), body.size,
+                  error->status == STATUS_TOO_MANY ? "Retry-After: 1\r\n" : "", body.data);
     send(socket_of(link), answer.data, answer.size, MSG_NOSIGNAL);
     buffer_free(&body);
     buffer_free(&answer);
@@ -159,6 +162,44 @@ static void keep_within_limit(connection *newest) {
     }
 }
 
+static size_t bytes_held(const connection *link) {
+    return link->received + evbuffer_get_length(bufferevent_get_output(link->stream));
+}
+
+// The connection that holds the most has to go while the others alone fill the budget. So one
+// answer of any size gets through, and no small request suffers for the large ones.
+static void trim(evutil_socket_t socket, short what, void *user) {
+    (void)socket;
+    (void)what;
+    connections *all = user;
+    connection *largest = NULL;
+    size_t total = 0;
+    for (connection *one = TAILQ_FIRST(&all->list); one; one = TAILQ_NEXT(one, link)) {
+        total += bytes_held(one);
+        largest = one->http && (!largest || bytes_held(one) > bytes_held(largest)) ? one : largest;
+    }
+    if (!largest || bytes_held(largest) <= LARGE_BODY_BYTES ||
+        total - bytes_held(largest) <= MOST_HELD_BODIES * all->settings->body_bytes) {
+        return;
+    }
+
+    event_active(all->trim, 0, 0);
+    if (largest->request) {
+        evhttp_connection_free(largest->http);
+    } else {
+        api_error error = {0};
+        refuse(&error, STATUS_TOO_MANY, "too_many_bytes", NULL,
+               "too many large requests are arriving at once");
+        turn_away(largest, &error);
+    }
+}
+
+static void note_growth(const connection *link) {
+    if (bytes_held(link) > LARGE_BODY_BYTES) {
+        event_active(link->all->trim, 0, 0);
+    }
+}
+
 // libevent 2.1 announces a connection only with its first whole request. By now it has made the
 // connection the argument of the stream's callbacks, or else has given up on it.
 static void adopt(connection *link) {
@@ -182,7 +223,7 @@ static bool output_has(const connection *link, const char *text) {
     return evbuffer_search(output, text, view_of(text).size, NULL).pos >= 0;
 }
 
-// libevent does not bound the line that gives a chunk's size.
+// libevent bounds neither the line that gives a chunk's size, nor what comes while it writes.
 static bool holds_too_much(const connection *link) {
     return evbuffer_get_length(bufferevent_get_input(link->stream)) >
            link->all->settings->body_bytes + MOST_HEADER_BYTES;
@@ -197,7 +238,9 @@ static void check(evutil_socket_t socket, short what, void *user) {
     if (!link->http) {
         adopt(link);
     } else if (link->request) {
-        return;
+        if (holds_too_much(link)) {
+            evhttp_connection_free(link->http);
+        }
     } else if (holds_too_much(link) || output_has(link, " 413 ")) {
         refuse(&error, STATUS_TOO_LARGE, "request_too_large", NULL,
                "the body is larger than the limit of %zu bytes", link->all->settings->body_bytes);
@@ -224,11 +267,13 @@ static void on_deadline(evutil_socket_t socket, short what, void *user) {
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *user) {
     (void)input;
     connection *link = user;
-    if (change->n_added == 0 || link->request) {
+    if (change->n_added == 0) {
         return;
     }
 
-    if (!evtimer_pending(link->deadline, NULL)) {
+    link->received += change->n_added;
+    note_growth(link);
+    if (!link->request && !evtimer_pending(link->deadline, NULL)) {
         evtimer_add(link->deadline, &(struct timeval){(time_t)link->all->settings->idle_seconds});
     }
     if (holds_too_much(link)) {
@@ -239,7 +284,12 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
 static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *change, void *user) {
     (void)output;
     connection *link = user;
-    if (change->n_added > 0 && !link->request) {
+    if (change->n_added == 0) {
+        return;
+    }
+
+    note_growth(link);
+    if (!link->request) {
         event_active(link->check, 0, 0);
     }
 }
@@ -267,6 +317,7 @@ connections *connections_create(struct event_base *base, struct evhttp *http,
                                 void (*on_calm)(void *), void *user) {
     connections *all = allocate(1, sizeof *all);
     *all = (connections){base, settings, metrics, on_calm, user};
+    all->trim = checked(evtimer_new(base, trim, all));
     TAILQ_INIT(&all->list);
 
     evhttp_set_bevcb(http, on_accept, all);
@@ -293,6 +344,7 @@ void connections_free(connections *all) {
             stop_lingering(&all->lingerers[i]);
         }
     }
+    event_free(all->trim);
     free(all);
 }
 
@@ -313,6 +365,7 @@ connection *connection_begin(connections *all, struct evhttp_request *request) {
     }
 
     link->request = request;
+    link->received = evbuffer_get_length(bufferevent_get_input(link->stream));
     evtimer_del(link->deadline);
     evhttp_request_set_on_complete_cb(request, on_answered, link);
     TAILQ_REMOVE(&all->list, link, link);

@@ -1,6 +1,6 @@
-// What libevent's HTTP server leaves undone for each connection: a limit on their number and on the
-// time that a request takes to arrive, news of a client that leaves while its answer is computed,
-// and errors in JSON for the requests that it refuses by itself.
+// What libevent's HTTP server leaves undone for each connection: a limit on their number, on the
+// bytes that they hold and on the time that a request takes to arrive, news of a client that leaves
+// while its answer is computed, and errors in JSON for the requests that it refuses by itself.
 #ifndef TRIVET_APPS_SERVER_CONNECTIONS_H
 #define TRIVET_APPS_SERVER_CONNECTIONS_H
 

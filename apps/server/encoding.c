@@ -74,7 +74,9 @@ static void read_embedding_request(job *work, field body) {
     field input = required(member_of(body, "input"));
     json_value first = json_at(input.value, 0);
     if (json_is_number(first) || json_is_array(first)) {
-        reject(input, "unsupported_value", "token ids are not supported; send the text");
+        reject(input, "unsupported_value",
+               "token ids are not supported; send the text, which LangChain does with "
+               "check_embedding_ctx_length=False");
     }
     bool is_one = json_is_string(input.value);
     if (has_failed(body) || (!is_one && !is_array_of(input, 1, MOST_INPUTS))) {

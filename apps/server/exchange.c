@@ -13,6 +13,7 @@
 typedef struct pending {
     exchange current;
     job *work;
+    size_t body_size;
     bool has_started; // Its stream.
     size_t handed;    // Bytes of that which libevent has yet to write.
 } pending;
@@ -152,6 +153,7 @@ static void on_outbox(evutil_socket_t socket, short what, void *user) {
 
     if (is_finished) {
         server *host = waiter->current.host;
+        host->job_bytes -= waiter->body_size;
         job_free(work);
         free(waiter);
         host->metrics.jobs--;
@@ -168,9 +170,11 @@ void start_job(const exchange *current, const job_kind *kind) {
     server *host = current->host;
     pending *waiter = allocate(1, sizeof *waiter);
     waiter->current = *current;
+    waiter->body_size = size;
     waiter->work = job_create(kind, body, checked(evtimer_new(host->base, on_outbox, waiter)));
     connection_watch(current->link, on_lost, waiter);
 
     host->metrics.jobs++;
+    host->job_bytes += size;
     intake_submit(host->readers, waiter->work);
 }

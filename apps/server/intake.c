@@ -5,10 +5,7 @@
 #include "report.h"
 #include "server/mailbox.h"
 
-enum {
-    LARGE_BODY = 64 * KIB,
-    LANE_COUNT = 2,
-};
+#define LANE_COUNT 2
 
 typedef struct lane {
     mailbox inbox;
@@ -24,7 +21,9 @@ static void read_job(const model_list *models, job *work) {
     json_document *document = NULL;
     field body = {.error = &work->error};
     trv_status status = json_open(buffer_from(&work->body, 0), &document, &body.value);
-    if (status) {
+    if (trv_status_code(status) == TRV_OUT_OF_MEMORY) {
+        accept_status(body.error, trv_status_retain(status), NULL);
+    } else if (status) {
         reject(body, "invalid_json", "the body is not valid JSON: %s", trv_status_message(status));
     } else if (!json_is_object(body.value)) {
         reject_type(body, "a JSON object as the body");
@@ -75,5 +74,5 @@ void intake_stop(intake *readers) {
 }
 
 void intake_submit(intake *readers, job *work) {
-    mailbox_put(&readers->lanes[work->body.size > LARGE_BODY].inbox, work);
+    mailbox_put(&readers->lanes[work->body.size > LARGE_BODY_BYTES].inbox, work);
 }

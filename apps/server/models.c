@@ -7,6 +7,7 @@
 #include "device.h"
 #include "hub/hub.h"
 #include "report.h"
+#include "server/memory.h"
 
 // While a chunk of a prompt is computed, every running answer waits.
 #define DEFAULT_CHUNK 128
@@ -61,16 +62,15 @@ static trv_status check_template(const served_model *model) {
     return status;
 }
 
-static trv_status open_model(trv_session *session, const char *path, uint64_t kv_bytes,
-                             served_model *model) {
-    if (trv_encoder_recognizes(trv_session_runtime(session), path)) {
-        TRY(trv_encoder_load(session, path, NULL, &model->encoder));
+static trv_status open_model(trv_session *session, uint64_t kv_bytes, served_model *model) {
+    if (model->task != TASK_GENERATE) {
+        TRY(trv_encoder_load(session, model->path, NULL, &model->encoder));
         bool embeds = trv_encoder_describe(model->encoder)->task == TRV_ENCODER_EMBEDS;
         model->task = embeds ? TASK_EMBED : TASK_RERANK;
         return TRV_OK;
     }
 
-    TRY(open_language_model(session, path, kv_bytes, &model->language));
+    TRY(open_language_model(session, model->path, kv_bytes, &model->language));
     if (!model->language.info->tokenizer) {
         return fail("%s has no tokenizer, so it cannot be served", model->operand);
     }
@@ -82,19 +82,29 @@ static trv_status open_model(trv_session *session, const char *path, uint64_t kv
     return set_defaults(model->language.context);
 }
 
-static trv_status add_model(trv_session *session, const char *alias, uint64_t kv_bytes,
-                            model_list *models) {
+// Finds and names it. Whether an encoder embeds or reranks shows only when it is loaded.
+static trv_status add_model(trv_session *session, const char *alias, model_list *models) {
     served_model *model = &models->items[models->count++];
-    const char *path = NULL;
-    TRY(find_model(model->operand, NEED_EVERYTHING, &path));
+    TRY(find_model(model->operand, NEED_EVERYTHING, &model->path));
+    bool is_encoder = trv_encoder_recognizes(trv_session_runtime(session), model->path);
+    model->task = is_encoder ? TASK_EMBED : TASK_GENERATE;
 
-    model->id = alias ? alias : default_id(model->operand, path);
+    model->id = alias ? alias : default_id(model->operand, model->path);
     for (const served_model *other = models->items; other < model; other++) {
         if (strcmp(other->id, model->id) == 0) {
             usage_error("two models are named '%s'; give each an --alias", model->id);
         }
     }
-    return open_model(session, path, kv_bytes, model);
+    return TRV_OK;
+}
+
+// Clients decide how far the caches grow, so the other half is for the weights and all else.
+static uint64_t share_of_memory(const model_list *models) {
+    size_t count = 0;
+    for (size_t i = 0; i < models->count; i++) {
+        count += models->items[i].task == TASK_GENERATE;
+    }
+    return usable_memory() / 2 / (count > 0 ? count : 1);
 }
 
 trv_status open_models(text_list operands, text_list aliases, const char *chat_template,
@@ -106,8 +116,12 @@ trv_status open_models(text_list operands, text_list aliases, const char *chat_t
     for (size_t i = 0; i < operands.count && !status; i++) {
         out_models->items[i] = (served_model){
             .operand = operands.items[i], .created = time(NULL), .chat_template = chat_template};
-        status =
-            add_model(session, i < aliases.count ? aliases.items[i] : NULL, kv_bytes, out_models);
+        status = add_model(session, i < aliases.count ? aliases.items[i] : NULL, out_models);
+    }
+
+    kv_bytes = kv_bytes > 0 ? kv_bytes : share_of_memory(out_models);
+    for (size_t i = 0; i < out_models->count && !status; i++) {
+        status = open_model(session, kv_bytes, &out_models->items[i]);
     }
     trv_session_release(session);
     return status;

@@ -19,6 +19,7 @@ typedef enum model_task {
 typedef struct served_model {
     const char *id;
     const char *operand; // As it was typed, which names it too.
+    const char *path;
     model_task task;
     int64_t created;
     model_metrics metrics;
@@ -36,7 +37,8 @@ typedef struct model_list {
 } model_list;
 
 // `aliases` name the first models. `chat_template`, unless it is NULL, replaces the models' own.
-// Close the list after a failure too.
+// With 0 for `kv_bytes`, the language models share half of the memory. Close the list after a
+// failure too.
 TRV_MUST_USE trv_status open_models(text_list operands, text_list aliases,
                                     const char *chat_template, uint64_t kv_bytes,
                                     model_list *out_models);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <event2/buffer.h>
+
 #include "report.h"
 #include "server/access.h"
 #include "server/completion.h"
@@ -88,6 +90,14 @@ static const route *find_route(const char *path) {
     return NULL;
 }
 
+static bool has_room_for(const server *host, struct evhttp_request *request) {
+    const server_settings *settings = host->settings;
+    size_t size = evbuffer_get_length(evhttp_request_get_input_buffer(request));
+    return host->metrics.jobs < settings->parallel + settings->queue &&
+           (size <= LARGE_BODY_BYTES ||
+            host->job_bytes + size <= MOST_HELD_BODIES * settings->body_bytes);
+}
+
 static bool may_go_on(const exchange *current, const route *found, api_error *error) {
     const server *host = current->host;
     if (!found) {
@@ -108,7 +118,7 @@ static bool may_go_on(const exchange *current, const route *found, api_error *er
     if (!host->listener || !current->link) {
         return refuse(error, STATUS_UNAVAILABLE, "shutting_down", NULL, "the server is stopping");
     }
-    if (found->kind && host->metrics.jobs >= host->settings->parallel + host->settings->queue) {
+    if (found->kind && !has_room_for(host, current->request)) {
         return refuse(error, STATUS_TOO_MANY, "queue_full", NULL,
                       "the queue is full, with %zu requests in progress", host->metrics.jobs);
     }

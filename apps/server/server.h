@@ -16,6 +16,7 @@ typedef struct server {
     struct evhttp_bound_socket *listener; // NULL once it has been told to stop.
     connections *links;
     http_metrics metrics;
+    size_t job_bytes; // Of the bodies that the jobs in progress came with.
 } server;
 
 // Serves until SIGTERM or SIGINT, and then until the requests in progress have been answered.

@@ -11,6 +11,12 @@ enum {
     MOST_HEADER_BYTES = 32 * KIB,
     MOST_ANSWER_BYTES = 64 * MIB, // Of an answer that is not streamed.
     MOST_UNSENT_BYTES = 64 * KIB, // Of one that is. Past this its work waits for the reader.
+    MOST_ECHO_BYTES = 8 * MIB,    // In all of a request's choices together.
+
+    // A body over this size is large, and all clients together may make the server hold only so
+    // many times the largest: once in their connections, and once in requests that are in progress.
+    LARGE_BODY_BYTES = 64 * KIB,
+    MOST_HELD_BODIES = 32,
 
     MOST_CHOICES = 128, // Of all of a request's prompts together.
     MOST_MESSAGES = 10000,

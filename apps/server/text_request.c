@@ -22,11 +22,22 @@ static void read_token_ids(const job *work, field ids, prompt *out_prompt) {
     }
 }
 
+// Ids and `n` both multiply what a body can ask to have written, at no cost in computing.
+static bool fits_echo(field source, size_t size) {
+    if (size > MOST_ECHO_BYTES) {
+        reject(
+            source, "invalid_value",
+            "the text of all choices' prompts takes over %d MiB, the limit with echo or logprobs",
+            MOST_ECHO_BYTES / MIB);
+    }
+    return !has_failed(source);
+}
+
 static void echo_tokens(const job *work, field ids, prompt *one) {
     const trv_tokenizer *tokenizer = work->model->language.info->tokenizer;
     char *text = NULL;
     size_t size = 0;
-    for (size_t room = 0; size >= room && !has_failed(ids);) {
+    for (size_t room = 0; size >= room && fits_echo(ids, size);) {
         room = size + 1;
         text = reallocate(text, room, 1);
         accept_status(
@@ -86,8 +97,11 @@ static void read_text_request(job *work, field body) {
     bool echoes = false;
     read_flag(member_of(body, "echo"), &echoes);
     request->scores_prompt = echoes && options->log_probabilities;
+    size_t echo_bytes = 0;
     for (size_t i = 0; i < request->prompt_count && !has_failed(body); i++) {
         read_prompt_of(work, is_list ? item_of(prompts, i) : prompts, echoes, &request->prompts[i]);
+        echo_bytes += request->prompts[i].echo.size * options->candidate_count;
+        fits_echo(prompts, echo_bytes);
     }
 }
 

@@ -29,8 +29,15 @@ static void check_tool(field tool) {
     read_flag(member_of(function, "strict"), &(bool){false});
 }
 
+// One that is named again is not added again, which would multiply its text in the prompt.
 static void choose_tool(field tools, field chosen, tool_set *set) {
     check_tool(chosen);
+    for (size_t i = 0; i < set->count; i++) {
+        if (views_equal(name_of(set->tools[i]), name_of(chosen.value))) {
+            return;
+        }
+    }
+
     for (size_t i = 0; i < json_count(tools.value); i++) {
         if (views_equal(name_of(json_at(tools.value, i)), name_of(chosen.value))) {
             set->tools[set->count++] = json_at(tools.value, i);

@@ -1,5 +1,6 @@
 """The server under its limits and under clients that misbehave, with a tiny model."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -14,6 +15,7 @@ from served import (
     endless_model,
     events_of,
     raw_post,
+    scripted_model,
     serving,
     wait_until,
 )
@@ -114,6 +116,68 @@ def test_a_large_body_is_refused_before_it_has_come(server):
         assert_error(answer_of(server.connect(data)), 413, text="1048576 bytes")
     assert_error(server.call(TEXT, b" " * (20 << 20)), 413)
     assert server.call(TEXT, json.dumps(SHORT).ljust(1 << 20)).status == 200
+
+
+def test_large_bodies_together_are_bounded_and_keep_no_small_one_out(model):
+    request = raw_post(TEXT, ENDLESS | {"user": "a" * 1040000})
+    with serving(model, "-t", 1, "--max-body", 1) as running, contextlib.ExitStack() as links:
+        for _ in range(40):
+            links.enter_context(running.connect(request[:-1]))
+        wait_until(lambda: running.metric("trivet_requests_total", status="429") >= 40 - 33)
+        assert running.call(TEXT, SHORT).status == 200
+        links.close()
+
+        for count in range(32):
+            links.enter_context(running.connect(request))
+            wait_for(running, "trivet_requests_in_progress", count + 1)
+        assert_error(answer_of(running.connect(request)), 429, text="queue is full")
+        links.enter_context(running.connect(raw_post(TEXT, ENDLESS)))
+        wait_for(running, "trivet_requests_in_progress", 33)
+
+
+def test_a_small_request_cannot_make_the_server_hold_much(tmp_path):
+    word = "x" * 50000
+    with serving(scripted_model(tmp_path, [word]), "-t", 1, "--max-body", 1) as running:
+        token = json.loads((tmp_path / "config.json").read_text())["vocab_size"] - 1
+        echo = {"prompt": [token] * 160, "echo": True, "max_tokens": 0}
+        assert texts_of(running.call(TEXT, echo)) == [word * 160]
+        for changes in [{"n": 2}, {"prompt": [token] * 170}, {"prompt": [[token] * 90] * 2}]:
+            assert_error(running.call(TEXT, echo | changes), 400, "prompt", "over 8 MiB")
+
+        wordy = {"prompt": "a", "max_tokens": 2000, "logit_bias": {token: 100}, "ignore_eos": True}
+        assert_error(running.call(TEXT, wordy), 400, text="over 64 MiB")
+
+        # Five such answers, of 8 MB each, may wait for their readers. The metrics take one more.
+        answered = running.metric("trivet_requests_total", route=TEXT)
+        links = [running.connect(raw_post(TEXT, echo), receive_buffer=4096) for _ in range(8)]
+        wait_until(lambda: running.metric("trivet_requests_total", route=TEXT) == answered + 8)
+        assert running.metric("trivet_connections") == 5 + 1
+        for link in links:
+            link.close()
+
+
+def test_a_client_that_only_sends_is_dropped(server):
+    requests = b"GET / HTTP/1.1\r\n\r\n" * 50000
+    with server.connect(receive_buffer=4096) as link, pytest.raises(ConnectionError):
+        for _ in range(100):
+            link.sendall(requests)
+
+
+def test_a_tool_that_is_allowed_twice_is_described_once(server):
+    tool = {"type": "function", "function": {"name": "clock"}}
+
+    def prompt_tokens(count):
+        choice = {
+            "type": "allowed_tools",
+            "allowed_tools": {"mode": "auto", "tools": [tool] * count},
+        }
+        body = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+        answer = server.call(
+            "/v1/chat/completions", body | {"tools": [tool], "tool_choice": choice}
+        )
+        return answer.json["usage"]["prompt_tokens"]
+
+    assert prompt_tokens(3) == prompt_tokens(1)
 
 
 def test_other_manners_of_http_are_understood(server):
