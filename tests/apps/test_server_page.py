@@ -1,11 +1,12 @@
 """The chat page, in headless Chromium."""
 
 import re
+import shlex
 import shutil
 
 import pytest
 from harness import missing, oracle
-from served import PATIENCE, endless_model, scripted_model, serving, wait_until
+from served import PATIENCE, TIED, endless_model, scripted_model, serving, wait_until
 
 playwright = oracle("playwright.sync_api")
 expect = playwright.expect
@@ -26,10 +27,17 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or missing("Chromium")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path)
+def browser(tmp_path_factory):
+    """Playwright gives it a session of its own, which a signal to the tests would not reach."""
+    command = [*TIED, shutil.which("chromium") or missing("Chromium")]
+    launcher = tmp_path_factory.mktemp("browser") / "chromium"
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    launcher.chmod(0o755)
+    with (
+        playwright.sync_playwright() as driver,
+        driver.chromium.launch(executable_path=launcher) as launched,
+    ):
+        yield launched
 
 
 @pytest.fixture

@@ -14,6 +14,9 @@ from harness import BUILD, oracle
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PATIENCE = 300  # Seconds, after which a test fails in place of hanging.
 
+# Before a command, this has it killed when its parent ends, even one that is killed itself.
+TIED = ["setpriv", "--pdeathsig", "KILL"]
+
 # ChatML with tools and reasoning, in the format of the Qwen family.
 TOOL_TEMPLATE = """\
 {% if tools %}
@@ -138,7 +141,7 @@ def serving(*arguments, env=None):
     """The server must also end well, which is where a sanitizer reports."""
     command = [BUILD / "trivet", "serve", *map(str, arguments), "--port", "0", "--offline"]
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, stderr=log, env={**os.environ, **(env or {})})
+        process = subprocess.Popen([*TIED, *command], stderr=log, env={**os.environ, **(env or {})})
         try:
             server = Server(process, log)
             yield server
