@@ -13,6 +13,8 @@ from ._runtime import PathLike, interruptible, runtime
 from ._tensor import Tensor, borrow, tensor, wrap
 from ._values import Recorder
 
+FORMATS = {b".json": "json", b".mlir": "stablehlo", b".dot": "dot"}
+
 
 class Port(NamedTuple):
     """An input or an output. The name may be empty, and None is a size that may vary."""
@@ -100,11 +102,19 @@ class Graph:
         return Graph(_native.function_bind(self._function, tensors), self._session)
 
     def save(
-        self, path: PathLike, format: Literal["json", "stablehlo", "coreml", "dot"] = "json"
+        self, path: PathLike, format: Literal["json", "stablehlo", "coreml", "dot"] | None = None
     ) -> None:
-        """Writes the graph. trivet.load(), the command and the C API read the first two formats."""
+        """Writes the graph. trivet.load(), the command and the C API read the first two formats.
+
+        Without `format`, the path must end in .json, .mlir or .dot.
+        """
         name = os.fsencode(path)
-        interruptible(lambda: _native.function_save(self._session, self._function, format, name))
+        chosen = format or FORMATS.get(os.path.splitext(name)[1].lower())
+        if chosen is None:
+            raise ValueError(
+                f"{os.fspath(path)} does not end in .json, .mlir or .dot: give a format"
+            )
+        interruptible(lambda: _native.function_save(self._session, self._function, chosen, name))
 
     def _arrange(self, given: dict[int, Any], named: Mapping[Any, Any]) -> dict[int, Any]:
         count = len(self._inputs)

@@ -158,6 +158,8 @@ class LanguageModel:
         self, prompt: str | Iterable[SupportsIndex], /, **options: Unpack[GenerationOptions]
     ) -> Generation:
         """Continues a text or a list of token ids as it stands, without the chat template."""
+        if isinstance(prompt, bytes | bytearray):
+            raise TypeError("the prompt is a str or token ids, not bytes")
         tokens = tuple(self.tokenizer.encode(prompt) if isinstance(prompt, str) else prompt)
         if not tokens:
             raise InvalidArgumentError("the prompt is empty")
@@ -193,6 +195,8 @@ class LanguageModel:
         `template` replaces the model's chat template, and `variables` are further ones for it, such
         as `tools` or `enable_thinking`.
         """
+        if isinstance(messages, Mapping):
+            raise TypeError("chat takes a str or a list of messages, not one message")
         listed = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
         texts = tuple(json.dumps(dict(message)) for message in listed)
         tokens = _native.chat_render(self._handle, texts, json.dumps(variables or {}), template)

@@ -1,5 +1,7 @@
 """Loading, capturing and calling graphs, against NumPy and the command."""
 
+import json
+
 import numpy as np
 import pytest
 from harness import oracle, pjrt_plugin, trivet
@@ -96,6 +98,18 @@ def test_a_capture_can_be_saved_and_run_by_the_command(tmp_path):
         np.testing.assert_allclose(tv.load(tmp_path / form)(-X), expected, atol=1e-6)
         trivet("run", tmp_path / form, "-i", tmp_path / "x.npy", "-o", tmp_path)
         np.testing.assert_allclose(np.load(tmp_path / "0.npy"), expected, atol=1e-6)
+
+
+def test_a_suffix_chooses_the_format(tmp_path):
+    graph = tv.capture(tv.relu, X)
+    for name, mark in [("a.MLIR", "func.func"), ("a.dot", "digraph")]:
+        graph.save(tmp_path / name)
+        assert mark in (tmp_path / name).read_text()
+    graph.save(tmp_path / "a.json")
+    assert json.loads((tmp_path / "a.json").read_text())
+    with pytest.raises(ValueError, match="give a format"):
+        graph.save(tmp_path / "a.onnx")
+    assert not (tmp_path / "a.onnx").exists()
 
 
 def test_outputs_belong_to_the_caller():

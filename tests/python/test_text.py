@@ -96,6 +96,8 @@ def test_mistakes_raise_at_once(model):
         (lambda: model.generate("a", temprature=1), TypeError, "temprature"),
         (lambda: model.generate("a", max_tokens=-1), ValueError, "-1"),
         (lambda: model.generate("a", top_p=7), tv.InvalidArgumentError, "top.p"),
+        (lambda: model.generate(b"a"), TypeError, "not bytes"),
+        (lambda: model.chat({"role": "user", "content": "a"}), TypeError, "list of messages"),
         (lambda: model.generate([]), ValueError, "empty"),
         (lambda: model.generate([1] * 9000), tv.OutOfRangeError, "8192"),
         (
