@@ -185,6 +185,12 @@ static bool take_call(reply *self, char byte) {
 }
 
 void reply_add(reply *self, text_view text) {
+    // No tag can come, and an echo may be megabytes that every other answer waits for.
+    if (self->place == IN_CONTENT && !self->has_seen_tag && self->rules.most_calls == 0) {
+        append_view(&self->content, self->is_over ? view_of("") : text);
+        return;
+    }
+
     for (size_t at = 0; at < text.size && !self->is_over;) {
         at += (self->place == IN_CALL ? take_call : take_text)(self, text.data[at]);
     }
