@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import hub_model, oracle, trivet_json
-from served import SMOLLM, TOOL_TEMPLATE, assert_error, scripted_model, serving
+from served import SMOLLM, TOOL_TEMPLATE, assert_error, endless_model, scripted_model, serving
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
 
@@ -195,6 +195,33 @@ def test_prompts_are_strings_or_tokens_and_can_be_echoed(client, tokenizer):
     assert complete(client, tokenizer.encode(prompts[0])).choices[0].text == alone[0]
 
 
+def test_a_prompt_is_scored_as_transformers_scores_it(tmp_path):
+    torch = oracle("torch")
+    model = oracle("transformers").AutoModelForCausalLM.from_pretrained(endless_model(tmp_path))
+    ids = list(range(40, 80))
+    with torch.no_grad():
+        rows = model(torch.tensor([ids])).logits[0, :-1].log_softmax(-1)
+    with serving(tmp_path, "-t", 1, "--quant", "f32", "--kv", "f32") as running:
+        body = {"prompt": ids, "echo": True, "logprobs": 1, "max_tokens": 0}
+        found = running.call("/v1/completions", body).json["choices"][0]["logprobs"]
+
+    expected = [row[token].item() for row, token in zip(rows, ids[1:], strict=True)]
+    assert found["token_logprobs"] == pytest.approx([None, *expected], abs=1e-3)
+    best = [max(top.values()) for top in found["top_logprobs"][1:]]
+    assert best == pytest.approx(rows.amax(-1).tolist(), abs=1e-3)
+
+
+def test_a_chat_s_log_probabilities_spell_its_text(client):
+    choice = chat(client, user("Hi"), logprobs=True, top_logprobs=2, max_tokens=3).choices[0]
+    entries = choice.logprobs.content
+    assert bytes(sum((entry.bytes for entry in entries), [])).decode() == choice.message.content
+    for entry in entries:
+        first, second = entry.top_logprobs
+        assert (first.token, first.logprob) == (entry.token, entry.logprob)
+        assert second.logprob <= first.logprob <= 0
+
+
+@pytest.mark.full
 def test_log_probabilities_are_those_of_transformers(folder, tokenizer):
     torch = oracle("torch")
     model = oracle("transformers").AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
@@ -288,6 +315,7 @@ def test_references_hold_in_a_tool_and_only_a_strict_one_is_refused_a_keyword(to
         ask(strict=True)
 
 
+@pytest.mark.full
 def test_a_real_model_calls_tools_of_its_own_accord(tool_client):
     """So small a model has to be shown how, by the turns before."""
     history = []
