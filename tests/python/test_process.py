@@ -67,6 +67,7 @@ print(x.sum().item())
     assert run_script(INTERRUPT + script) == "interrupted\n1000.0\n"
 
 
+@pytest.mark.full
 def test_ctrl_c_ends_a_prefill_and_a_batch_of_embeddings():
     script = """
 model = tv.LanguageModel(sys.argv[1], quant="q8_0")
