@@ -53,7 +53,9 @@ def prepare(name: str, exporter: str, trivet: str, folder: str) -> dict[str, Any
     subprocess.run([trivet, "run", *arguments, "-o", folder], check=True, capture_output=True)
     expected = open_session(model, 0).run(None, feeds)[0]
     found = np.load(f"{folder}/0.npy")
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-3 * np.abs(expected).max())
+    # In int8 a last bit can tip the rounding of an activation, and later layers spread that.
+    tolerance = 0.1 if name.endswith("int8") else 1e-3
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max())
     inputs = {key: f"{folder}/{key}.npy" for key in feeds}
     return {"arguments": arguments, "inputs": inputs, "version": onnxruntime.__version__}
 
@@ -147,7 +149,7 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trivet", help="the path of the trivet command")
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=" ".join(NAMES))
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=" ".join([*NAMES, "minilm-int8"]))
     parser.add_argument("--pairs", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--exporter", choices=("dynamo", "torchscript"), default="dynamo")

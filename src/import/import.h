@@ -19,6 +19,7 @@ typedef struct trv_import {
 
     TRV_ARRAY(const char *) unsupported;
     trv_map noted;
+    trv_custom_op *index_check; // See passes/index_checks.h.
 } trv_import;
 
 // Lists "KIND NAME", as in "op stablehlo.fft", unless it is listed already.
@@ -30,7 +31,7 @@ TRV_MUST_USE trv_status trv_import_note_formatted(trv_import *import, const char
 // An error that names everything listed, if anything is.
 TRV_MUST_USE trv_status trv_import_check_support(const trv_import *import);
 
-// The caller's custom op of that name, or NULL.
+// The caller's custom op of that name, or Trivet's own, or NULL.
 trv_custom_op *trv_import_find_custom_op(const trv_import *import, trv_string name);
 
 // Adds input `index` of the main function, with the type that the options give it or else the one

@@ -4,21 +4,31 @@
 #include "backends/cpu/backend.h"
 #include "base/arithmetic.h"
 #include "ir/shape.h"
+#include "passes/index_checks.h"
 
 static const struct {
     const char *name;
     trv_exporter *write;
+    bool is_for_devices;
 } formats[] = {
     {"json", trv_export_json},
     {"dot", trv_export_dot},
-    {"stablehlo", trv_export_stablehlo},
-    {"coreml", trv_export_coreml},
+    {"stablehlo", trv_export_stablehlo, true},
+    {"coreml", trv_export_coreml, true},
 };
+
+static trv_status drop_index_checks(trv_export *export) {
+    trv_module *unchecked = NULL;
+    TRV_TRY(trv_module_transform(export->module, trv_drop_index_checks, NULL, &unchecked));
+    export->module = unchecked;
+    return trv_module_give(unchecked, &export->arena);
+}
 
 static trv_status write_format(trv_export *export, const char *format) {
     TRV_EXPECT(export->module->entries.count > 0, "the module has no function");
     for (size_t i = 0; i < TRV_COUNT_OF(formats); i++) {
         if (strcmp(format, formats[i].name) == 0) {
+            TRV_TRY(formats[i].is_for_devices ? drop_index_checks(export) : TRV_OK);
             TRV_TRY(formats[i].write(export));
             return trv_writer_status(&export->text);
         }

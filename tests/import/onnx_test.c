@@ -67,6 +67,8 @@ static trv_writer write_model(void) {
     write_port(&writer, 11, "x", true);
     write_loop(&writer);
     write_node(&writer, "shape", "Shape", "x");
+    write_node(&writer, "first", "Sub", "shape shape");
+    write_node(&writer, "taken", "Gather", "x first");
     write_node(&writer, "doubled", "Mul", "shape two");
     write_node(&writer, "halved", "Div", "doubled two");
     write_node(&writer, "same", "Reshape", "sum halved");

@@ -5,9 +5,12 @@ import pytest
 from harness import trivet
 from onnx_runs import (
     INVALID_DATA,
+    OUT_OF_RANGE,
     UNSUPPORTED,
     assert_matches,
+    kernels_of,
     onnx,
+    onnx_runtime,
     prepare,
     run_folders,
     run_model,
@@ -158,3 +161,71 @@ def test_an_inconsistent_model_is_a_clear_error(tmp_path, body, message):
     model.graph.initializer[1].raw_data = bytes(5)
     outcome = run_model(tmp_path, model, [])
     assert outcome.code == INVALID_DATA and message in outcome.message
+
+
+@pytest.mark.parametrize("kind", ["int64", "int32"])
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Gather(x, i)",
+        "GatherElements(x, i)",
+        "GatherND(x, i)",
+        "ScatterElements(x, i, u)",
+        "ScatterND(x, i, u)",
+    ],
+)
+def test_an_index_out_of_range_fails_the_run(tmp_path, node, kind):
+    model = model_of(f"g (float[N,1] x, {kind}[2,1] i, float[2,1] u) => (float[] y) {{y = {node}}}")
+    x = np.ones((3, 1), "f")
+    sets = {index: [[x, np.array([[1], [index]], kind), x[:2]]] for index in (-3, 2, -4, 3)}
+    outcomes = run_folders([prepare(tmp_path / str(index), model, sets[index]) for index in sets])
+    assert [outcome.code for outcome in outcomes] == [0, 0, OUT_OF_RANGE, OUT_OF_RANGE]
+    assert outcomes[3].message.startswith(f"y ({node.partition('(')[0]})")
+    assert outcomes[3].message.endswith("index 3 is out of range for an axis of size 3")
+
+
+def test_each_coordinate_has_its_own_range(tmp_path):
+    model = model_of("g (float[5,2] x, int64[2,2] i) => (float[2] y) {y = GatherND(x, i)}")
+    outcome = run_model(tmp_path, model, [[np.ones((5, 2), "f"), np.array([[4, 1], [3, 2]])]])
+    assert outcome.message.endswith("index 2 is out of range for an axis of size 2")
+
+
+def test_index_checks_stay_in_json_and_do_not_hinder_devices(tmp_path):
+    text = "g (int32[2] i) => (float[2] y) {y = Gather(w, i)}"
+    onnx.save(model_of(text, w=np.ones(3, "f")), tmp_path / "model.onnx")
+    np.save(tmp_path / "i.npy", np.array([0, 7], "i"))
+    for to, suffix in {"json": "json", "stablehlo": "mlir", "coreml": "mlpackage"}.items():
+        trivet("compile", tmp_path / "model.onnx", "--to", to, "-o", tmp_path / f"model.{suffix}")
+    trivet("run", tmp_path / "model.mlir", "-i", tmp_path / "i.npy")
+    failed = trivet("run", tmp_path / "model.json", "-i", tmp_path / "i.npy", status=1)
+    assert "index 7 is out of range" in failed.stderr
+
+
+@pytest.mark.parametrize(
+    ("attributes", "shape"),
+    [("axis = 1", ()), ("axis = 1", (400,)), ("axis = 0, block_size = 16", (4, 400))],
+)
+def test_constant_weights_are_dequantized_once(tmp_path, attributes, shape):
+    generator = np.random.default_rng(0)
+    body = f"w = DequantizeLinear<{attributes}>(q, s, p) y = MatMul(x, w)"
+    model = model_of(
+        f"g (float[3,64] x) => (float[3,400] y) {{{body}}}",
+        opset=21,
+        q=generator.integers(0, 256, (64, 400), np.uint8),
+        s=generator.random(shape, "f"),
+        p=generator.integers(0, 256, shape, np.uint8),
+    )
+    x = generator.standard_normal((3, 64), "f")
+    assert_matches([result(tmp_path, model, x)], onnx_runtime(model)([x]), 1e-5, 1e-3)
+    assert kernels_of(tmp_path / "case/model.onnx") == ["linear_f32"]
+
+
+@pytest.mark.parametrize(("zero_point", "kernel"), [(0, "linear_f16"), (-7, "linear_f32")])
+def test_constant_integer_weights_are_packed_once(tmp_path, zero_point, kernel):
+    generator = np.random.default_rng(0)
+    w = generator.integers(-128, 128, (512, 20), np.int8)
+    x = generator.integers(0, 256, (3, 512), np.uint8)
+    text = 'g (uint8[3,512] x) => (int32[3,20] y) {y = MatMulInteger(x, w, "", p)}'
+    model = model_of(text, w=w, p=np.full(20, zero_point, np.int8))
+    assert_matches([result(tmp_path, model, x)], [x @ (w.astype("i") - zero_point)], 0, 0)
+    assert kernels_of(tmp_path / "case/model.onnx")[-2:] == [kernel] * 2

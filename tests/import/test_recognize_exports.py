@@ -1,10 +1,9 @@
 """Layers as PyTorch's exporters and JAX write them become single kernels, with the same results."""
 
-import re
-
 import numpy as np
 import pytest
 from harness import oracle, trivet
+from onnx_runs import kernels_of
 
 torch = oracle("torch")
 jax = oracle("jax")
@@ -15,8 +14,7 @@ functional = torch.nn.functional
 def run_and_list_kernels(model, x, folder):
     np.save(folder / "x.npy", x)
     trivet("run", model, "-i", folder / "x.npy", "-o", folder, "-t", 1)
-    plan = trivet("inspect", model, "-i", folder / "x.npy", "--plan", "-t", 1).stdout
-    return np.load(folder / "0.npy"), re.findall(r"^ +\d+ +\d+ +\d+  (\S+)", plan, re.MULTILINE)
+    return np.load(folder / "0.npy"), kernels_of(model, "-i", folder / "x.npy")
 
 
 class Block(torch.nn.Module):

@@ -26,6 +26,7 @@ class Model:
     feeds: Callable[..., Feeds]  # Random inputs. Its arguments are the dynamic dimensions.
     module: Callable[[], Any] | None = None  # For a model that PyTorch exports.
     dynamic_axes: tuple[int, ...] = (0,)
+    file: str = ""  # For one of Xenova/all-MiniLM-L6-v2.
 
 
 def tokens(batch: int = 1, length: int = 128) -> Feeds:
@@ -74,7 +75,8 @@ def mobilenet() -> Any:
 
 
 MODELS = {
-    "minilm": Model(tokens),
+    "minilm": Model(tokens, file="onnx/model.onnx"),
+    "minilm-int8": Model(tokens, file="onnx/model_quantized.onnx"),
     "vit": Model(images, lambda: classifier("google/vit-base-patch16-224")),
     "whisper": Model(spectrograms, whisper_encoder),
     "resnet50": Model(images, lambda: classifier("microsoft/resnet-50"), (0, 2, 3)),
@@ -118,7 +120,7 @@ def path_of(name: str, exporter: str = "dynamo") -> Path:
     if not model.module:
         from huggingface_hub import hf_hub_download
 
-        return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+        return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", model.file))
 
     root = Path(
         os.environ.get("TRIVET_ONNX_MODELS", Path(__file__).parents[2] / "build/onnx-models")

@@ -1,16 +1,18 @@
 """Running ONNX models in Trivet, many to a process, and comparing their results."""
 
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from harness import oracle, run
+from harness import oracle, run, trivet
 
 onnx = oracle("onnx")
 
 INVALID_DATA = 2
 UNSUPPORTED = 3
+OUT_OF_RANGE = 5
 
 
 @dataclass
@@ -87,3 +89,9 @@ def onnx_runtime(model, optimize=False):
     session = runtime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     names = [port.name for port in session.get_inputs()]
     return lambda inputs: session.run(None, dict(zip(names, map(np.asarray, inputs), strict=True)))
+
+
+def kernels_of(model, *arguments):
+    """The names of the kernels in a model's plan."""
+    plan = trivet("inspect", model, *arguments, "--plan", "-t", 1).stdout
+    return re.findall(r"^ +\d+ +\d+ +\d+  (\S+)", plan, re.MULTILINE)

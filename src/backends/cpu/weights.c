@@ -1,9 +1,8 @@
 // The packing pass: finds a module's weights, has each packed once, and makes its functions use
 // them.
 //
-// A weight is a constant, perhaps bitcast, followed by any transposes, slices and reshapes, and at
-// most one convert.
-// Two weights are the same if they take the same elements to the same type.
+// A weight is a constant, perhaps bitcast, followed by any transposes, slices and reshapes, at
+// most one convert, and a widening from 16 bits. Two weights are the same if they take the same elements to the same type.
 #include "backends/cpu/weights.h"
 
 #include <trivet/elementwise.h>
@@ -82,13 +81,14 @@ static bool apply(derived_constant *constant, const trv_node *node) {
         apply_slice(constant, node);
         return true;
     default:
+        // The kernels widen f16 and bf16 themselves, so those are smaller as they are.
+        if ((constant->dtype == TRV_F16 || constant->dtype == TRV_BF16) && type->dtype == TRV_F32) {
+            return true;
+        }
         if (constant->dtype != before.type.dtype) {
             return false;
         }
-
-        // The kernels widen f16 and bf16 themselves, so those are smaller as they are.
-        bool is_half = before.type.dtype == TRV_F16 || before.type.dtype == TRV_BF16;
-        constant->dtype = is_half && type->dtype == TRV_F32 ? before.type.dtype : type->dtype;
+        constant->dtype = type->dtype;
         return true;
     }
 }
@@ -181,7 +181,8 @@ static bool match_dot(const trv_node *node, trv_weight *out_weight) {
 static bool match_convolution(const trv_node *node, trv_weight *out_weight) {
     derived_constant constant;
     if (!trv_convolution_packs_filters(node) || !match_constant(node->inputs[1], &constant) ||
-        !trv_dtype_is(constant.view.type.dtype, TRV_KIND_FLOAT)) {
+        !trv_dtype_is(constant.view.type.dtype, TRV_KIND_FLOAT) ||
+        (constant.dtype != TRV_F32 && constant.dtype != constant.view.type.dtype)) {
         return false;
     }
 

@@ -214,7 +214,7 @@ static trv_value *rotate(trv_onnx_site *site, trv_value *x, trv_value *const *ta
 
     trv_value *rows[2];
     for (int i = 0; i < 2; i++) {
-        rows[i] = positions ? trv_take(builder, tables[i], positions, 0) : tables[i];
+        rows[i] = positions ? trv_onnx_take(site, tables[i], positions, 0) : tables[i];
         rows[i] = trv_broadcast_to(builder, trv_slice_axis(builder, rows[i], -1, 0, pairs),
                                    TRV_INTS(dims.values[0], dims.values[1], pairs));
         rows[i] = trv_reshape(builder, rows[i], TRV_INTS(tokens, pairs));

@@ -1,7 +1,16 @@
 // Ops that read and write elements by index. A negative index counts from the end.
 #include "import/onnx/translation.h"
 
-// Constant indices are checked here, and mostly need no more. `size` is a scalar or a vector.
+// `size`, here and below, is a scalar or a vector with an element for each coordinate.
+static void check_in_run(trv_onnx_site *site, trv_value *indices, trv_value *size) {
+    // Indices that are repeated for every feature are read once.
+    while (trv_rank_of(size) == 0 && trv_match(indices, TRV_OP_BROADCAST)) {
+        indices = indices->node->inputs[0];
+    }
+    trv_custom(site->builder, site->translator->import->index_check, NULL, 0,
+               (trv_value *[]){indices, size}, 2, NULL, 0);
+}
+
 static trv_value *from_start(trv_builder *builder, trv_value *indices, trv_value *size) {
     indices = trv_dtype_is(trv_dtype_of(indices), TRV_KIND_SIGNED)
                   ? indices
@@ -12,6 +21,7 @@ static trv_value *from_start(trv_builder *builder, trv_value *indices, trv_value
     return trv_select(builder, is_negative, wrapped, indices);
 }
 
+// Constant indices are checked here, and mostly need no more.
 static trv_value *places_along(trv_onnx_site *site, trv_value *indices, const trv_value *x,
                                int axis) {
     int64_t size = trv_dim_of(x, axis);
@@ -29,9 +39,12 @@ static trv_value *places_along(trv_onnx_site *site, trv_value *indices, const tr
                                     TRV_SHOW_TYPE(trv_value_type(x)), (long long)index);
         }
     }
-    return may_be_negative
-               ? from_start(site->builder, indices, trv_dim_to_value(site->builder, size))
-               : indices;
+
+    trv_value *bound = trv_dim_to_value(site->builder, size);
+    if (!known || trv_dim_is_symbol(size)) {
+        check_in_run(site, indices, bound);
+    }
+    return may_be_negative ? from_start(site->builder, indices, bound) : indices;
 }
 
 trv_value *trv_onnx_take(trv_onnx_site *site, trv_value *x, trv_value *indices, int axis) {
@@ -95,7 +108,9 @@ static trv_ints settle_coordinates(trv_onnx_site *site, const trv_value *x, int6
     for (int i = 0; i < sizes.count; i++) {
         sizes.items[i] = TERM(site, x->type.dims[first + i]);
     }
-    *indices = from_start(site->builder, *indices, trv_onnx_vector(site, &sizes));
+    trv_value *bounds = trv_onnx_vector(site, &sizes);
+    check_in_run(site, *indices, bounds);
+    *indices = from_start(site->builder, *indices, bounds);
     return trv_ints_range((int)first, (int)(first + length));
 }
 
@@ -204,7 +219,7 @@ static trv_value *translate_tensor_scatter(trv_onnx_site *site) {
         places = trv_mod(builder, places, trv_dim_to_value(builder, trv_dim_of(cache, axis)));
     }
     trv_value *indices[TRV_MAX_RANK] = {NULL};
-    indices[axis] = places;
+    indices[axis] = places_along(site, places, cache, axis);
     return scatter_elements(site, cache, indices, update);
 }
 

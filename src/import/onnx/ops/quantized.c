@@ -33,13 +33,48 @@ static trv_value *translate_quantize(trv_onnx_site *site) {
                                zero_point);
 }
 
+static const trv_tensor *match_reshaped_constant(const trv_value *value) {
+    const trv_node *reshape = trv_match(value, TRV_OP_RESHAPE);
+    return trv_match_constant(reshape ? reshape->inputs[0] : value);
+}
+
+// Folding at most doubles a constant's size at each step, so constant bytes go by way of f16, which
+// holds them exactly.
+static trv_value *widen(trv_builder *builder, trv_value *q) {
+    bool is_bytes = match_reshaped_constant(q) && trv_dtype_size(trv_dtype_of(q)) == 1;
+    return is_bytes ? trv_convert(builder, q, TRV_F16) : q;
+}
+
+// Where the blocks are whole they get an axis of their own, along which their parameters are
+// broadcast. Unlike spreading them, that can be folded.
 static trv_value *dequantize(trv_onnx_site *site, trv_value *const *operands) {
     trv_builder *builder = site->builder;
     trv_value *q = operands[0];
-    trv_value *scale = trv_convert(builder, spread(site, operands[1], q), TRV_F32);
-    return trv_dequantize_affine(builder, q, scale,
-                                 operands[2] ? spread(site, operands[2], q)
-                                             : trv_scalar_like(builder, q, 0));
+    int rank = trv_rank_of(q);
+    int64_t block = trv_onnx_integer(site, "block_size", 0);
+    int axis = block > 0 ? trv_onnx_axis(site, 1, rank) : 0;
+    int64_t size = trv_dim_of(q, axis);
+    bool has_whole_blocks = block > 0 && size > 0 && size % block == 0 && rank < TRV_MAX_RANK &&
+                            trv_rank_of(operands[1]) == rank;
+
+    trv_value *parameters[2];
+    for (int i = 0; i < 2; i++) {
+        trv_value *given = operands[1 + i];
+        parameters[i] = !given             ? trv_scalar_like(builder, q, 0)
+                        : has_whole_blocks ? trv_expand(builder, given, axis + 1)
+                                           : spread(site, given, q);
+    }
+    if (has_whole_blocks) {
+        trv_ints dims = trv_dims_of(trv_expand(builder, q, axis + 1));
+        dims.values[axis] = size / block;
+        dims.values[axis + 1] = block;
+        q = trv_reshape(builder, q, dims);
+    }
+
+    trv_value *y =
+        trv_dequantize_affine(builder, widen(builder, q), trv_convert(builder, parameters[0], TRV_F32),
+                              widen(builder, parameters[1]));
+    return has_whole_blocks ? trv_reshape(builder, y, trv_dims_of(operands[0])) : y;
 }
 
 static trv_value *translate_dequantize(trv_onnx_site *site) {
@@ -78,10 +113,21 @@ enum {
     MOST_PARTS = 256,
 };
 
+// Whether a zero point is left out, or is a constant that is 0 throughout.
+static bool is_symmetric(const trv_value *zero_point) {
+    const trv_tensor *known = match_reshaped_constant(zero_point);
+    size_t zeros = 0;
+    while (known && zeros < known->size && ((const uint8_t *)known->data)[zeros] == 0) {
+        zeros++;
+    }
+    return !zero_point || (known && zeros == known->size);
+}
+
+// Symmetric weights need no arithmetic, and so are packed straight from their file.
 static trv_value *centre(trv_builder *builder, trv_value *q, trv_value *zero_point,
                          trv_dtype dtype) {
     q = trv_convert(builder, q, dtype);
-    return zero_point ? trv_sub(builder, q, trv_convert(builder, zero_point, dtype)) : q;
+    return is_symmetric(zero_point) ? q : trv_sub(builder, q, trv_convert(builder, zero_point, dtype));
 }
 
 // A vector has an element for each place along an axis. Others broadcast as they are.
