@@ -149,7 +149,9 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trivet", help="the path of the trivet command")
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=" ".join([*NAMES, "minilm-int8"]))
+    parser.add_argument(
+        "models", nargs="*", metavar="MODEL", help=" ".join([*NAMES, "minilm-int8"])
+    )
     parser.add_argument("--pairs", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--exporter", choices=("dynamo", "torchscript"), default="dynamo")

@@ -115,6 +115,9 @@ CASES = {
     "causal attention with a past": (23, "float[N,4,S,8] q, float[N,2,S,8] k, float[N,2,T,8] p", 'y, z, u = Attention<is_causal = 1>(q, k, k, "", p, p)'),
     "dynamically quantized product": (17, "float[N,S,40] a, uint8[40,6] b, float[6] s", 'y = com.microsoft.DynamicQuantizeMatMul(a, b, s, "", s)'),
     "quantized layers": (17, "uint8[N,4,S,T] a, uint8[4,1,1] b, uint8 c, uint8[N,9] m, uint8[5,9] n", scalar("s", 0.0371, "float") + scalar("t", 0.0903, "float") + "y = com.microsoft.QLinearAdd(a, s, c, b, s, c, t, c) z = com.microsoft.QLinearGlobalAveragePool(a, s, c, t, c) u = com.microsoft.QGemm<transB = 1>(m, s, c, n, t, c)"),
+    "quantized pools and activations": (17, "uint8[N,4,S,T] a, uint8 c", scalar("s", 0.0371, "float") + scalar("t", 0.0213, "float") + "y = com.microsoft.QLinearSigmoid(a, s, c, t, c) z = com.microsoft.QLinearLeakyRelu<alpha = 0.3>(a, s, c, t, c) u = com.microsoft.QLinearAveragePool<kernel_shape = [3, 2], strides = [2, 1], pads = [1, 0, 1, 1]>(a, s, c, t, c) v = com.microsoft.QLinearAveragePool<kernel_shape = [2, 2], channels_last = 1>(a, s, c, t, c) w = com.microsoft.QLinearGlobalAveragePool<channels_last = 1>(a, s, c, t, c)"),
+    "quantized joins": (17, "uint8[N,S,T] a, uint8[N,S,T] b, uint8 c, uint8 d", scalar("s", 0.0371, "float") + scalar("t", 0.0903, "float") + "y = com.microsoft.QLinearConcat<axis = -2>(t, c, a, s, d, b, t, c) m = Less(a, b) z = com.microsoft.QLinearWhere(m, a, s, c, b, t, d, t, c)"),
+    "quantized softmax": (17, "uint8[N,S,T] a, uint8 c", scalar("s", 0.0371, "float") + scalar("t", 1 / 256, "float") + scalar("o", 0, "uint8") + "y = com.microsoft.QLinearSoftmax<axis = 1, opset = 13>(a, s, c, t, o) z = com.microsoft.QLinearSoftmax<axis = 1, opset = 11>(a, s, c, t, o)"),
 }
 # fmt: on
 

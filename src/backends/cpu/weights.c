@@ -2,7 +2,8 @@
 // them.
 //
 // A weight is a constant, perhaps bitcast, followed by any transposes, slices and reshapes, at
-// most one convert, and a widening from 16 bits. Two weights are the same if they take the same elements to the same type.
+// most one convert, and a widening from 16 bits. Two weights are the same if they take the same
+// elements to the same type.
 #include "backends/cpu/weights.h"
 
 #include <trivet/elementwise.h>

@@ -18,6 +18,17 @@ TABLES(X)
 const trv_onnx_op *const trv_onnx_tables[] = {TABLES(X) NULL};
 #undef X
 
+const trv_onnx_op *trv_onnx_row_of(const char *name) {
+    for (const trv_onnx_op *const *table = trv_onnx_tables; *table; table++) {
+        for (const trv_onnx_op *row = *table; row->name; row++) {
+            if (strcmp(row->name, name) == 0) {
+                return row;
+            }
+        }
+    }
+    return NULL;
+}
+
 typedef struct resolver {
     trv_import *import;
     trv_map rows;

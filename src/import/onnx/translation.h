@@ -78,6 +78,9 @@ typedef struct trv_onnx_op {
 // The list ends with NULL, and each table with a row that has no name.
 extern const trv_onnx_op *const trv_onnx_tables[];
 
+// The row of that name, or NULL.
+const trv_onnx_op *trv_onnx_row_of(const char *name);
+
 // Finds what each node that the model can reach names, and lists all that Trivet lacks.
 TRV_MUST_USE trv_status trv_onnx_resolve(trv_import *import, trv_onnx_model *model);
 

@@ -71,9 +71,9 @@ static trv_value *dequantize(trv_onnx_site *site, trv_value *const *operands) {
         q = trv_reshape(builder, q, dims);
     }
 
-    trv_value *y =
-        trv_dequantize_affine(builder, widen(builder, q), trv_convert(builder, parameters[0], TRV_F32),
-                              widen(builder, parameters[1]));
+    trv_value *y = trv_dequantize_affine(builder, widen(builder, q),
+                                         trv_convert(builder, parameters[0], TRV_F32),
+                                         widen(builder, parameters[1]));
     return has_whole_blocks ? trv_reshape(builder, y, trv_dims_of(operands[0])) : y;
 }
 
@@ -127,7 +127,8 @@ static bool is_symmetric(const trv_value *zero_point) {
 static trv_value *centre(trv_builder *builder, trv_value *q, trv_value *zero_point,
                          trv_dtype dtype) {
     q = trv_convert(builder, q, dtype);
-    return is_symmetric(zero_point) ? q : trv_sub(builder, q, trv_convert(builder, zero_point, dtype));
+    return is_symmetric(zero_point) ? q
+                                    : trv_sub(builder, q, trv_convert(builder, zero_point, dtype));
 }
 
 // A vector has an element for each place along an axis. Others broadcast as they are.
@@ -269,14 +270,43 @@ static trv_value *translate_linear_elementwise(trv_onnx_site *site) {
                       site->inputs + 6);
 }
 
-static trv_value *translate_linear_global_pool(trv_onnx_site *site) {
-    trv_value *x = dequantize(site, site->inputs);
-    int first = trv_onnx_integer(site, "channels_last", 0) ? 1 : 2;
-    if (!trv_onnx_expect_rank(site, x, 3, TRV_MAX_RANK)) {
-        return NULL;
+// QLinearNAME is NAME, with the same attributes, between a dequantization and a quantization.
+static trv_value *translate_linear_unary(trv_onnx_site *site) {
+    trv_builder *builder = site->builder;
+    bool has_channels_last = trv_onnx_integer(site, "channels_last", 0);
+    trv_value *operands[TRV_ONNX_PLACES] = {dequantize(site, site->inputs)};
+    operands[0] = has_channels_last ? trv_onnx_move_axis(builder, operands[0], -1, 1) : operands[0];
+
+    trv_onnx_node node = *site->node;
+    node.row = trv_onnx_row_of(node.row->name + strlen("com.microsoft.QLinear"));
+    trv_onnx_site plain = *site;
+    plain.node = &node;
+    plain.inputs = operands;
+    plain.input_count = 1;
+    plain.opset = trv_onnx_integer(site, "opset", 13);
+    trv_value *y = trv_builder_failed(builder) ? NULL : node.row->translate(&plain);
+    return requantize(site, has_channels_last ? trv_onnx_move_axis(builder, y, 1, -1) : y,
+                      site->inputs + 3);
+}
+
+// The result's scale and zero point come first, and then each part with its own.
+static trv_value *translate_linear_concat(trv_onnx_site *site) {
+    size_t count = (site->input_count - 2) / 3;
+    trv_value **parts = trv_builder_allocate(site->builder, count, sizeof *parts);
+    trv_onnx_expect(site, site->input_count == 2 + 3 * count,
+                    "each part must have a scale and a zero point");
+    for (size_t i = 0; parts && i < count; i++) {
+        parts[i] = requantize(site, dequantize(site, site->inputs + 2 + 3 * i), site->inputs);
     }
-    trv_ints axes = trv_ints_range(first, first + trv_rank_of(x) - 2);
-    return requantize(site, trv_mean(site->builder, x, axes, true), site->inputs + 3);
+    int axis = trv_onnx_axis(site, 0, trv_rank_of(site->inputs[2]));
+    return parts ? trv_concat(site->builder, parts, count, axis) : NULL;
+}
+
+static trv_value *translate_linear_where(trv_onnx_site *site) {
+    trv_value *chosen = dequantize(site, site->inputs + 1);
+    trv_value *other = dequantize(site, site->inputs + 4);
+    return requantize(site, trv_select(site->builder, site->inputs[0], chosen, other),
+                      site->inputs + 7);
 }
 
 static trv_value *translate_quantized_gemm(trv_onnx_site *site) {
@@ -324,6 +354,7 @@ static trv_value *translate_matmul_n_bits(trv_onnx_site *site) {
 #define QUANTIZE "axis block_size output_dtype precision saturate"
 #define DEQUANTIZE "axis block_size output_dtype"
 #define WINDOW "auto_pad dilations group kernel_shape pads strides"
+#define POOL "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"
 #define WIDENS TRV_ONNX_WIDENS
 
 // clang-format off
@@ -343,8 +374,14 @@ const trv_onnx_op trv_onnx_quantized[] = {
      translate_matmul_n_bits, WIDENS},
     {"com.microsoft.QGemm",                 1, 6, 9, "alpha transA transB", translate_quantized_gemm},
     {"com.microsoft.QLinearAdd",            1, 2, 8, "", translate_linear_elementwise, 0, TRV_OP_ADD},
-    {"com.microsoft.QLinearGlobalAveragePool", 1, 5, 5, "channels_last", translate_linear_global_pool},
+    {"com.microsoft.QLinearAveragePool",    1, 2, 5, POOL, translate_linear_unary},
+    {"com.microsoft.QLinearConcat",         1, 5, TRV_ONNX_MANY, "axis", translate_linear_concat},
+    {"com.microsoft.QLinearGlobalAveragePool", 1, 5, 5, "channels_last", translate_linear_unary},
+    {"com.microsoft.QLinearLeakyRelu",      1, 2, 5, "alpha", translate_linear_unary},
     {"com.microsoft.QLinearMul",            1, 2, 8, "", translate_linear_elementwise, 0, TRV_OP_MUL},
+    {"com.microsoft.QLinearSigmoid",        1, 2, 5, "", translate_linear_unary},
+    {"com.microsoft.QLinearSoftmax",        1, 2, 5, "axis opset", translate_linear_unary},
+    {"com.microsoft.QLinearWhere",          1, 9, 9, "", translate_linear_where},
     {"com.microsoft.QuantizeLinear",        1, 2, 3, "axis", translate_quantize},
     {NULL},
 };
