@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import trivet
+from harness import pjrt_plugin, trivet, trivet_json
 from onnx_runs import (
     INVALID_DATA,
     OUT_OF_RANGE,
@@ -229,3 +229,11 @@ def test_constant_integer_weights_are_packed_once(tmp_path, zero_point, kernel):
     model = model_of(text, w=w, p=np.full(20, zero_point, np.int8))
     assert_matches([result(tmp_path, model, x)], [x @ (w.astype("i") - zero_point)], 0, 0)
     assert kernels_of(tmp_path / "case/model.onnx")[-2:] == [kernel] * 2
+
+
+def test_a_gather_runs_wholly_on_a_device(tmp_path):
+    text = "g (int32[2] i) => (float[2] y) {y = Gather(w, i)}"
+    onnx.save(model_of(text, w=np.ones(3, "f")), tmp_path / "model.onnx")
+    device = f"pjrt:{pjrt_plugin()}"
+    plan = trivet_json("inspect", tmp_path / "model.onnx", "--plan", "--device", device)
+    assert [segment["device"] for segment in plan["segments"]] == [device]
