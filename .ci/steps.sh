@@ -31,12 +31,30 @@ check_types() {
   project_files '*.py' '*.pyi' ':!tests' | xargs "$venv/bin/mypy" --no-error-summary
 }
 
-# run_sanitized PRESET PATTERN. Clang 14's sanitizers cannot start under the wider address
-# randomization of recent kernels, so it is turned off where that is allowed.
+# Clang 14's sanitizers cannot start under the wider address randomization of recent kernels. This
+# prints the command that turns it off, where that is allowed.
+without_randomization() {
+  setarch -R true 2>/dev/null && echo "setarch -R"
+}
+
+# run_sanitized PRESET PATTERN
 run_sanitized() {
-  local -x launcher=
-  if setarch -R true 2>/dev/null; then
-    launcher="setarch -R"
-  fi
+  local -x launcher
+  launcher=$(without_randomization)
   prepare "Build with the $1 preset" build "$1" $(c_tests "$2") && run_c_tests "$1" "$2"
+}
+
+# run_fuzzers PRESET FLAG [TARGET...]. With the flag -runs=0, they only replay their seeds.
+run_fuzzers() {
+  local preset=$1 flag=$2 folder=build/$1 target
+  shift 2
+  prepare "Fuzz targets" build "$preset" fuzz &&
+    prepare "Their seeds" "$venv/bin/python" tests/fuzz/seeds.py "$folder/corpus" "$@" || return
+
+  mkdir -p "$folder/found"
+  for target in ${*:-$(ls "$folder/corpus")}; do
+    TRIVET_FUZZ_TARGET=$target check "Fuzz target $target" $(without_randomization) \
+      "$folder/tests/fuzz" "$flag" -verbosity=0 -timeout=60 "-artifact_prefix=$folder/found/$target-" \
+      "$folder/corpus/$target"
+  done
 }

@@ -1,0 +1,210 @@
+"""Writes the inputs that the fuzzers start from: python tests/fuzz/seeds.py FOLDER [TARGET ...]"""
+
+import io
+import json
+import struct
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parents[1]
+sys.path += [str(TESTS / "support"), str(TESTS / "text")]
+
+SEEDS = {}
+LARGEST = 64 << 10
+
+# The smallest sizes that still hold a quantized block.
+SMALL = {"hidden_size": 32, "intermediate_size": 32, "vocab_size": 8}
+
+
+def target(make):
+    SEEDS[make.__name__] = make
+    return make
+
+
+def bundle(folder):
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return b"".join(
+        f"\n@@@ {path.relative_to(folder)}\n".encode() + path.read_bytes() for path in files
+    )
+
+
+def small_models():
+    from checkpoints import random_model
+
+    for name in ["llama3", "qwen2", "qwen3-yarn", "gemma3"]:
+        yield random_model(name, **SMALL, num_hidden_layers=1, head_dim=8)
+    yield random_model("gpt2", vocab_size=8, n_embd=32, n_layer=1, n_inner=32, n_positions=8)
+
+
+@target
+def gguf(scratch):
+    from checkpoints import save_gguf
+
+    for index, model in enumerate(small_models()):
+        kind = ["Q4_0", "Q8_0", "Q5_1", "F16", "Q4_1"][index]
+        yield save_gguf(model, scratch / f"{index}.gguf", kind, index < 2).read_bytes()
+
+
+@target
+def folder(scratch):
+    import transformers
+
+    for index, model in enumerate(small_models()):
+        model.half().save_pretrained(scratch / str(index))
+        yield bundle(scratch / str(index))
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "vocab_size": 8}
+    config = transformers.BertConfig(
+        **sizes, num_hidden_layers=1, max_position_embeddings=8, num_labels=1
+    )
+    for kind in [transformers.BertModel, transformers.BertForSequenceClassification]:
+        path = scratch / kind.__name__
+        kind(config).save_pretrained(path)
+        (path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nab\n##c\n.\n")
+        if kind is transformers.BertModel:
+            modules = {"Transformer": "", "Pooling": "pool", "Normalize": "norm"}
+            listed = [
+                {"type": f"sentence_transformers.models.{name}", "path": place}
+                for name, place in modules.items()
+            ]
+            (path / "modules.json").write_text(json.dumps(listed))
+            (path / "pool").mkdir()
+            (path / "pool" / "config.json").write_text('{"pooling_mode_mean_tokens": true}')
+        yield bundle(path)
+
+
+@target
+def safetensors(scratch):
+    import numpy as np
+    from safetensors.numpy import save
+
+    yield save({"a": np.eye(2, dtype="f4"), "b": np.zeros((0, 3), "i8")}, {"format": "pt"})
+    yield save({"flag": np.array([True]), "half": np.ones((), "f2")})
+
+
+@target
+def npy(scratch):
+    import numpy as np
+
+    for array in [np.eye(3, dtype=">f4"), np.ones((2, 1, 3), "i2", "F"), np.array(True)]:
+        for version in [(1, 0), (3, 0)]:
+            file = io.BytesIO()
+            np.lib.format.write_array(file, array, version)
+            yield file.getvalue()
+
+
+@target
+def matrix_market(scratch):
+    banner = b"%%MatrixMarket matrix "
+    yield banner + b"coordinate real general\n% note\n3 4 3\n1 1 1.5D+02\n3 4 -2\n1 1 +1\n"
+    yield banner + b"coordinate integer skew-symmetric\r\n2 2 1\r\n2 1 3\r\n"
+    yield banner + b"coordinate pattern symmetric\n3 3 2\n2 1\n3 3"
+    yield banner + b"array real symmetric\n2 2\n1\n2e-3\nnan\n"
+
+
+@target
+def tns(scratch):
+    yield b"# note\n1 1 1 2.5\n2 3 4 -1\n"
+    yield b"3 2\n2 3 4\n1 1 1 2.5\n2 3 4 -1\n"
+
+
+@target
+def onnx(scratch):
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings(action="ignore"):
+        for case in collect_testcases(None):
+            if "expanded" not in case.name:
+                yield case.model.SerializeToString()
+
+
+@target
+def stablehlo(scratch):
+    from jax_programs import PROGRAMS, lower
+
+    for make in PROGRAMS.values():
+        yield lower(*make()).encode()
+
+
+@target
+def module_json(scratch):
+    from harness import trivet
+
+    for text in stablehlo(scratch):
+        (scratch / "a.mlir").write_bytes(text)
+        trivet("compile", scratch / "a.mlir", "--to", "json", "-o", scratch / "a.json")
+        yield (scratch / "a.json").read_bytes()
+
+
+@target
+def tokenizer(scratch):
+    import tokenizers
+    from test_tokenizer import COMPONENTS
+
+    words = {
+        word: index for index, word in enumerate(["<unk>", "a", "b", "ab", "##c", "▁", "<0x41>"])
+    }
+    models = [
+        tokenizers.models.BPE(words, [("a", "b")], unk_token="<unk>", byte_fallback=True),
+        tokenizers.models.WordPiece(words, unk_token="<unk>"),
+        tokenizers.models.Unigram([(word, -1.0 - index) for word, index in words.items()], 0),
+        tokenizers.models.WordLevel(words, "<unk>"),
+    ]
+    (scratch / "tokenizer_config.json").write_text('{"bos_token": "a", "add_bos_token": true}')
+    for index, (normalizer, splitter) in enumerate(COMPONENTS):
+        made = tokenizers.Tokenizer(models[index % len(models)])
+        made.normalizer, made.pre_tokenizer = normalizer, splitter
+        made.decoder = [tokenizers.decoders.Metaspace(), tokenizers.decoders.WordPiece()][index % 2]
+        made.add_special_tokens([tokenizers.AddedToken("<s>", lstrip=True)])
+        made.post_processor = tokenizers.processors.TemplateProcessing(
+            "<s> $A", "<s> $A <s> $B:1", [("<s>", len(words))]
+        )
+        (scratch / "tokenizer.json").write_text(made.to_str())
+        yield bundle(scratch)
+
+
+@target
+def template(scratch):
+    from test_template import EXPRESSIONS, STATEMENTS
+
+    start = "{% set n, x, s, numbers, d = 7, 2.5, messages[1].content, [3, 1], messages[2] %}"
+    for source in [*("{{ " + line + " }}" for line in EXPRESSIONS), *STATEMENTS]:
+        yield (start + source).encode()
+
+
+@target
+def schema(scratch):
+    from test_grammar import SCHEMAS
+
+    return (json.dumps(each).encode() for each in SCHEMAS)
+
+
+def patches(size):
+    """As write_patched reads them: one byte changed in each word, and a cut."""
+    yield from (struct.pack("<I", offset | 0x7F << 24) for offset in range(1, size, 4))
+    yield struct.pack("<H", 9)
+
+
+@target
+def cache(scratch):
+    return patches(512)
+
+
+@target
+def context(scratch):
+    return patches(160)
+
+
+def write(root, name):
+    (root / name).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for index, seed in enumerate(SEEDS[name](Path(scratch))):
+            if len(seed) <= LARGEST:
+                (root / name / f"seed-{index}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:] or SEEDS:
+        write(Path(sys.argv[1]), name)
