@@ -71,8 +71,8 @@ void fuzz_template(trv_string input) {
     static const char *const messages[] = {
         "{\"role\": \"system\", \"content\": \" Be brief.\\n\"}",
         "{\"role\": \"user\", \"content\": \"caf\\u00e9 <|im_end|>\"}",
-        "{\"role\": \"assistant\", \"content\": null, \"tool_calls\": [{\"function\": "
-        "{\"name\": \"f\", \"arguments\": {\"x\": [1, 2.5, true]}}}]}",
+        ("{\"role\": \"assistant\", \"content\": null, \"tool_calls\": [{\"function\": "
+         "{\"name\": \"f\", \"arguments\": {\"x\": [1, 2.5, true]}}}]}"),
     };
     char *source = trv_string_copy(&fuzz_runtime->allocator, input);
     trv_chat_options options = {sizeof options, source, "{\"tools\": [{\"name\": \"f\"}]}"};

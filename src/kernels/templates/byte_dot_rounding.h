@@ -4,7 +4,11 @@
 
 // The words that follow a part's codes, and how many of them a vector holds.
 #define PART_FIELDS 8
-#define VECTOR_FIELDS TRV_MIN(PART_FIELDS, LANES)
+#if LANES < PART_FIELDS
+#define VECTOR_FIELDS LANES
+#else
+#define VECTOR_FIELDS PART_FIELDS
+#endif
 
 // Halves an array of vectors, by adding each even lane to the one after it.
 SIMD_INLINE void add_neighbours(vf32 *vectors, size_t count) {
@@ -49,7 +53,7 @@ SIMD_INLINE void store_dot_codes(trv_dot_part *const parts[LANES], const float *
 // The fields are made in the struct's order, with a part to each lane, and then transposed.
 SIMD_INLINE void store_dot_fields(trv_dot_part *const parts[LANES], vf32 multipliers,
                                   const vf32 sums[3]) {
-    vf32 fields[TRV_MAX(PART_FIELDS, LANES)] = {multipliers, multipliers * -SUM_BASE};
+    vf32 fields[PART_FIELDS / VECTOR_FIELDS * LANES] = {multipliers, multipliers * -SUM_BASE};
     UNROLLED for (size_t slot = 0; slot < 3; slot++) {
         fields[2 + slot] = SUM_BASE - STARTS_CENTRE * sums[slot];
         fields[5 + slot] = multipliers * sums[slot];

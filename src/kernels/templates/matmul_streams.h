@@ -97,7 +97,8 @@ SIMD_INLINE void multiply_blocks(trv_dtype dtype, size_t block_size, streams at,
 SIMD_INLINE bool has_loop_for_one(trv_dtype dtype) {
     bool is_common = dtype == TRV_Q4_0 || dtype == TRV_Q5_0 || dtype == TRV_Q8_0 ||
                      dtype == TRV_Q4_K || dtype == TRV_Q6_K;
-    return is_common && MOST_STREAM_TOKENS > 1 && THIS_ISA != TRV_ISA_PORTABLE;
+    const trv_isa isa = THIS_ISA;
+    return is_common && MOST_STREAM_TOKENS > 1 && isa != TRV_ISA_PORTABLE;
 }
 
 // One group of each stream.
