@@ -1,5 +1,6 @@
 #include "encoder.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -223,4 +224,14 @@ trv_status report_results(const encoder_job *job, trv_type type, const float *re
         put_usage(job);
     }
     return TRV_OK;
+}
+
+void normalize(float *vector, size_t size) {
+    double squares = 0;
+    for (size_t i = 0; i < size; i++) {
+        squares += (double)vector[i] * vector[i];
+    }
+    for (size_t i = 0; i < size && squares > 0; i++) {
+        vector[i] = (float)(vector[i] / sqrt(squares));
+    }
 }

@@ -33,4 +33,7 @@ TRV_MUST_USE trv_status with_encoder(const char *name, trv_encoder_task task,
 // Saves the results if that was asked for, and notes what was cut. For --json, opens the object.
 TRV_MUST_USE trv_status report_results(const encoder_job *job, trv_type type, const float *results);
 
+// Scales to length 1, unless all elements are 0.
+void normalize(float *vector, size_t size);
+
 #endif

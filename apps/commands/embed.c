@@ -1,5 +1,4 @@
 // `trivet embed`: a vector for each line.
-#include <math.h>
 #include <stdio.h>
 
 #include "command.h"
@@ -15,16 +14,6 @@ static const option embed_options[] = {
      .flag = &normalizes},
     {0},
 };
-
-static void normalize(float *vector, size_t size) {
-    double squares = 0;
-    for (size_t i = 0; i < size; i++) {
-        squares += (double)vector[i] * vector[i];
-    }
-    for (size_t i = 0; i < size && squares > 0; i++) {
-        vector[i] = (float)(vector[i] / sqrt(squares));
-    }
-}
 
 static void print_vector(const float *vector, size_t size) {
     if (!wants_json()) {

@@ -6,6 +6,7 @@
 
 #include <nettle/base64.h>
 
+#include "encoder.h"
 #include "report.h"
 
 // One step takes texts until it has this many bytes, or this many texts.
@@ -128,16 +129,6 @@ const job_kind rerank_job = {TASK_RERANK, read_rerank_request, free_encoding};
 
 static void append_real(buffer *to, float real) {
     append_format(to, isfinite(real) ? "%.9g" : "null", real);
-}
-
-static void normalize(float *vector, size_t size) {
-    double squares = 0;
-    for (size_t i = 0; i < size; i++) {
-        squares += (double)vector[i] * vector[i];
-    }
-    for (size_t i = 0; i < size && squares > 0; i++) {
-        vector[i] = (float)(vector[i] / sqrt(squares));
-    }
 }
 
 static void append_embedding(encoding *request, size_t index, const float *vector) {
