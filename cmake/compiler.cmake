@@ -28,6 +28,7 @@ if(TRIVET_WERROR)
 endif()
 
 if(TRIVET_SANITIZE)
+  add_compile_definitions(TRV_SANITIZED)
   add_compile_options(-fsanitize=${TRIVET_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TRIVET_SANITIZE})

@@ -15,11 +15,19 @@ typedef float vf32 __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi32 __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu32 __attribute__((vector_size(4 * LANES)));
 
+// With a sanitizer's checks in every copy, forced inlining and unrolling take minutes to compile.
+#if defined(TRV_SANITIZED)
+#define SIMD_INLINE static inline __attribute__((unused))
+#else
 #define SIMD_INLINE static inline __attribute__((always_inline))
+#endif
 
 // Before a loop of constant length: UNROLLED. Before one whose iterations touch different elements,
 // even if its arrays are the same: INDEPENDENT.
-#if defined(__clang__)
+#if defined(TRV_SANITIZED)
+#define UNROLLED
+#define INDEPENDENT
+#elif defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #pragma clang diagnostic ignored "-Wpass-failed"
