@@ -47,7 +47,14 @@ static void too_much_is_an_error_and_the_budget_heeds_a_limit(void **state) {
     assert_int_equal(getrlimit(RLIMIT_AS, &before), 0);
     assert_int_equal(setrlimit(RLIMIT_AS, &(struct rlimit){1 << 28, before.rlim_max}), 0);
     size_t budget = trv_reservation_budget();
+    struct rlimit during;
+    assert_int_equal(getrlimit(RLIMIT_AS, &during), 0);
     assert_int_equal(setrlimit(RLIMIT_AS, &before), 0);
+
+    // QEMU accepts this limit and does not set it.
+    if (during.rlim_cur != 1 << 28) {
+        skip();
+    }
     assert_int_equal(budget, 1 << 26);
 }
 

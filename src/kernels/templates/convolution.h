@@ -111,7 +111,8 @@ SIMD_INLINE void stencil_tile(const trv_stencil *stencil, stencil_shape shape,
             simd_splat(shape.kind == TRV_STENCIL_MAXIMUM ? -INFINITY : 0);
     }
 
-    for (const trv_tap *tap = stencil->taps; tap < stencil->taps + stencil->tap_count; tap++) {
+    for (size_t index = 0; index < stencil->tap_count; index++) {
+        const trv_tap *tap = &stencil->taps[index];
         UNROLLED for (size_t v = 0; v < shape.vectors; v++) {
             size_t at = column + v * LANES;
             vf32 weights = {0};

@@ -68,7 +68,8 @@ SIMD_INLINE void multiply_window_tile(const trv_window_product *product, window_
 
     uintptr_t ahead = tile->ahead;
     size_t ahead_step = tile->ahead_step;
-    for (const trv_tap *tap = product->taps; tap < product->taps + product->tap_count; tap++) {
+    for (size_t index = 0; index < product->tap_count; index++) {
+        const trv_tap *tap = &product->taps[index];
         const float *column = filters + tap->weight * TRV_GROUP_ROWS;
         ptrdiff_t end = tap->input + (ptrdiff_t)product->run_length;
         ptrdiff_t k = tap->input;
