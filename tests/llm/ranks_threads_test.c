@@ -88,7 +88,10 @@ static trv_status play(test_rank *self, void *user) {
     trv_model_options_init(&options);
     options.weight_dtype = is_last && scene->last_dtype ? scene->last_dtype : scene->dtype;
     options.kv_dtype = TRV_F32;
-    options.kv_limit = scene->kv_limit;
+
+    // By default a model reserves as many addresses as there is memory, and QEMU keeps a record of
+    // each page for good.
+    options.kv_limit = scene->kv_limit ? scene->kv_limit : 16 << 20;
 
     trv_model *model = NULL;
     const char *path = is_last && scene->last_path ? scene->last_path : model_path;
