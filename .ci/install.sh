@@ -27,7 +27,7 @@ check_headers() {
 copy_sources() {
   scratch=$(realpath "$TRIVET_RESULTS")/install
   copy=$scratch/source
-  graph=$copy/tests/install/policy.mlir
+  graph=$copy/examples/policy.mlir
   mkdir -p "$copy" && project_files | tar -c -T - | tar -x -C "$copy" &&
     model=$(build/release/trivet pull --missing model "$chat_model") &&
     git -C "$copy" init -q && git -C "$copy" add . &&
