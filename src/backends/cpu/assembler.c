@@ -64,17 +64,27 @@ static uint16_t convert_if_needed(trv_assembler *assembler, uint16_t operand, tr
     return from == to ? operand : trv_assemble_convert(assembler, operand, from, to);
 }
 
-static trv_map_kernel *find_kernel(trv_isa isa, trv_op op, trv_dtype dtype) {
+// TRV_ACTIVATION_COUNT for an op that is none.
+static trv_activation activation_of(trv_op op) {
     switch (op) {
     case TRV_OP_SILU:
-        return trv_find_activation_kernel(isa, TRV_ACTIVATION_SILU);
+        return TRV_ACTIVATION_SILU;
     case TRV_OP_GELU:
-        return trv_find_activation_kernel(isa, TRV_ACTIVATION_GELU);
+        return TRV_ACTIVATION_GELU;
     case TRV_OP_GELU_TANH:
-        return trv_find_activation_kernel(isa, TRV_ACTIVATION_GELU_TANH);
+        return TRV_ACTIVATION_GELU_TANH;
     default:
-        return trv_find_map_kernel(isa, (trv_elementwise)op, dtype);
+        return TRV_ACTIVATION_COUNT;
     }
+}
+
+bool trv_has_map_kernel(trv_op op) {
+    return trv_op_is_elementwise(op) || activation_of(op) != TRV_ACTIVATION_COUNT;
+}
+
+static trv_map_kernel *find_kernel(trv_isa isa, trv_op op, trv_dtype dtype) {
+    return trv_op_is_elementwise(op) ? trv_find_map_kernel(isa, (trv_elementwise)op, dtype)
+                                     : trv_find_activation_kernel(isa, activation_of(op));
 }
 
 uint16_t trv_assemble_map(trv_assembler *assembler, trv_op op, trv_dtype dtype,

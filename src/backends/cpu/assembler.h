@@ -22,7 +22,10 @@ trv_assembler trv_assembler_start(trv_planner *planner, size_t element_count, si
 // The view has every element, or one for each row.
 uint16_t trv_assemble_load(trv_assembler *assembler, const trv_view *view);
 
-// `op` has TRV_MAPS_ELEMENTS, and its operands have `dtype` but for select's first.
+// True of the elementwise ops, and of the activations that have a vector kernel.
+bool trv_has_map_kernel(trv_op op);
+
+// `op` has a map kernel, and its operands have `dtype` but for select's first.
 uint16_t trv_assemble_map(trv_assembler *assembler, trv_op op, trv_dtype dtype,
                           trv_dtype result_dtype, const uint16_t *operands);
 uint16_t trv_assemble_convert(trv_assembler *assembler, uint16_t operand, trv_dtype from,

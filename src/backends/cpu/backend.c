@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "backends/cpu/assembler.h"
 #include "backends/cpu/call.h"
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/weights.h"
@@ -29,7 +30,7 @@ const trv_evaluator trv_cpu_evaluator = {evaluate};
 
 static bool takes(const void *context, const trv_node *node) {
     (void)context;
-    return trv_op_has(node->op, TRV_MAPS_ELEMENTS) || trv_find_lowering(node->op);
+    return trv_has_map_kernel(node->op) || trv_find_lowering(node->op);
 }
 
 static trv_status run_passes_and_pack(const trv_module *module, const trv_pass *passes,
