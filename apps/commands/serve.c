@@ -16,7 +16,7 @@ static server_settings settings = {
 
 static text_list aliases;
 static const char *template_file;
-static size_t body_mebibytes = 8;
+static size_t body_mebibytes = 16;
 static size_t kv_mebibytes;
 static size_t prefix_mebibytes = 512;
 
@@ -39,7 +39,7 @@ static const option serve_options[] = {
      .count = &settings.queue, .most = 65536},
     {0, "max-connections", "N", "Open connections (default: 1024)", .count = &settings.connections,
      .least = 1, .most = 65536},
-    {0, "max-body", "MIB", "The size of a request's body (default: 8)", .count = &body_mebibytes,
+    {0, "max-body", "MIB", "The size of a request's body (default: 16)", .count = &body_mebibytes,
      .least = 1, .most = 1024},
     {0, "idle-timeout", "SECONDS", "How long to wait for a client (default: 60)",
      .count = &settings.idle_seconds, .least = 1, .most = 86400},

@@ -1,4 +1,5 @@
-// What the server was started with, and the limits that no option moves. docs/server.md lists both.
+// What the server was started with, and the limits that no option moves. docs/limits.md has a row
+// for each.
 #ifndef TRIVET_APPS_SERVER_SETTINGS_H
 #define TRIVET_APPS_SERVER_SETTINGS_H
 
@@ -20,14 +21,14 @@ enum {
 
     MOST_CHOICES = 128, // Of all of a request's prompts together.
     MOST_MESSAGES = 10000,
-    MOST_TOOLS = 128,
+    MOST_TOOLS = 256, // As many as a schema may have alternatives.
     MOST_SCHEMA_BYTES = 128 * KIB,
     MOST_STOP_STRINGS = 16,
     MOST_STOP_BYTES = 256,
     MOST_TOP_LOGPROBS = 20,
 
     MOST_INPUTS = 2048, // Texts to embed or to rank.
-    MOST_INPUT_BYTES = 256 * KIB,
+    MOST_INPUT_BYTES = 1 * MIB,
 };
 
 typedef struct server_settings {
