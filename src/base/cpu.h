@@ -27,6 +27,10 @@ typedef struct trv_x86_features {
 unsigned trv_isas_of_x86(trv_x86_features features);
 unsigned trv_isas_of_processor(void);
 
+// Most processors read memory fastest in several streams at once. Zen 5 reads a third more from
+// one, if that is prefetched far ahead. No result depends on this.
+bool trv_processor_prefers_one_stream(void);
+
 const char *trv_isa_name(trv_isa isa);
 bool trv_isa_is_supported(trv_isa isa);
 

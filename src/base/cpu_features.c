@@ -1,5 +1,5 @@
-// Asks the processor which tiers it runs. The tests that emulate tiers link their own answer in
-// place of this file.
+// Asks the processor what it is. The tests that emulate tiers link their own answers in place of
+// this file.
 #include "base/cpu.h"
 
 #if defined(__x86_64__)
@@ -23,6 +23,18 @@ unsigned trv_isas_of_processor(void) {
     return trv_isas_of_x86(features);
 }
 
+bool trv_processor_prefers_one_stream(void) {
+    const uint32_t zen_5 = 0x1A;
+    uint32_t vendor = 0;
+    uint32_t signature = 0;
+    uint32_t unused[3];
+    __get_cpuid(0, &unused[0], &vendor, &unused[1], &unused[2]);
+    __get_cpuid(1, &signature, &unused[0], &unused[1], &unused[2]);
+
+    uint32_t family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
+    return vendor == signature_AMD_ebx && family >= zen_5;
+}
+
 #else
 #include <sys/auxv.h>
 
@@ -31,5 +43,9 @@ unsigned trv_isas_of_processor(void) {
     const unsigned long needed = HWCAP_ASIMDDP | HWCAP_ASIMDRDM | HWCAP_ATOMICS;
     bool has_neon = (getauxval(AT_HWCAP) & needed) == needed;
     return 1U << TRV_ISA_PORTABLE | (unsigned)has_neon << TRV_ISA_NEON;
+}
+
+bool trv_processor_prefers_one_stream(void) {
+    return false;
 }
 #endif

@@ -13,6 +13,7 @@ void trv_runtime_options_init(trv_runtime_options *options) {
 static trv_status start(trv_runtime *runtime, const trv_runtime_options *options) {
     const char *isa = options->isa ? options->isa : getenv("TRIVET_ISA");
     TRV_TRY(trv_isa_choose(isa, &runtime->isa));
+    runtime->prefers_one_stream = trv_processor_prefers_one_stream();
 
     runtime->cache_limit = options->cache_limit;
     if (options->cache_folder) {

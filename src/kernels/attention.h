@@ -51,6 +51,7 @@ typedef struct trv_attention_shape {
     bool is_cached;       // The blocks are whole and contiguous, whatever is seen of them.
     float soft_cap;       // 0 for none.
     trv_dtype mask_dtype; // bool, f32 or none.
+    bool prefers_one_stream;
 } trv_attention_shape;
 
 // Positions from `start` up to `end`.

@@ -111,6 +111,9 @@ typedef struct trv_matmul_block {
     // A hint: what a kernel may prefetch in the place of the weights that follow these, or NULL.
     const void *upcoming;
     size_t upcoming_size;
+
+    // A hint: a few tokens should meet the weights in as few streams as possible.
+    bool prefers_one_stream;
 } trv_matmul_block;
 
 typedef void trv_matmul_kernel(const trv_matmul_block *block);

@@ -98,6 +98,7 @@ static span_case random_case(kernel_trial *trial, trv_dtype dtype) {
     made.shape.keys = trv_cached_keys(dtype, trial_size(trial, 80));
     made.shape.values = trv_cached_values(dtype, trial_size(trial, 100));
     made.shape.soft_cap = random_below(&trial->seed, 3) ? 0 : 2.5F;
+    made.shape.prefers_one_stream = random_below(&trial->seed, 2);
 
     trv_position_range filled = random_range(trial, (trv_position_range){0, TRV_SPAN});
     fill_blocks(trial, &made.shape.keys, made.span.keys, filled);

@@ -74,7 +74,8 @@ static float *multiply(kernel_trial *trial, const product *p, size_t step) {
         size_t token = TRV_MIN(next, p->token_count - step);
         method.multiply(&(trv_matmul_block){p->dtype, p->depth, p->packed, p->rows,
                                             tokens + token * pitch, pitch, step,
-                                            out + token * p->rows, p->rows, scratch});
+                                            out + token * p->rows, p->rows, scratch,
+                                            .prefers_one_stream = random_below(&trial->seed, 2)});
     }
     return out;
 }

@@ -13,6 +13,8 @@ enum {
     SCORE_PITCH = TRV_SPAN + 16, // No power of two, so that a tile's rows fall in different sets.
     DIRECT_ROWS = 2 * TILE_ROWS, // Up to here, unpacking a panel costs more than it saves.
     BATCH_TILES = 32,
+    TOUCHED_BLOCK = 3,
+    SMALLEST_PAGE = 4096,
 
     // Where a partial's tail has them.
     MAXIMUM = 0,
@@ -145,17 +147,35 @@ static void set_ahead(const attention_job *job, product *work, const trv_kv_bloc
         count > 0 ? trv_divide_up(TRV_SPAN_BLOCKS * line_size, blocks_read * passes) : 0;
 }
 
+// Blocks are counted in the order of reading: the span's keys, its values, and the next one's keys.
+static inline const char *block_in_order(const attention_job *job, size_t number) {
+    const trv_kv_block *parts[] = {job->span->keys, job->span->values, job->next->keys};
+    return parts[number / TRV_SPAN_BLOCKS][number % TRV_SPAN_BLOCKS].elements;
+}
+
+// With one stream, a lone tile fetches the next block while it reads this one. Each block starts on
+// new pages of memory, so those of a later one are touched for the sake of the TLB.
+static void start_block(const attention_job *job, product *work, size_t number) {
+    const trv_attention_shape *shape = job->shape;
+    if (!MAY_STREAM || !shape->prefers_one_stream || !shape->is_cached ||
+        job->rows.count > TILE_ROWS) {
+        return;
+    }
+    work->stream = (uintptr_t)block_in_order(job, number + 1);
+
+    const char *later = block_in_order(job, number + TOUCHED_BLOCK);
+    size_t size = trv_dtype_bytes(shape->keys.dtype,
+                                  TRV_KV_BLOCK * TRV_MIN(shape->keys.size, shape->values.size));
+    for (size_t at = 0; later && at < size; at += SMALLEST_PAGE) {
+        prefetch_lines(later + at, 1);
+    }
+}
+
 // The next panel lies beside this one, unless this is the last of its block.
 static inline uintptr_t distance_to_next(const panel_source *source, size_t element_size,
                                          bool is_last, const void *next_block) {
     return is_last && next_block ? (uintptr_t)next_block - (uintptr_t)source->elements
                                  : PANEL * element_size;
-}
-
-// Block number `block` of a span, where those after the last are the ones that are read next.
-static inline const void *block_or_later(const trv_kv_block *blocks, size_t block,
-                                         const trv_kv_block *later) {
-    return block < TRV_SPAN_BLOCKS ? blocks[block].elements : later->elements;
 }
 
 static void score_panel(const attention_job *job, product *work, size_t position) {
@@ -170,9 +190,9 @@ static void score_panel(const attention_job *job, product *work, size_t position
         .columns = job->shape->is_cached ? PANEL : TRV_MIN(job->all.end - position, PANEL),
     };
     work->right = make_panel(job, &source, job->scales + column);
-    work->to_next_panel = distance_to_next(
-        &source, trv_dtype_size(keys->dtype), column + PANEL >= TRV_KV_BLOCK,
-        block_or_later(job->span->keys, position / TRV_KV_BLOCK + 1, job->span->values));
+    work->to_next_panel =
+        distance_to_next(&source, trv_dtype_size(keys->dtype), column + PANEL >= TRV_KV_BLOCK,
+                         block_in_order(job, position / TRV_KV_BLOCK + 1));
 
     for (size_t row = 0; row < job->rows.count; row += TILE_ROWS) {
         extent part = overlap(job->tiles[row / TILE_ROWS], position, PANEL);
@@ -193,6 +213,7 @@ static void find_scores(const attention_job *job) {
     for (size_t position = first; position < job->all.end; position += PANEL) {
         if (position == first || position % TRV_KV_BLOCK == 0) {
             widen_scales(job, keys, job->span->keys[position / TRV_KV_BLOCK]);
+            start_block(job, &work, position / TRV_KV_BLOCK);
         }
         score_panel(job, &work, position);
     }
@@ -294,9 +315,9 @@ static void add_value_panel(const attention_job *job, product *work, extent line
     };
     panel whole =
         make_panel(job, &source, job->scales + column / TRV_KV_GROUP * TRV_KV_BLOCK + first);
-    work->to_next_panel = distance_to_next(
-        &source, trv_dtype_size(values->dtype), column + PANEL >= values->size,
-        block_or_later(job->span->values, lines.start / TRV_KV_BLOCK + 1, job->next->keys));
+    work->to_next_panel =
+        distance_to_next(&source, trv_dtype_size(values->dtype), column + PANEL >= values->size,
+                         block_in_order(job, TRV_SPAN_BLOCKS + lines.start / TRV_KV_BLOCK + 1));
 
     for (size_t row = 0; row < job->rows.count; row += TILE_ROWS) {
         extent tile = job->tiles[row / TILE_ROWS];
@@ -323,6 +344,7 @@ static void add_values(const attention_job *job) {
          block++) {
         extent lines = overlap(job->all, block * TRV_KV_BLOCK, TRV_KV_BLOCK);
         widen_scales(job, values, job->span->values[block]);
+        start_block(job, &work, TRV_SPAN_BLOCKS + block);
         for (size_t column = 0; column < values->size; column += PANEL) {
             add_value_panel(job, &work, lines, column);
         }

@@ -14,6 +14,9 @@ enum {
     PANEL_VECTORS = 4,
     PANEL = PANEL_VECTORS * LANES,
     CACHE_LINE = 64,
+
+    // The processors that prefer one stream all have this tier, so no other holds the loops for it.
+    MAY_STREAM = THIS_ISA == TRV_ISA_AVX512,
 };
 
 // Keeps the compiler from deriving dozens of addresses from a value ahead of time, and spilling
@@ -56,6 +59,9 @@ typedef struct product {
     // What that brings waits in the L2 cache. Each line fetches the same of the next panel from
     // there.
     uintptr_t to_next_panel;
+
+    // Or, if this is not 0, each step prefetches from here on as much as it reads.
+    uintptr_t stream;
 } product;
 
 typedef void product_kernel(product *job);
@@ -132,12 +138,30 @@ SIMD_INLINE void add_lines_to_whole_tile(const product *job, pass *at,
     }
 }
 
+SIMD_INLINE size_t bytes_of_step(const pass *at) {
+    return (size_t)at->vectors * LANES *
+           (at->kind == PANEL_F32   ? 4
+            : at->kind == PANEL_F16 ? 2
+                                    : 1);
+}
+
+SIMD_INLINE void add_lines_behind_stream(product *job, pass *at,
+                                         vf32 sums[TILE_ROWS][PANEL_VECTORS]) {
+    uintptr_t stream = job->stream;
+    for (size_t k = 0; k < job->depth; k++, stream += bytes_of_step(at)) {
+        UNROLLED for (size_t line = 0; line < bytes_of_step(at); line += CACHE_LINE) {
+            __builtin_prefetch((const void *)(stream + line));
+        }
+        add_line(at, k, sums);
+    }
+    job->stream = stream;
+}
+
 SIMD_INLINE void add_lines_and_prefetch(const product *job, pass *at,
                                         vf32 sums[TILE_ROWS][PANEL_VECTORS]) {
-    size_t element_size = at->kind == PANEL_F32 ? 4 : at->kind == PANEL_F16 ? 2 : 1;
     for (size_t k = 0, ahead = job->ahead; k < job->depth; k++, ahead += job->ahead_step) {
         prefetch_lines(job->upcoming[k % TRV_SPAN_BLOCKS] + ahead / TRV_SPAN_BLOCKS,
-                       at->vectors * LANES * element_size);
+                       bytes_of_step(at));
         if (at->kind != PANEL_F32) {
             __builtin_prefetch((const void *)((uintptr_t)at->line + job->to_next_panel));
         }
@@ -161,6 +185,8 @@ SIMD_INLINE void multiply_pass(product *job, size_t column, int rows, int vector
 
     if (kind == PANEL_F32 && rows == TILE_ROWS) {
         add_lines_to_whole_tile(job, &at, sums);
+    } else if (MAY_STREAM && job->stream) {
+        add_lines_behind_stream(job, &at, sums);
     } else {
         add_lines_and_prefetch(job, &at, sums);
     }

@@ -4,6 +4,10 @@ enum {
     // A single token is bound by memory, which delivers most to several distant streams.
     FLOAT_STREAMS = 4,
     FLOAT_PREFETCH_DISTANCE = 1024,
+
+    // Where one stream is preferred, its chain of multiply-adds would still be slower than memory.
+    FEWEST_FLOAT_STREAMS = 2,
+    FAR_FLOAT_PREFETCH_DISTANCE = 4096,
 };
 
 SIMD_INLINE size_t weight_size(trv_dtype dtype) {
@@ -19,11 +23,12 @@ SIMD_INLINE vf32 load_weights(trv_dtype dtype, const uint8_t *group, size_t k, s
 }
 
 // One group from each stream, times one token.
-SIMD_INLINE void multiply_float_streams(trv_dtype dtype, const trv_matmul_block *block,
+SIMD_INLINE void multiply_float_streams(trv_dtype dtype, size_t count, size_t distance,
+                                        const trv_matmul_block *block,
                                         const uint8_t *const groups[FLOAT_STREAMS],
                                         vf32 out[FLOAT_STREAMS][GROUP_STRIPS]) {
     vf32 sums[FLOAT_STREAMS][GROUP_STRIPS];
-    UNROLLED for (size_t stream = 0; stream < FLOAT_STREAMS; stream++) {
+    UNROLLED for (size_t stream = 0; stream < count; stream++) {
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
             sums[stream][strip] = (vf32){0};
         }
@@ -31,8 +36,8 @@ SIMD_INLINE void multiply_float_streams(trv_dtype dtype, const trv_matmul_block 
 
     for (size_t k = 0; k < block->depth; k++) {
         vf32 x = (vf32)broadcast((const float *)block->tokens + k);
-        size_t ahead = k * TRV_GROUP_ROWS * weight_size(dtype) + FLOAT_PREFETCH_DISTANCE;
-        UNROLLED for (size_t stream = 0; stream < FLOAT_STREAMS; stream++) {
+        size_t ahead = k * TRV_GROUP_ROWS * weight_size(dtype) + distance;
+        UNROLLED for (size_t stream = 0; stream < count; stream++) {
             prefetch((uintptr_t)groups[stream] + ahead, 1);
             UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
                 vf32 weights = load_weights(dtype, groups[stream], k, strip);
@@ -41,7 +46,7 @@ SIMD_INLINE void multiply_float_streams(trv_dtype dtype, const trv_matmul_block 
         }
     }
 
-    UNROLLED for (size_t stream = 0; stream < FLOAT_STREAMS; stream++) {
+    UNROLLED for (size_t stream = 0; stream < count; stream++) {
         UNROLLED for (size_t strip = 0; strip < GROUP_STRIPS; strip++) {
             out[stream][strip] = sums[stream][strip];
         }
@@ -51,10 +56,16 @@ SIMD_INLINE void multiply_float_streams(trv_dtype dtype, const trv_matmul_block 
 typedef void float_streams_kernel(const trv_matmul_block *block, const uint8_t *const groups[],
                                   vf32 (*out)[GROUP_STRIPS]);
 
-#define FLOAT_STREAMS_KERNEL(name, dtype)                                                    \
-    static void streams_##name(const trv_matmul_block *block, const uint8_t *const groups[], \
-                               vf32(*out)[GROUP_STRIPS]) {                                   \
-        multiply_float_streams(dtype, block, groups, out);                                   \
+#define FLOAT_STREAMS_KERNEL(name, dtype)                                                        \
+    static void streams_##name(const trv_matmul_block *block, const uint8_t *const groups[],     \
+                               vf32(*out)[GROUP_STRIPS]) {                                       \
+        if (block->prefers_one_stream) {                                                         \
+            multiply_float_streams(dtype, FEWEST_FLOAT_STREAMS, FAR_FLOAT_PREFETCH_DISTANCE,     \
+                                   block, groups, out);                                          \
+        } else {                                                                                 \
+            multiply_float_streams(dtype, FLOAT_STREAMS, FLOAT_PREFETCH_DISTANCE, block, groups, \
+                                   out);                                                         \
+        }                                                                                        \
     }
 
 FLOAT_STREAMS_KERNEL(f16, TRV_F16)
@@ -67,11 +78,12 @@ static float_streams_kernel *const float_streams[TRV_F32 + 1] = {
 // Each stream takes a run of groups. One that has run out repeats the first stream's group.
 static void multiply_float_vector(const trv_matmul_block *block) {
     size_t row_size = block->depth * weight_size(block->dtype);
-    size_t run = trv_round_up(trv_divide_up(block->row_count, FLOAT_STREAMS), TRV_GROUP_ROWS);
+    size_t count = block->prefers_one_stream ? FEWEST_FLOAT_STREAMS : FLOAT_STREAMS;
+    size_t run = trv_round_up(trv_divide_up(block->row_count, count), TRV_GROUP_ROWS);
 
     for (size_t first = 0; first < run; first += TRV_GROUP_ROWS) {
         const uint8_t *groups[FLOAT_STREAMS];
-        for (size_t stream = 0, row = first; stream < FLOAT_STREAMS; stream++, row += run) {
+        for (size_t stream = 0, row = first; stream < count; stream++, row += run) {
             groups[stream] =
                 (const uint8_t *)block->weights + (row < block->row_count ? row : first) * row_size;
         }

@@ -226,11 +226,6 @@ SIMD_INLINE void choose_tile(layout kind, size_t token_count, const tile *at) {
     }
 }
 
-#define TILE_KERNEL(kind)                                         \
-    static void tile_##kind(size_t token_count, const tile *at) { \
-        choose_tile(kind, token_count, at);                       \
-    }
-
 TILE_KERNEL(CENTRED_32)
 TILE_KERNEL(CENTRED_16)
 TILE_KERNEL(AFFINE_32)

@@ -1,24 +1,29 @@
 // Quantized weights times a few tokens, straight from the packed blocks.
 //
-// This is bound by memory, which delivers most to a few distant streams that are read evenly. So
-// each stream takes a run of groups, and the streams take turns a part at a time.
+// This is bound by memory, which on most processors delivers most to a few distant streams that are
+// read evenly. So each stream takes a run of groups, and the streams take turns a part at a time.
+// A lone stream is prefetched much further ahead, and so on into the next task's weights.
 //
 // The arithmetic comes from span.h or byte_dot_span.h, whichever was included before.
 
 enum {
     MOST_STREAMS = 4,
     PREFETCH_DISTANCE = 768,
+    LONE_PREFETCH_DISTANCE = 8192,
 
     // A block is not read in order, so all of it is fetched during the one before. Two blocks of
     // each stream have to fit the L1 cache.
     STREAMS_CACHE_SIZE = 21 << 10,
 };
 
+_Static_assert(STREAMS_CACHE_SIZE / (2 * LONE_PREFETCH_DISTANCE) == 1, "it leaves room for one");
+
 // The same block of a few groups that lie `pitch` bytes apart, and the same part of each token.
 typedef struct streams {
     const uint8_t *first;
     size_t pitch;
     size_t count;
+    size_t distance; // Of prefetching.
 
     const stream_part *parts;
     size_t token_pitch; // In parts.
@@ -26,10 +31,6 @@ typedef struct streams {
 } streams;
 
 typedef vf32 stream_totals[MOST_STREAM_TOKENS][GROUP_STRIPS];
-
-SIMD_INLINE size_t prefetch_distance(size_t block_size) {
-    return TRV_MAX(PREFETCH_DISTANCE, TRV_GROUP_ROWS * block_size);
-}
 
 SIMD_INLINE void multiply_part(packed_strip strip, span_scales scales, streams at, size_t part,
                                stream_totals totals) {
@@ -75,7 +76,7 @@ SIMD_INLINE void multiply_blocks(trv_dtype dtype, size_t block_size, streams at,
     UNROLLED_IF_TUNED for (size_t part = 0; part < parts_per_block(dtype); part++) {
         NOT_UNROLLED for (size_t stream = 0; stream < at.count; stream++) {
             packed_strip strip = {dtype, at.first + stream * at.pitch};
-            prefetch((uintptr_t)strip.block + prefetch_distance(block_size) + part * share, share);
+            prefetch((uintptr_t)strip.block + at.distance + part * share, share);
             if (part == 0) {
                 UNROLLED for (strip.index = 0; strip.index < GROUP_STRIPS; strip.index++) {
                     scales[stream][strip.index] = read_block_scales(strip);
@@ -119,13 +120,17 @@ SIMD_INLINE void multiply_streams(trv_dtype dtype, size_t block_size, streams at
 
 static void multiply_in_streams(const trv_matmul_block *block, streams_kernel *kernel) {
     size_t row_size = trv_dtype_bytes(block->dtype, block->depth);
-    size_t distance = prefetch_distance(trv_dtype_size(block->dtype));
+    size_t distance =
+        block->prefers_one_stream
+            ? LONE_PREFETCH_DISTANCE
+            : TRV_MAX(PREFETCH_DISTANCE, TRV_GROUP_ROWS * trv_dtype_size(block->dtype));
     size_t stream_count = TRV_MIN(STREAMS_CACHE_SIZE / (2 * distance), MOST_STREAMS);
     size_t run = trv_round_up(trv_divide_up(block->row_count, stream_count), TRV_GROUP_ROWS);
 
     streams at = {block->weights,
                   run * row_size,
                   0,
+                  distance,
                   (const stream_part *)rounded_row(block, 0)->parts,
                   block->token_pitch / sizeof(stream_part),
                   block->token_count};

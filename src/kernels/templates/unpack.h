@@ -19,6 +19,12 @@ typedef enum layout {
     LAYOUT_COUNT,
 } layout;
 
+// For a panel's template, which has a `tile` and a choose_tile of its own.
+#define TILE_KERNEL(kind)                                         \
+    static void tile_##kind(size_t token_count, const tile *at) { \
+        choose_tile(kind, token_count, at);                       \
+    }
+
 SIMD_INLINE layout layout_of(trv_dtype dtype) {
     const trv_quant_traits *traits = &trv_quant_types[dtype];
     int bits = traits->codes.low.bits + traits->codes.high.bits;
