@@ -1,6 +1,13 @@
 """Constrained output, with `jsonschema` as the judge."""
 
+import datetime
+import ipaddress
+import itertools
 import json
+import re
+import urllib.parse
+import uuid
+from fractions import Fraction
 
 import pytest
 from harness import FULL, hub_model, oracle, run
@@ -202,3 +209,92 @@ def test_only_json_within_the_bounds_is_accepted():
         "",
     ]
     assert ask([({}, text) for text in good + bad]) == [True] * len(good) + [False] * len(bad)
+
+
+def outputs_of(schemas, count):
+    answers = ask([(schema, 8 * count if FULL else count) for schema in schemas])
+    return [[bytes.fromhex(output).decode() for output in outputs] for outputs in answers]
+
+
+def check_against(is_valid, schemas, texts, count):
+    """Random outputs are valid, and of the texts exactly the valid ones are accepted."""
+    for schema, outputs in zip(schemas, outputs_of(schemas, count), strict=True):
+        assert [text for text in outputs if not is_valid(schema, text)] == [], schema
+    cases = list(itertools.product(schemas, texts))
+    for case, accepted in zip(cases, ask(cases), strict=True):
+        assert accepted == is_valid(*case), case
+
+
+def test_numbers_keep_within_their_range():
+    schemas = [
+        {"type": "integer", "minimum": 1, "maximum": 5},
+        {"type": "integer", "exclusiveMinimum": -120, "exclusiveMaximum": -99.5},
+        {"type": "integer", "minimum": 95, "maximum": 2**63 - 1, "multipleOf": 2.5},
+        {"type": "number", "exclusiveMinimum": 0, "maximum": 1},
+        {"type": "number", "minimum": -0.25, "exclusiveMaximum": 0.1, "format": "double"},
+        {"minimum": -1e308, "maximum": 1.5e2, "multipleOf": 0.05},
+        {"enum": [1, 5, 0.1, 100], "exclusiveMinimum": 0.1, "maximum": 5},
+    ]
+    texts = "0 1 5 6 95 96 100 155 -99 -100 -119 -120 0.1 0.099 -0.25 -0.251 1.01 0.15".split()
+
+    def is_valid(schema, text):
+        exact = json.loads(json.dumps(schema), parse_float=Fraction)
+        validator = jsonschema.Draft202012Validator
+        rounded = {key: value for key, value in schema.items() if key != "multipleOf"}
+        return validator(exact).is_valid(json.loads(text, parse_float=Fraction)) and validator(
+            rounded
+        ).is_valid(json.loads(text))
+
+    check_against(is_valid, schemas, [*texts, "0.09999999999999999999"], 20)
+    old_style = {"minimum": 1, "exclusiveMinimum": True, "maximum": 2, "exclusiveMaximum": False}
+    assert ask([(old_style, "1"), (old_style, "2")]) == [False, True]
+
+
+def test_strings_match_their_pattern_and_length_together():
+    schemas = [
+        {"pattern": r"^[A-C]{2}-\d{1,3}?$"},
+        {"pattern": "^(ab|a)+$|^$", "maxLength": 5},
+        {"pattern": "^(aa)*$", "minLength": 3, "maxLength": 7},
+        {"pattern": "b[^a-c]", "maxLength": 3},
+        {"pattern": r'^(?:["\\\n]|[\u00e9-ü]|😀|\x41){1,3}$'},
+        {"pattern": r"^(?P<x>[\w-]*)\.{,$", "maxLength": 6},
+        {"pattern": "a$", "enum": ["aa", "ab", "aaaa"], "maxLength": 3},
+    ]
+    strings = ["", "aa", "aaaa", "ab", "abaab", "abaaba", "AB-12", "AB-1234", "xbé", "bc", "a-.{,"]
+    strings += ['"\\\n', "é😀A", "ý", "😁"]
+
+    def is_valid(schema, text):
+        value = json.loads(text)
+        rest = {key: value for key, value in schema.items() if key != "pattern"}
+        found = re.search(schema["pattern"].replace("$", r"\Z"), value, re.ASCII)
+        return bool(found) and jsonschema.Draft202012Validator(rest).is_valid(value)
+
+    check_against(is_valid, schemas, [json.dumps(text, ensure_ascii=False) for text in strings], 6)
+
+
+def test_formats_are_read_by_python_s_own_parsers():
+    def matching(pattern):
+        return lambda text: re.fullmatch(pattern, text).group()
+
+    formats = {
+        "date": (datetime.date.fromisoformat, "2024-02-29", "1900-02-29"),
+        "time": (datetime.time.fromisoformat, "23:59:01.5+02:00", "24:00:00Z"),
+        "date-time": (datetime.datetime.fromisoformat, "2000-02-29T08:00:00Z", "2001-04-31T08:00:00Z"),
+        "duration": (matching(r"P(\d+W|(\d+[YMD])*(T(\d+[HMS])+)?)"), "P1Y2MT3H", "P1H"),
+        "email": (matching(r"[^@\s]+@[^@\s]+\.[A-Za-z]+"), "a.b+c@example.org", "a..b@example.org"),
+        "hostname": (lambda text: text.encode("idna"), "a-1.example", "-a.example"),
+        "ipv4": (ipaddress.IPv4Address, "10.0.255.1", "10.0.256.1"),
+        "ipv6": (ipaddress.IPv6Address, "2001:db8::1", "1::2::3"),
+        "uri": (urllib.parse.urlsplit, "https://example.org:80/a%20b?c=d#e", "example.org"),
+        "uuid": (uuid.UUID, "123e4567-e89b-12d3-a456-426614174000", "123e4567"),
+    }
+    schemas = [{"format": name, "maxLength": 36} for name in formats]
+    for (read, *_), outputs in zip(formats.values(), outputs_of(schemas, 2), strict=True):
+        assert all(read(json.loads(output)) is not None for output in outputs)
+
+    cases = [
+        (schema, json.dumps(text)) for schema in schemas for text in formats[schema["format"]][1:]
+    ]
+    both = {"format": "date", "pattern": "-13$"}
+    cases += [(both, '"2020-01-13"'), (both, '"2020-01-14"')]
+    assert ask(cases) == [True, False] * (len(formats) + 1)

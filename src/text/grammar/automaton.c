@@ -3,6 +3,7 @@
 // An object's properties come in the schema's order, and additional ones after them.
 #include "text/grammar/automaton.h"
 
+#include "base/arithmetic.h"
 #include "text/grammar/lexer.h"
 
 // A gap between JSON's tokens is one space, or a line feed and this many spaces or tabs a level.
@@ -11,6 +12,7 @@
 
 enum phase {
     UNOPENED, // Before the first byte.
+    AFTER_MINUS, // Anywhere in a negative number.
     IN_STRING,
     OPENED, // After the bracket.
     IN_KEY,
@@ -91,24 +93,28 @@ static const trv_literal *whole_literal(const trv_frame *frame) {
 
 // Numbers and literals have no closing byte: they end when their parent takes one.
 static bool is_whole_scalar(const trv_frame *frame) {
-    trv_rule_kind kind = frame->rule->kind;
-    return kind == TRV_RULE_LITERALS ? whole_literal(frame) != NULL
-                                     : (kind == TRV_RULE_INTEGER || kind == TRV_RULE_NUMBER) &&
-                                           trv_lex_number_is_whole(frame->lexer_state);
+    const trv_rule *rule = frame->rule;
+    if (rule->kind != TRV_RULE_INTEGER && rule->kind != TRV_RULE_NUMBER) {
+        return rule->kind == TRV_RULE_LITERALS && whole_literal(frame);
+    }
+    return trv_lex_number_is_whole(frame->lexer_state) &&
+           (!rule->range || trv_range_has(rule->range, frame->phase == AFTER_MINUS, frame->magnitude));
+}
+
+static bool take_number_byte(trv_frame *frame, uint8_t byte) {
+    const trv_rule *rule = frame->rule;
+    int state = trv_lex_number(frame->lexer_state, byte, rule->kind == TRV_RULE_INTEGER, &frame->count);
+    frame->lexer_state = (uint16_t)state;
+    frame->phase = state == TRV_LEX_MINUS ? AFTER_MINUS : frame->phase;
+    return state != TRV_LEX_REJECT &&
+           (!rule->range || trv_range_step(rule->range, frame->phase == AFTER_MINUS, state,
+                                           frame->count, byte, &frame->magnitude));
 }
 
 static void step_scalar(const trv_frame *frame, uint8_t byte, trv_readings *after) {
     trv_frame next = *frame;
-    bool goes_on = false;
-    if (frame->rule->kind == TRV_RULE_LITERALS) {
-        goes_on = narrow(&next, byte);
-    } else {
-        bool is_integer = frame->rule->kind == TRV_RULE_INTEGER;
-        int state = trv_lex_number(frame->lexer_state, byte, is_integer, &next.count);
-        next.lexer_state = (uint16_t)state;
-        goes_on = state != TRV_LEX_REJECT;
-    }
-
+    bool goes_on = frame->rule->kind == TRV_RULE_LITERALS ? narrow(&next, byte)
+                                                          : take_number_byte(&next, byte);
     if (goes_on) {
         emit(after, &next);
     } else if (is_whole_scalar(frame)) {
@@ -122,19 +128,68 @@ static bool take_string_byte(trv_frame *frame, uint8_t byte) {
     return state != TRV_LEX_REJECT;
 }
 
+static uint32_t state_after(const trv_frame *frame, int32_t first, int32_t last) {
+    return trv_dfa_step(frame->rule->pattern, frame->state, first, last,
+                        frame->rule->most - frame->count);
+}
+
+static bool take_character(trv_frame *frame, int32_t character) {
+    frame->state = state_after(frame, character, character);
+    frame->bits = 0;
+    frame->offset = 0;
+    return frame->state != TRV_DFA_DEAD;
+}
+
+static bool may_escape(const trv_frame *frame) {
+    const char *character = TRV_ESCAPED_CHARACTERS;
+    while (*character && state_after(frame, *character, *character) == TRV_DFA_DEAD) {
+        character++;
+    }
+    return *character != '\0';
+}
+
+// The lexer has taken the byte. Within a character of UTF-8, `offset` counts the bytes to come, and
+// the pattern must have a use for some character that they can make.
+static bool follow_pattern(trv_frame *frame, uint8_t byte, bool starts_character) {
+    static const int32_t first_of_size[] = {0, 0x80, 0x800, 0x10000};
+    if (byte < 0x80 && starts_character) {
+        return byte == '\\' ? may_escape(frame) : take_character(frame, byte);
+    }
+    if (byte < 0x80) {
+        const char *letters = TRV_ESCAPE_LETTERS;
+        const char *letter = strchr(letters, byte);
+        return letter && take_character(frame, TRV_ESCAPED_CHARACTERS[letter - letters]);
+    }
+
+    frame->offset = starts_character ? 1U + (byte >= 0xE0) + (byte >= 0xF0) : frame->offset - 1;
+    frame->bits = frame->bits << 6 | (byte & 0x3F >> (starts_character ? frame->offset : 0));
+    int32_t first = (int32_t)(frame->bits << 6 * frame->offset);
+    int32_t last = first + (1 << 6 * frame->offset) - 1;
+    if (frame->offset == 0) {
+        return take_character(frame, first);
+    }
+    first = starts_character ? TRV_MAX(first, first_of_size[frame->offset]) : first;
+    return state_after(frame, first, last) != TRV_DFA_DEAD;
+}
+
 static void step_string(const trv_frame *frame, uint8_t byte, trv_readings *after) {
+    const trv_rule *rule = frame->rule;
     bool is_between_characters = frame->lexer_state == TRV_LEX_START;
+    trv_frame next = *frame;
+
     if (byte == '"' && frame->phase == UNOPENED) {
-        emit_phase(after, frame, IN_STRING);
+        next.phase = IN_STRING;
+        next.state = TRV_DFA_START;
+        emit(after, &next);
     } else if (byte == '"' && is_between_characters) {
-        if (frame->count >= frame->rule->least) {
+        if (frame->count >= rule->least &&
+            (!rule->pattern || rule->pattern->distances.items[frame->state] == 0)) {
             emit(after, frame->parent);
         }
-    } else if (frame->phase == IN_STRING &&
-               (!is_between_characters || frame->count < frame->rule->most)) {
-        trv_frame next = *frame;
+    } else if (frame->phase == IN_STRING && (!is_between_characters || frame->count < rule->most)) {
         next.count += is_between_characters;
-        if (take_string_byte(&next, byte)) {
+        if (take_string_byte(&next, byte) &&
+            (!rule->pattern || follow_pattern(&next, byte, is_between_characters))) {
             emit(after, &next);
         }
     }
@@ -340,5 +395,5 @@ bool trv_reading_may_end(const trv_frame *top) {
 bool trv_reading_is_in_text(const trv_frame *top, uint32_t *out_room) {
     *out_room = top->phase == IN_STRING ? top->rule->most - top->count : TRV_UNBOUNDED;
     return (top->phase == IN_STRING || top->phase == IN_ADDITIONAL_KEY) &&
-           top->lexer_state == TRV_LEX_START;
+           top->lexer_state == TRV_LEX_START && !top->rule->pattern;
 }

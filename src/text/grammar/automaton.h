@@ -14,13 +14,20 @@ typedef struct trv_frame {
     const struct trv_frame *parent; // As it will be once this value ends. NULL for the document.
     const trv_rule *rule;
     uint32_t count; // Characters, digits or items so far, or the index of the next property.
-    uint32_t low;   // The rule's literals that start with the `offset` bytes read so far.
-    uint32_t high;
-    uint32_t offset;
+    uint32_t state; // Of a string's pattern.
     uint16_t depth;
     uint16_t phase;
     uint16_t lexer_state;
     uint16_t spaces; // In the current gap.
+    union {
+        struct {
+            uint32_t low; // The rule's literals that start with the `offset` bytes read so far.
+            uint32_t high;
+            uint32_t offset;
+            uint32_t bits; // Of the character that a pattern has read a part of.
+        };
+        trv_decimal magnitude; // Of a number that has a range.
+    };
 } trv_frame;
 
 // The readings after some byte, and the frames that were pushed below them at that byte.

@@ -5,7 +5,7 @@
 static trv_status check_alphabet(const trv_grammar *grammar) {
     for (int byte = ' '; byte <= 0xFF; byte++) {
         const uint32_t *group = &grammar->index.group_starts[TRV_TOKEN_GROUP(byte, 0)];
-        bool is_needed = (byte < 0xC0 && byte != 0x7F) || grammar->schema.literals_use[byte];
+        bool is_needed = (byte < 0xC0 && byte != 0x7F) || grammar->schema.needs_byte[byte];
         TRV_REQUIRE(!is_needed || group[0] < group[1], TRV_UNSUPPORTED,
                     "constrained output needs a token for the byte 0x%02X, and there is none",
                     byte);

@@ -12,7 +12,7 @@ typedef struct named_types {
 
 static const named_types type_names[] = {
     {"null", TRV_JSON_TYPE_NULL},       {"boolean", TRV_JSON_TYPE_BOOLEAN},
-    {"integer", TRV_JSON_TYPE_INTEGER}, {"number", TRV_JSON_TYPE_INTEGER | TRV_JSON_TYPE_FRACTION},
+    {"integer", TRV_JSON_TYPE_INTEGER}, {"number", TRV_JSON_TYPE_NUMBER},
     {"string", TRV_JSON_TYPE_STRING},   {"array", TRV_JSON_TYPE_ARRAY},
     {"object", TRV_JSON_TYPE_OBJECT},   {NULL},
 };
@@ -20,12 +20,19 @@ static const named_types type_names[] = {
 static const named_types known_keywords[] = {
     {"minLength", TRV_JSON_TYPE_STRING},
     {"maxLength", TRV_JSON_TYPE_STRING},
+    {"pattern", TRV_JSON_TYPE_STRING},
+    {"minimum", TRV_JSON_TYPE_NUMBER},
+    {"maximum", TRV_JSON_TYPE_NUMBER},
+    {"exclusiveMinimum", TRV_JSON_TYPE_NUMBER},
+    {"exclusiveMaximum", TRV_JSON_TYPE_NUMBER},
+    {"multipleOf", TRV_JSON_TYPE_NUMBER},
     {"items", TRV_JSON_TYPE_ARRAY},
     {"minItems", TRV_JSON_TYPE_ARRAY},
     {"maxItems", TRV_JSON_TYPE_ARRAY},
     {"properties", TRV_JSON_TYPE_OBJECT},
     {"required", TRV_JSON_TYPE_OBJECT},
     {"additionalProperties", TRV_JSON_TYPE_OBJECT},
+    {"format"}, // Only some formats say anything.
     {"type"},
     {"enum"},
     {"const"},
@@ -130,7 +137,7 @@ static trv_status resolve(trv_arena *arena, const trv_json *root, trv_string ref
 }
 
 // These four each settle the value. Only "type" is intersected with them, and for the last two,
-// the length of strings.
+// the keywords for strings and numbers.
 static trv_status check_combination(const trv_json *schema, const char *constraint) {
     static const char *const settling[] = {"$ref", "anyOf", "enum", "const"};
 
@@ -148,7 +155,10 @@ static trv_status check_combination(const trv_json *schema, const char *constrai
 
 static trv_status check_keywords(const trv_json *root, const trv_json *schema,
                                  trv_keywords *keywords) {
-    const char *constraint = NULL;
+    keywords->format = trv_string_format_find(trv_json_text(trv_json_find(schema, "format")));
+    keywords->constrained_types = keywords->format ? TRV_JSON_TYPE_STRING : 0;
+
+    const char *constraint = keywords->format ? "format" : NULL;
     for (size_t i = 0; i < schema->count; i++) {
         trv_string key = schema->members[i].key;
         const named_types *known = look_up(known_keywords, key);
@@ -193,6 +203,7 @@ trv_status trv_keywords_read(trv_arena *arena, const trv_json *root, const trv_j
     TRV_TRY(trv_json_get(schema, "enum", TRV_JSON_ARRAY, &out_keywords->values));
     TRV_TRY(trv_json_get(schema, "properties", TRV_JSON_OBJECT, &out_keywords->properties));
     TRV_TRY(trv_json_get(schema, "required", TRV_JSON_ARRAY, &out_keywords->required));
+    TRV_TRY(trv_json_get(schema, "pattern", TRV_JSON_STRING, &out_keywords->pattern));
     TRV_TRY(read_bounds(schema, "minLength", "maxLength", out_keywords->length));
     return read_bounds(schema, "minItems", "maxItems", out_keywords->item_count);
 }

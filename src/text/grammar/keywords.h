@@ -3,19 +3,21 @@
 #define TRV_TEXT_GRAMMAR_KEYWORDS_H
 
 #include "formats/json.h"
+#include "text/grammar/string_formats.h"
 
 enum {
     TRV_JSON_TYPE_NULL = 1,
     TRV_JSON_TYPE_BOOLEAN = 2,
     TRV_JSON_TYPE_INTEGER = 4,
-    TRV_JSON_TYPE_FRACTION = 8, // "number" is this and the one before.
+    TRV_JSON_TYPE_FRACTION = 8,
+    TRV_JSON_TYPE_NUMBER = TRV_JSON_TYPE_INTEGER | TRV_JSON_TYPE_FRACTION,
     TRV_JSON_TYPE_STRING = 16,
     TRV_JSON_TYPE_ARRAY = 32,
     TRV_JSON_TYPE_OBJECT = 64,
     TRV_JSON_TYPE_ANY = 127,
 };
 
-// Absent keywords are NULL, or hold their defaults.
+// Absent keywords are NULL, or hold their defaults. Those for numbers are left to trv_range_read.
 typedef struct trv_keywords {
     unsigned types;
     unsigned constrained_types; // Those that some keyword here is about.
@@ -27,6 +29,8 @@ typedef struct trv_keywords {
     const trv_json *properties;
     const trv_json *required;
     const trv_json *additional;
+    const trv_json *pattern;
+    const trv_string_format *format;
     uint32_t length[2]; // The least and the most.
     uint32_t item_count[2];
 } trv_keywords;

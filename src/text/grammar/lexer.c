@@ -3,11 +3,6 @@
 
 #include "base/cursor.h"
 
-// Bounds that keep an integer within 64 bits and a number finite, and that end a run of digits.
-#define MAX_INTEGER_DIGITS 18
-#define MAX_FRACTION_DIGITS 20
-#define MAX_EXPONENT_DIGITS 2
-
 // A number in a name says how many bytes of that kind are still to come.
 enum string_state {
     TEXT = TRV_LEX_START,
@@ -96,28 +91,16 @@ int trv_lex_string(int state, uint8_t byte) {
     }
 }
 
-enum number_state {
-    BEFORE = TRV_LEX_START,
-    MINUS,
-    ZERO,
-    INTEGER,
-    POINT,
-    FRACTION,
-    LETTER_E,
-    EXPONENT_SIGN,
-    EXPONENT,
-};
-
 static int add_digit(int state, uint8_t byte, uint32_t *digits) {
     int count = (int)++*digits;
-    if (state <= MINUS) {
-        return byte == '0' ? ZERO : INTEGER;
+    if (state <= TRV_LEX_MINUS) {
+        return byte == '0' ? TRV_LEX_ZERO : TRV_LEX_INTEGER;
     }
-    if (state <= INTEGER) {
-        return if_between(count, 1, state == ZERO ? 0 : MAX_INTEGER_DIGITS, INTEGER);
+    if (state <= TRV_LEX_INTEGER) {
+        return if_between(count, 1, state == TRV_LEX_ZERO ? 0 : TRV_LEX_INTEGER_DIGITS, TRV_LEX_INTEGER);
     }
-    return state <= FRACTION ? if_between(count, 1, MAX_FRACTION_DIGITS, FRACTION)
-                             : if_between(count, 1, MAX_EXPONENT_DIGITS, EXPONENT);
+    return state <= TRV_LEX_FRACTION ? if_between(count, 1, TRV_LEX_FRACTION_DIGITS, TRV_LEX_FRACTION)
+                             : if_between(count, 1, TRV_LEX_EXPONENT_DIGITS, TRV_LEX_EXPONENT);
 }
 
 int trv_lex_number(int state, uint8_t byte, bool is_integer, uint32_t *digits) {
@@ -126,18 +109,18 @@ int trv_lex_number(int state, uint8_t byte, bool is_integer, uint32_t *digits) {
     }
 
     *digits = 0;
-    if (state == BEFORE || is_integer) {
-        return state == BEFORE && byte == '-' ? MINUS : TRV_LEX_REJECT;
+    if (state == TRV_LEX_START || is_integer) {
+        return state == TRV_LEX_START && byte == '-' ? TRV_LEX_MINUS : TRV_LEX_REJECT;
     }
     if (byte == '.') {
-        return if_between(state, ZERO, INTEGER, POINT);
+        return if_between(state, TRV_LEX_ZERO, TRV_LEX_INTEGER, TRV_LEX_POINT);
     }
     if (byte == 'e' || byte == 'E') {
-        return state != EXPONENT && trv_lex_number_is_whole(state) ? LETTER_E : TRV_LEX_REJECT;
+        return state != TRV_LEX_EXPONENT && trv_lex_number_is_whole(state) ? TRV_LEX_LETTER_E : TRV_LEX_REJECT;
     }
-    return state == LETTER_E && (byte == '+' || byte == '-') ? EXPONENT_SIGN : TRV_LEX_REJECT;
+    return state == TRV_LEX_LETTER_E && (byte == '+' || byte == '-') ? TRV_LEX_EXPONENT_SIGN : TRV_LEX_REJECT;
 }
 
 bool trv_lex_number_is_whole(int state) {
-    return state == ZERO || state == INTEGER || state == FRACTION || state == EXPONENT;
+    return state == TRV_LEX_ZERO || state == TRV_LEX_INTEGER || state == TRV_LEX_FRACTION || state == TRV_LEX_EXPONENT;
 }

@@ -14,10 +14,18 @@
 #include "base/map.h"
 #include "text/grammar/keywords.h"
 
+// A pattern is parsed again for each value that refers to it, and its tree is kept.
+#define STEPS_PER_PATTERN_BYTE 128
+
 typedef struct pending_choice {
     const trv_json *schema;
     trv_choice *choice;
 } pending_choice;
+
+typedef struct scalar_rules {
+    trv_rule number;
+    trv_rule string;
+} scalar_rules;
 
 typedef struct compiler {
     trv_arena *arena;
@@ -27,6 +35,7 @@ typedef struct compiler {
     trv_map places;  // From a schema's address to its place in `choices`.
     trv_map visited; // From a schema's address and types to the last choice that took them in.
     size_t part_count;
+    size_t step_count;
     trv_choice *choice; // The one being filled, and all of its literals.
     trv_rule literals;
 } compiler;
@@ -58,7 +67,16 @@ static int compare_literals(const void *a, const void *b) {
     return trv_string_compare(((const trv_literal *)a)->text, ((const trv_literal *)b)->text);
 }
 
+static bool has_value(const trv_rule *rule) {
+    uint32_t shortest = rule->pattern ? rule->pattern->distances.items[TRV_DFA_START] : rule->least;
+    return shortest != TRV_UNBOUNDED && shortest <= rule->most &&
+           !(rule->range && trv_range_is_empty(rule->range));
+}
+
 static trv_status add_rule(compiler *build, trv_rule rule) {
+    if (!has_value(&rule)) {
+        return TRV_OK;
+    }
     TRV_REQUIRE(build->choice->rules.count < TRV_LIMIT_GRAMMAR_READINGS, TRV_OUT_OF_RANGE,
                 "a value has more than %d alternatives", TRV_LIMIT_GRAMMAR_READINGS);
     if (rule.literals.count > 0) {
@@ -75,7 +93,7 @@ static trv_status add_literal(compiler *build, trv_rule *rule, const trv_json *v
 
     trv_literal literal = {trv_writer_string(&text), (uint32_t)rule->literals.count};
     for (size_t i = 0; i < literal.text.size; i++) {
-        build->output->literals_use[(uint8_t)literal.text.data[i]] = true;
+        build->output->needs_byte[(uint8_t)literal.text.data[i]] = true;
     }
     return TRV_ARRAY_PUSH(&build->arena->allocator, &rule->literals, literal);
 }
@@ -92,16 +110,62 @@ static bool is_strict_json(const trv_json *value) {
     return is_strict;
 }
 
-static bool has_length(const trv_json *string, const uint32_t bounds[2]) {
-    size_t length = 0;
-    for (size_t i = 0; i < string->count; i++) {
-        length += (string->bytes[i] & 0xC0) != 0x80;
+// What a schema asks of strings and numbers, compiled.
+static trv_status compile_scalars(compiler *build, const trv_json *schema,
+                                  const trv_keywords *keywords, scalar_rules *out_rules) {
+    bool is_integer = !(keywords->types & TRV_JSON_TYPE_FRACTION);
+    *out_rules = (scalar_rules){{is_integer ? TRV_RULE_INTEGER : TRV_RULE_NUMBER},
+                                {TRV_RULE_STRING, keywords->length[0], keywords->length[1]}};
+    if (keywords->constrained_types & TRV_JSON_TYPE_NUMBER) {
+        TRV_TRY(trv_range_read(build->arena, schema, is_integer, &out_rules->number.range));
     }
-    return length >= bounds[0] && length <= bounds[1];
+
+    // A format's pattern is narrower than the format, so it does not judge the values of an enum.
+    const trv_regex *expressions[2];
+    size_t count = 0;
+    trv_rule *string = &out_rules->string;
+    if (keywords->format && !keywords->values && !keywords->constant) {
+        string->most = TRV_MIN(string->most, keywords->format->most);
+        TRV_TRY(trv_regex_parse(build->arena, trv_string_of(keywords->format->pattern),
+                                &expressions[count++]));
+    }
+    if (keywords->pattern) {
+        trv_string source = trv_json_text(keywords->pattern);
+        build->step_count += STEPS_PER_PATTERN_BYTE * source.size;
+        TRV_TRY(trv_annotate(trv_regex_parse(build->arena, source, &expressions[count++]),
+                             "pattern '%.*s'", TRV_SHOW(source)));
+    }
+    if (count == 0) {
+        return TRV_OK;
+    }
+
+    trv_dfa *dfa = NULL;
+    TRV_TRY(trv_dfa_build(build->arena, expressions, count, string->least, &build->step_count,
+                          &dfa));
+    trv_dfa_mark_bytes(dfa, build->output->needs_byte);
+    string->pattern = dfa;
+    return TRV_OK;
+}
+
+static bool is_allowed(const scalar_rules *rules, const trv_json *value) {
+    trv_string text = trv_json_text(value);
+    if (value->kind == TRV_JSON_NUMBER) {
+        return !rules->number.range || trv_range_has_number(rules->number.range, text);
+    }
+
+    size_t length = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        length += (text.data[i] & 0xC0) != 0x80;
+    }
+    const trv_rule *string = &rules->string;
+    return value->kind != TRV_JSON_STRING ||
+           (length >= string->least && length <= string->most &&
+            (!string->pattern || trv_dfa_matches(string->pattern, text)));
 }
 
 // Adds a value of enum or const, unless the keywords beside it rule it out.
-static trv_status add_value(compiler *build, const trv_keywords *keywords, const trv_json *value) {
+static trv_status add_value(compiler *build, const trv_keywords *keywords, const scalar_rules *rules,
+                            const trv_json *value) {
     static const unsigned type_of_kind[] = {
         [TRV_JSON_NULL] = TRV_JSON_TYPE_NULL,       [TRV_JSON_BOOL] = TRV_JSON_TYPE_BOOLEAN,
         [TRV_JSON_NUMBER] = TRV_JSON_TYPE_FRACTION, [TRV_JSON_STRING] = TRV_JSON_TYPE_STRING,
@@ -115,12 +179,11 @@ static trv_status add_value(compiler *build, const trv_keywords *keywords, const
         TRV_TRY(trv_json_to_f64(value, &number));
         type = number == floor(number) ? TRV_JSON_TYPE_INTEGER : type;
     }
-    if (!(type & keywords->types) ||
-        (value->kind == TRV_JSON_STRING && !has_length(value, keywords->length))) {
+    if (!(type & keywords->types) || !is_allowed(rules, value)) {
         return TRV_OK;
     }
 
-    TRV_REQUIRE(value->kind == TRV_JSON_STRING || !(type & keywords->constrained_types),
+    TRV_REQUIRE(!(type & keywords->constrained_types & (TRV_JSON_TYPE_ARRAY | TRV_JSON_TYPE_OBJECT)),
                 TRV_UNSUPPORTED,
                 "%s in 'enum' or 'const' is not supported beside other keywords for it",
                 trv_json_kind_name(value->kind));
@@ -172,7 +235,7 @@ static trv_status add_object(compiler *build, const trv_keywords *keywords) {
     return add_rule(build, rule);
 }
 
-static trv_status add_types(compiler *build, const trv_keywords *keywords) {
+static trv_status add_types(compiler *build, const trv_keywords *keywords, const scalar_rules *rules) {
     // With no "type", keywords for objects ask for an object, though anything else is valid too.
     unsigned types = keywords->types;
     if (types == TRV_JSON_TYPE_ANY && keywords->constrained_types) {
@@ -187,12 +250,10 @@ static trv_status add_types(compiler *build, const trv_keywords *keywords) {
         TRV_TRY(add_literal(build, &build->literals, &nothing));
     }
     if (types & TRV_JSON_TYPE_INTEGER) {
-        TRV_TRY(add_rule(build, (trv_rule){types & TRV_JSON_TYPE_FRACTION ? TRV_RULE_NUMBER
-                                                                          : TRV_RULE_INTEGER}));
+        TRV_TRY(add_rule(build, rules->number));
     }
     if (types & TRV_JSON_TYPE_STRING) {
-        TRV_TRY(
-            add_rule(build, (trv_rule){TRV_RULE_STRING, keywords->length[0], keywords->length[1]}));
+        TRV_TRY(add_rule(build, rules->string));
     }
     if (types & TRV_JSON_TYPE_ARRAY) {
         trv_rule array = {TRV_RULE_ARRAY, keywords->item_count[0], keywords->item_count[1]};
@@ -200,6 +261,19 @@ static trv_status add_types(compiler *build, const trv_keywords *keywords) {
         TRV_TRY(add_rule(build, array));
     }
     return types & TRV_JSON_TYPE_OBJECT ? add_object(build, keywords) : TRV_OK;
+}
+
+static trv_status add_values(compiler *build, const trv_json *schema, const trv_keywords *keywords) {
+    scalar_rules rules;
+    TRV_TRY(compile_scalars(build, schema, keywords, &rules));
+    if (keywords->constant) {
+        return add_value(build, keywords, &rules, keywords->constant);
+    }
+
+    for (size_t i = 0; i < trv_json_item_count(keywords->values); i++) {
+        TRV_TRY(add_value(build, keywords, &rules, &keywords->values->items[i]));
+    }
+    return keywords->values ? TRV_OK : add_types(build, keywords, &rules);
 }
 
 // Adds to the current choice the values of `schema` that are of `types`.
@@ -222,17 +296,11 @@ static trv_status flatten(compiler *build, const trv_json *schema, unsigned type
     if (keywords.reference) {
         return flatten(build, keywords.reference, keywords.types, depth + 1);
     }
-    if (keywords.constant) {
-        return add_value(build, &keywords, keywords.constant);
-    }
 
     for (size_t i = 0; i < trv_json_item_count(keywords.any_of); i++) {
         TRV_TRY(flatten(build, &keywords.any_of->items[i], keywords.types, depth + 1));
     }
-    for (size_t i = 0; i < trv_json_item_count(keywords.values); i++) {
-        TRV_TRY(add_value(build, &keywords, &keywords.values->items[i]));
-    }
-    return keywords.any_of || keywords.values ? TRV_OK : add_types(build, &keywords);
+    return keywords.any_of ? TRV_OK : add_values(build, schema, &keywords);
 }
 
 static uint32_t depth_of(const trv_rule *rule) {
@@ -241,7 +309,7 @@ static uint32_t depth_of(const trv_rule *rule) {
         const trv_property *property = &rule->properties.items[i];
         inner = property->is_required ? TRV_MAX(inner, property->value->depth) : inner;
     }
-    return rule->least <= rule->most && inner < TRV_LIMIT_GRAMMAR_DEPTH ? inner + 1 : TRV_UNBOUNDED;
+    return inner < TRV_LIMIT_GRAMMAR_DEPTH ? inner + 1 : TRV_UNBOUNDED;
 }
 
 // After round n, every depth up to n is final.

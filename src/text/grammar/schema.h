@@ -2,9 +2,8 @@
 #ifndef TRV_TEXT_GRAMMAR_SCHEMA_H
 #define TRV_TEXT_GRAMMAR_SCHEMA_H
 
-#include "base/arena.h"
-#include "base/array.h"
-#include "base/string.h"
+#include "text/grammar/dfa.h"
+#include "text/grammar/range.h"
 
 #define TRV_UNBOUNDED UINT32_MAX
 
@@ -37,6 +36,8 @@ typedef struct trv_rule {
     const struct trv_choice *item; // Of an array or a document, or an additional property's value.
     TRV_ARRAY(trv_literal) literals; // In the order of their bytes.
     TRV_ARRAY(trv_property) properties;
+    const trv_range *range; // Of a number, or NULL for any.
+    const trv_dfa *pattern; // Of a string, or NULL for any.
     uint32_t depth; // The fewest levels that a value takes, or TRV_UNBOUNDED if there is none.
 } trv_rule;
 
@@ -47,7 +48,7 @@ typedef struct trv_choice {
 
 typedef struct trv_schema {
     trv_rule document;
-    bool literals_use[256]; // By byte.
+    bool needs_byte[256]; // To finish a literal or a pattern.
 } trv_schema;
 
 // Everything lives in the arena. A schema that no document satisfies is an error.
