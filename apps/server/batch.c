@@ -6,6 +6,7 @@
 #include "server/batch.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/queue.h>
 
 #include "report.h"
@@ -181,11 +182,20 @@ static void settle(batch *self, task *one, trv_status status) {
     }
 }
 
+// All else that a generation can refuse has been checked. The library names the trigger in a
+// message about its schema.
+static const char *parameter_at_fault(const completion *request, trv_status status) {
+    if (strstr(trv_status_message(status), "after '" CALL_OPENING "'")) {
+        return "tools";
+    }
+    return request->options.json_schema ? "response_format" : NULL;
+}
+
 static void start_generation(task *one) {
     const completion *request = one->request;
     trv_status status = trv_generation_create(one->context, one->prompt.items, one->prompt.count,
                                               &request->options, &one->generation);
-    if (accept_status(&one->work->error, status, request->schema_parameter)) {
+    if (accept_status(&one->work->error, status, parameter_at_fault(request, status))) {
         size_t reused = trv_generation_get_counts(one->generation)->reused_tokens;
         one->reused = request->scores_prompt ? 0 : reused;
         begin_answers(one->work, one->index, one->reused);

@@ -43,17 +43,17 @@ static void read_limits(completion *request, field body) {
     }
 }
 
+// A call that is forced leaves no content for a format to hold for.
 static void constrain_calls(completion *request, field body, const tool_set *tools) {
+    trv_generation_options *options = &request->options;
+    options->json_schema = tools->is_forced ? NULL : options->json_schema;
     request->rules.most_calls = tools->most_calls;
-    if (tools->count > 0 && !tools->is_forced && request->options.json_schema) {
-        reject(member_of(body, "response_format"), "unsupported_value",
-               "a JSON format is not supported while tool_choice is \"auto\"");
-    } else if (tools->count > 0) {
-        buffer_truncate(&request->schema, 0);
-        if (append_call_schema(&request->schema, tools)) {
-            use_schema(request, member_of(body, "tools"), "tools");
-            request->options.json_trigger = CALL_OPENING;
-        }
+    request->rules.keeps_calls_apart = tools->is_forced || options->json_schema;
+
+    if (tools->count > 0 && (request->rules.keeps_calls_apart || has_strict_tool(tools))) {
+        append_call_schema(&request->call_schema, tools);
+        options->triggered_schema = finish_schema(&request->call_schema, member_of(body, "tools"));
+        options->json_trigger = CALL_OPENING;
     }
 }
 
@@ -115,9 +115,9 @@ static void take_prompt(job *work, field messages, const trv_prompt *rendered, b
         own->tokens[i] = rendered->tokens[i];
     }
 
-    if (!starts_with_json) {
-        request->rules.start = ends_in_reasoning(rendered) ? IN_REASONING : AT_START;
-    } else if (ends_in_reasoning(rendered)) {
+    bool is_reasoning = ends_in_reasoning(rendered);
+    request->rules.start = is_reasoning && !starts_with_json ? IN_REASONING : AT_START;
+    if (is_reasoning && starts_with_json) {
         append_tokens(work, messages, view_of("\n" THINK_CLOSING "\n\n"), 0, own);
     }
     if (forces_call) {
@@ -130,7 +130,7 @@ static void take_prompt(job *work, field messages, const trv_prompt *rendered, b
 static void render(job *work, field body, const tool_set *tools) {
     const trv_generation_options *answer = &((completion *)work->state)->options;
     const char *template = work->model->chat_template;
-    bool starts_with_json = tools->is_forced || (answer->json_schema && !answer->json_trigger);
+    bool starts_with_json = tools->is_forced || answer->json_schema;
 
     buffer variables = {0};
     buffer instructions = {0};

@@ -117,13 +117,12 @@ static void read_stop_strings(completion *request, field stop) {
     request->options.stop_string_count = count;
 }
 
-void use_schema(completion *request, field source, const char *parameter) {
-    if (request->schema.size > MOST_SCHEMA_BYTES) {
+const char *finish_schema(const buffer *schema, field source) {
+    if (schema->size > MOST_SCHEMA_BYTES) {
         reject(source, "invalid_value", "the schema has %zu bytes, and the limit is %d",
-               request->schema.size, MOST_SCHEMA_BYTES);
+               schema->size, MOST_SCHEMA_BYTES);
     }
-    request->options.json_schema = request->schema.data;
-    request->schema_parameter = parameter;
+    return schema->data;
 }
 
 static void read_response_format(completion *request, field format) {
@@ -146,7 +145,7 @@ static void read_response_format(completion *request, field format) {
     } else {
         append(&request->schema, "{\"type\":\"object\"}");
     }
-    use_schema(request, format, "response_format");
+    request->options.json_schema = finish_schema(&request->schema, format);
 }
 
 static void read_streaming(completion *request, field body) {
@@ -203,6 +202,7 @@ void free_completion(void *state) {
     free(request->biases);
     buffer_free(&request->stop_text);
     buffer_free(&request->schema);
+    buffer_free(&request->call_schema);
     buffer_free(&request->output);
     free(request);
 }

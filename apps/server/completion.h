@@ -72,8 +72,8 @@ typedef struct completion {
     size_t bias_count;
     buffer stop_text;
     const char *stop_strings[MOST_STOP_STRINGS];
-    buffer schema;
-    const char *schema_parameter; // Where that came from, or NULL.
+    buffer schema; // From `response_format`.
+    buffer call_schema;
 
     // The rest is the engine's.
     size_t open_prompts;
@@ -96,8 +96,8 @@ void free_completion(void *state);
 void append_tokens(const job *work, field source, text_view text, uint32_t flags, prompt *to);
 void check_prompt(const job *work, field source, const prompt *one);
 
-// The request's schema has been written, and is to hold.
-void use_schema(completion *request, field source, const char *parameter);
+// The text of a schema that has been written from `source`, once its size is checked.
+const char *finish_schema(const buffer *schema, field source);
 
 // Answering it: choices.c
 

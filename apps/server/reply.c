@@ -24,10 +24,15 @@ reply reply_start(reply_rules rules) {
     return (reply){.rules = rules, .place = rules.start, .has_seen_tag = rules.start > AT_START};
 }
 
+static bool may_call(const reply *self) {
+    return self->rules.most_calls > 0 &&
+           !(self->rules.keeps_calls_apart && self->place == IN_CONTENT);
+}
+
 // The tag that may come here and starts with `text`, or NULL.
 static const struct tag *find_tag(const reply *self, text_view text) {
     for (const struct tag *one = tags; one < tags + COUNT_OF(tags); one++) {
-        if (one->from == self->place && (one->to != IN_CALL || self->rules.most_calls > 0) &&
+        if (one->from == self->place && (one->to != IN_CALL || may_call(self)) &&
             text.size <= strlen(one->text) && memcmp(one->text, text.data, text.size) == 0) {
             return one;
         }
@@ -49,7 +54,7 @@ static void release_held(reply *self) {
         start++;
     }
 
-    self->is_over |= self->rules.start == IN_CALL && self->call_count > 0;
+    self->is_over |= self->rules.keeps_calls_apart && self->call_count > 0;
     if (!self->is_over) {
         append_view(part, buffer_from(&self->held, start));
     }

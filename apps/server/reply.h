@@ -25,8 +25,9 @@ typedef enum reply_place {
 
 // With zeros, all text is content.
 typedef struct reply_rules {
-    reply_place start; // Where the prompt leaves off. After IN_CALL, nothing but calls is taken.
+    reply_place start; // Where the prompt leaves off.
     size_t most_calls;
+    bool keeps_calls_apart; // No call is read after content, and no content after a call.
 } reply_rules;
 
 typedef struct tool_call {

@@ -140,7 +140,9 @@ static bool is_enforceable(const char *settling, text_view key, json_value value
         return view_is_among(key, "type $defs definitions") || view_is(key, settling);
     }
     return view_is_among(key, "properties required additionalProperties minItems maxItems "
-                              "minLength maxLength") ||
+                              "minLength maxLength format") ||
+           (view_is_among(key, "minimum maximum exclusiveMinimum exclusiveMaximum") &&
+            json_is_number(value)) ||
            (view_is(key, "items") && !json_is_array(value));
 }
 
@@ -205,15 +207,15 @@ static void copy_schema(const schema_copy *copy, json_value schema, bool is_root
     append(copy->to, "}");
 }
 
-bool append_call_schema(buffer *to, const tool_set *set) {
-    bool is_needed = set->is_forced;
+bool has_strict_tool(const tool_set *set) {
+    bool is_found = false;
     for (size_t i = 0; i < set->count; i++) {
-        is_needed |= is_strict(set->tools[i]);
+        is_found |= is_strict(set->tools[i]);
     }
-    if (!is_needed) {
-        return false;
-    }
+    return is_found;
+}
 
+void append_call_schema(buffer *to, const tool_set *set) {
     append(to, "{\"anyOf\":[");
     for (size_t i = 0; i < set->count; i++) {
         append_comma(to);
@@ -227,5 +229,4 @@ bool append_call_schema(buffer *to, const tool_set *set) {
         append(to, "}}");
     }
     append(to, "]}");
-    return true;
 }

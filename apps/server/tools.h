@@ -19,7 +19,9 @@ void read_tools(field body, tool_set *out_tools);
 void append_tool_list(buffer *to, const tool_set *set);
 void append_tool_instructions(buffer *to, const tool_set *set);
 
-// The schema of one call. Writes nothing, and gives false, if calls are neither forced nor strict.
-bool append_call_schema(buffer *to, const tool_set *set);
+bool has_strict_tool(const tool_set *set);
+
+// The schema of one call.
+void append_call_schema(buffer *to, const tool_set *set);
 
 #endif

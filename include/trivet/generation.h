@@ -41,9 +41,11 @@ typedef struct trv_generation_options {
     // Allows only JSON that fits this JSON Schema. "{}" allows any JSON.
     const char *json_schema;
 
-    // With this the text is free, and the schema holds only for the value after each occurrence of
-    // it, as for the calls after "<tool_call>". The prompt may end in it.
+    // The value after each occurrence of the trigger fits its schema, as for the calls after
+    // "<tool_call>", and the text around those is free. The prompt may end in the trigger. With a
+    // `json_schema` too, the answer either fits that or starts with the trigger.
     const char *json_trigger;
+    const char *triggered_schema;
 
     // Whether pieces carry their token's log-probability, and those of how many likeliest tokens.
     bool log_probabilities;

@@ -26,17 +26,12 @@ trv_status trv_answer_init(trv_answer *answer, trv_answer_rules *rules, trv_cont
     if (model->info.tokenizer) {
         answer->detokenizer = trv_detokenizer_continue(model->info.tokenizer, rules->text_flags);
     }
-    if (rules->grammar) {
-        TRV_TRY(trv_matcher_create(rules->grammar, &answer->matcher));
-        answer->is_constrained = rules->trigger.size == 0;
-    }
+    TRV_TRY(trv_constraint_init(&answer->constraint, &rules->constraint));
     return reserve_text(answer, TEXT_ROOM);
 }
 
 void trv_answer_free(trv_answer *answer) {
-    if (answer->matcher) {
-        trv_matcher_free(answer->matcher);
-    }
+    trv_constraint_free(&answer->constraint);
     trv_writer_free(&answer->held);
     trv_context_release(answer->context);
 }
@@ -57,12 +52,12 @@ static bool is_stop_token(const trv_answer_rules *rules, int32_t token) {
 }
 
 // The grammar's tokens, with the stop tokens allowed exactly when the value is whole.
-static void find_allowed(const trv_answer *answer, size_t vocabulary_size) {
+static void find_allowed(trv_answer *answer, size_t vocabulary_size) {
     const trv_answer_rules *rules = answer->rules;
-    trv_matcher_fill_mask(answer->matcher, rules->allowed,
-                          trv_divide_up(vocabulary_size, WORD_BITS));
+    trv_constraint_fill_mask(&answer->constraint, rules->allowed,
+                             trv_divide_up(vocabulary_size, WORD_BITS));
 
-    bool may_end = trv_matcher_may_end(answer->matcher);
+    bool may_end = trv_constraint_may_end(&answer->constraint);
     for (size_t i = 0; i < rules->stop_tokens.count; i++) {
         size_t token = (size_t)rules->stop_tokens.items[i];
         if (token < vocabulary_size) {
@@ -75,7 +70,7 @@ static void find_allowed(const trv_answer *answer, size_t vocabulary_size) {
 
 // Runs the caller's own mask first, so that the grammar has the last word.
 static trv_status mask_by_grammar(void *user, const trv_mask_request *request) {
-    const trv_answer *answer = user;
+    trv_answer *answer = user;
     const trv_sampling *sampling = &answer->context->sampling;
     if (sampling->mask) {
         TRV_TRY(sampling->mask(sampling->mask_user, request));
@@ -97,7 +92,7 @@ static trv_status sample(trv_answer *answer, trv_piece *piece) {
     const trv_context *context = answer->context;
     const trv_answer_rules *rules = answer->rules;
     trv_sampling sampling = context->sampling;
-    if (answer->is_constrained) {
+    if (trv_constraint_holds(&answer->constraint)) {
         sampling.mask = mask_by_grammar;
         sampling.mask_user = answer;
     }
@@ -140,54 +135,14 @@ static void release_text(trv_answer *answer, trv_finish_reason reason, trv_piece
     answer->is_finished = piece->finish_reason != TRV_FINISH_NONE;
 }
 
-// The longest start of the trigger that the text ends in, after one more byte.
-static size_t extend_trigger(trv_string trigger, size_t progress, char byte) {
-    for (size_t size = TRV_MIN(progress + 1, trigger.size); size > 0; size--) {
-        if (trigger.data[size - 1] == byte &&
-            memcmp(trigger.data, trigger.data + progress + 1 - size, size - 1) == 0) {
-            return size;
-        }
-    }
-    return 0;
-}
-
-// A token may go on past the trigger. If its rest starts no value, the text stays free.
-static void watch_for_trigger(trv_answer *answer, int32_t token) {
-    trv_string trigger = answer->rules->trigger;
-    trv_string bytes = trv_token_bytes(answer->detokenizer.tokenizer, token);
-    answer->is_constrained = false;
-    for (size_t i = 0; i < bytes.size && !answer->is_constrained; i++) {
-        answer->trigger_progress = extend_trigger(trigger, answer->trigger_progress, bytes.data[i]);
-        if (answer->trigger_progress == trigger.size) {
-            trv_string rest = trv_string_slice(bytes, i + 1, bytes.size);
-            answer->trigger_progress = 0;
-            answer->is_constrained = trv_matcher_start_within(answer->matcher, rest) &&
-                                     !trv_matcher_must_end(answer->matcher);
-        }
-    }
-}
-
-void trv_answer_follow_prompt(trv_answer *answer, const int32_t *prompt, size_t count) {
-    for (size_t i = count - TRV_MIN(count, answer->rules->trigger.size); i < count; i++) {
-        watch_for_trigger(answer, prompt[i]);
-    }
-}
-
 // Takes in a token that is not a stop token.
 static trv_finish_reason extend(trv_answer *answer, int32_t token) {
     if (answer->detokenizer.tokenizer) {
         trv_detokenizer_push(&answer->detokenizer, token, &answer->held);
     }
 
-    bool has_trigger = answer->rules->trigger.size > 0;
-    if (answer->is_constrained) {
-        answer->is_constrained =
-            !trv_matcher_accept(answer->matcher, token) || !trv_matcher_must_end(answer->matcher);
-        if (!answer->is_constrained && !has_trigger) {
-            return TRV_FINISH_STOP;
-        }
-    } else if (has_trigger) {
-        watch_for_trigger(answer, token);
+    if (!trv_constraint_accept(&answer->constraint, token)) {
+        return TRV_FINISH_STOP;
     }
     return trv_answer_room(answer) == 0 ? TRV_FINISH_LENGTH : TRV_FINISH_NONE;
 }

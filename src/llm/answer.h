@@ -3,10 +3,10 @@
 #ifndef TRV_LLM_ANSWER_H
 #define TRV_LLM_ANSWER_H
 
+#include "llm/constraint.h"
 #include "llm/context.h"
 #include "llm/stop_filter.h"
 #include "text/detokenizer.h"
-#include "text/grammar.h"
 
 // What the answers of one generation share. The buffers serve the answer that is being pulled.
 typedef struct trv_answer_rules {
@@ -15,9 +15,8 @@ typedef struct trv_answer_rules {
     trv_stop_filter stop_strings;
     uint32_t text_flags; // As trv_tokenizer_decode takes them.
 
-    trv_grammar *grammar; // May be NULL.
-    uint32_t *allowed;    // A bit for each token.
-    trv_string trigger;   // Empty if the grammar holds for the whole answer.
+    trv_constraint_rules constraint;
+    uint32_t *allowed; // A bit for each token.
 
     bool has_scores;
     trv_scored_token *alternatives;
@@ -31,10 +30,7 @@ typedef struct trv_answer {
     size_t token_count;
     bool is_finished;
 
-    trv_matcher *matcher;
-    bool is_constrained;     // The grammar holds for the next token.
-    size_t trigger_progress; // The bytes of the trigger that the text ends in.
-
+    trv_constraint constraint;
     trv_detokenizer detokenizer;
     trv_writer held; // Text that may be the start of a stop string.
 } trv_answer;
@@ -43,9 +39,6 @@ typedef struct trv_answer {
 TRV_MUST_USE trv_status trv_answer_init(trv_answer *answer, trv_answer_rules *rules,
                                         trv_context *context);
 void trv_answer_free(trv_answer *answer);
-
-// Looks for the trigger, or a start of it, at the end of the prompt.
-void trv_answer_follow_prompt(trv_answer *answer, const int32_t *prompt, size_t count);
 
 // How many more tokens its limit and its context allow.
 size_t trv_answer_room(const trv_answer *answer);

@@ -42,10 +42,13 @@ static trv_status check_options(const trv_model *model, const trv_generation_opt
                 "%zu alternatives were asked for, and the limit is %d", options->alternative_count,
                 TRV_LIMIT_ALTERNATIVES);
     TRV_REQUIRE_ARGUMENT(options->stop_strings || options->stop_string_count == 0);
-    TRV_REQUIRE(model->info.tokenizer || (!options->json_schema && options->stop_string_count == 0),
+    TRV_REQUIRE(model->info.tokenizer || (!options->json_schema && !options->json_trigger &&
+                                          options->stop_string_count == 0),
                 TRV_NOT_FOUND, "stop strings and JSON output need a model with a tokenizer");
-    TRV_REQUIRE(!options->json_trigger || (options->json_schema && options->json_trigger[0]),
-                TRV_INVALID_ARGUMENT, "a JSON trigger needs a schema, and may not be empty");
+    TRV_REQUIRE(options->json_trigger ? options->triggered_schema && options->json_trigger[0]
+                                      : !options->triggered_schema,
+                TRV_INVALID_ARGUMENT,
+                "json_trigger and triggered_schema go together, and the trigger may not be empty");
     return trv_annotate(
         trv_model_check_tokens(model, options->stop_tokens, options->stop_token_count),
         "the stop tokens");
@@ -85,6 +88,29 @@ static trv_status add_stop_tokens(trv_generation *generation, const int32_t *tok
     return TRV_OK;
 }
 
+static trv_status set_grammars(trv_generation *generation, const trv_model_info *info,
+                               const trv_generation_options *options) {
+    const trv_allocator *allocator = &generation->arena.allocator;
+    trv_constraint_rules *rules = &generation->rules.constraint;
+    if (options->json_schema) {
+        TRV_TRY(trv_grammar_compile(info->tokenizer, trv_string_of(options->json_schema),
+                                    &rules->whole));
+    }
+    if (options->json_trigger) {
+        rules->trigger = trv_string_of(options->json_trigger);
+        TRV_TRY(TRV_ALLOCATED(rules->trigger.data = trv_string_copy(allocator, rules->trigger)));
+        TRV_TRY(trv_annotate(trv_grammar_compile(info->tokenizer,
+                                                 trv_string_of(options->triggered_schema),
+                                                 &rules->triggered),
+                             "after '%.*s'", TRV_SHOW(rules->trigger)));
+    }
+
+    rules->tokenizer = info->tokenizer;
+    size_t word_count =
+        rules->whole || rules->triggered ? trv_divide_up(info->vocabulary_size, 32) : 0;
+    return TRV_NEW(allocator, generation->rules.allowed, word_count);
+}
+
 static trv_status set_rules(trv_generation *generation, const trv_model_info *info,
                             const trv_generation_options *options) {
     const trv_allocator *allocator = &generation->arena.allocator;
@@ -101,15 +127,7 @@ static trv_status set_rules(trv_generation *generation, const trv_model_info *in
     if (!options->ignore_model_stop_tokens) {
         TRV_TRY(add_stop_tokens(generation, info->stop_tokens, info->stop_token_count));
     }
-    if (!options->json_schema) {
-        return TRV_OK;
-    }
-
-    rules->trigger = trv_string_of(options->json_trigger ? options->json_trigger : "");
-    TRV_TRY(TRV_ALLOCATED(rules->trigger.data = trv_string_copy(allocator, rules->trigger)));
-    TRV_TRY(TRV_NEW(allocator, rules->allowed, trv_divide_up(info->vocabulary_size, 32)));
-    return trv_grammar_compile(info->tokenizer, trv_string_of(options->json_schema),
-                               &rules->grammar);
+    return set_grammars(generation, info, options);
 }
 
 static trv_status add_answers(trv_generation *generation, size_t count) {
@@ -139,7 +157,8 @@ static void set_prompt(trv_generation *generation, const int32_t *prompt, size_t
     atomic_store(&context->is_cancelled, false);
     atomic_store(&context->wants_cancel, false);
     for (size_t i = 0; i < generation->answer_count; i++) {
-        trv_answer_follow_prompt(&generation->answers[i], sequence->tokens, sequence->step);
+        trv_constraint_follow_prompt(&generation->answers[i].constraint, sequence->tokens,
+                                     sequence->step);
     }
 
     generation->counts.prompt_tokens = sequence->step;
@@ -198,7 +217,8 @@ void trv_generation_release(trv_generation *generation) {
         trv_answer_free(&generation->answers[i]);
     }
     trv_status_release(generation->failure);
-    trv_grammar_release(generation->rules.grammar);
+    trv_grammar_release(generation->rules.constraint.whole);
+    trv_grammar_release(generation->rules.constraint.triggered);
     trv_writer_free(&generation->rules.text);
     trv_arena_clear(&generation->arena);
     trv_runtime_free_handle(generation->runtime, generation);

@@ -11,7 +11,7 @@
 
 static const reply_rules chat = {AT_START};
 static const reply_rules tools = {AT_START, SIZE_MAX};
-static const reply_rules forced = {IN_CALL, SIZE_MAX};
+static const reply_rules forced = {IN_CALL, SIZE_MAX, true};
 
 // As "REASONING|CONTENT|NAME(ARGUMENTS)...".
 static buffer describe(const reply *parts) {
@@ -115,6 +115,10 @@ static void the_rules_end_a_reply(void **state) {
     (void)state;
     expect((reply_rules){AT_START, 1}, CLOCK WEATHER "More.", "||clock({})");
     expect(forced, "\n{\"name\": \"f\"}\n</tool_call>\n" CLOCK " And " WEATHER, "||f({})clock({})");
+
+    const reply_rules format_or_calls = {AT_START, SIZE_MAX, true};
+    expect(format_or_calls, CLOCK " {}", "||clock({})");
+    expect(format_or_calls, "[\"" CLOCK "\"]", "|[\"" CLOCK "\"]|");
 
     reply parts = reply_start(forced);
     reply_add(&parts, view_of("{\"name\": \"f\"}\n</tool_call>\n"));

@@ -1,5 +1,6 @@
 """The server's API, through the official `openai` client and with real models."""
 
+import datetime
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -263,6 +264,9 @@ def test_structured_output_fits_its_schema(client):
     class Place(pydantic.BaseModel):
         name: str = pydantic.Field(max_length=12)
         is_capital: bool
+        stars: int = pydantic.Field(ge=3, le=5)
+        code: str = pydantic.Field(pattern="^[A-Z]{3}$")
+        visited: datetime.date
 
     class Trip(pydantic.BaseModel):
         goal: Place
@@ -297,6 +301,21 @@ def test_a_forced_call_fits_its_tool(request, which):
     history = [*user("Weather in Oslo?"), choice.message, result]
     last = chat(client, history, tools=[WEATHER], tool_choice="none").choices[0].message
     assert last.content and not last.tool_calls
+
+
+def test_with_a_format_and_tools_an_answer_is_json_or_calls(tool_client, tokenizer):
+    text = {
+        "type": "json_schema",
+        "json_schema": {"name": "a", "schema": {"const": ["<tool_call>"]}},
+    }
+    options = {"tools": [CLOCK], "response_format": text, "max_tokens": 30}
+    bracket = tokenizer.vocab["<"]
+
+    choice = chat_both_ways(tool_client, user("Time?"), logit_bias={bracket: -100}, **options)
+    assert (choice.message.content, choice.message.tool_calls) == ('["<tool_call>"]', None)
+
+    choice = chat_both_ways(tool_client, user("Time?"), logit_bias={bracket: 100}, **options)
+    assert (calls_in(choice.message), choice.message.content) == ([("clock", {})], None)
 
 
 def test_references_hold_in_a_tool_and_only_a_strict_one_is_refused_a_keyword(tool_client):
@@ -452,7 +471,8 @@ def test_reranking_puts_the_best_first(server, encoders):
 
 def test_a_wrong_parameter_is_named(server):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}
-    pattern = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"pattern": "a"}}}
+    pattern = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"pattern": "(?=a)"}}}
+    unmet = {"type": "function", "function": {"name": "f", "parameters": {"$ref": "#/none"}}}
     chats = [
         ({"messages": None}, "messages"),
         ({"messages": []}, "messages"),
@@ -477,7 +497,8 @@ def test_a_wrong_parameter_is_named(server):
         ({"store": True}, "store"),
         ({"reasoning_effort": "high"}, "reasoning_effort"),
         ({"response_format": pattern, "stream": True}, "response_format"),
-        ({"response_format": {"type": "json_object"}, "tools": [CLOCK]}, "response_format"),
+        ({"response_format": pattern, "tools": [CLOCK]}, "response_format"),
+        ({"response_format": {"type": "json_object"}, "tools": [unmet]}, "tools"),
         ({"tools": [{"type": "custom"}]}, "tools[0].type"),
         ({"tool_choice": "required"}, "tool_choice"),
         ({"tools": [CLOCK], "tool_choice": WEATHER}, "tool_choice"),

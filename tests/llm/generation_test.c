@@ -423,7 +423,7 @@ static void a_schema_gives_json_that_fits_it(void **state) {
 // The script asks for x and y where the schema allows only 7 and its bracket.
 static void a_schema_with_a_trigger_holds_only_after_each_occurrence(void **state) {
     fixture *shared = *state;
-    shared->options.json_schema = "{\"const\": [7]}";
+    shared->options.triggered_schema = "{\"const\": [7]}";
     shared->options.json_trigger = "aab";
     expect_said(shared, "aaab\n[xy, ab[xy aab[xy.", "aaab\n[7], ab[xy aab[7].", TRV_FINISH_STOP);
 
@@ -438,9 +438,21 @@ static void a_schema_with_a_trigger_holds_only_after_each_occurrence(void **stat
     expect_said(shared, "[xy", "[xy", TRV_FINISH_STOP);
 
     trv_generation *generation = NULL;
-    shared->options.json_schema = NULL;
+    shared->options.triggered_schema = NULL;
     assert_fails(trv_generation_create(shared->context, NULL, 0, &shared->options, &generation),
-                 TRV_INVALID_ARGUMENT, "needs a schema");
+                 TRV_INVALID_ARGUMENT, "go together");
+}
+
+static void with_two_schemas_an_answer_is_a_value_or_starts_with_the_trigger(void **state) {
+    fixture *shared = *state;
+    shared->options.json_schema = "{\"const\": [\"[ab\"]}";
+    shared->options.triggered_schema = "{\"const\": [7]}";
+    shared->options.json_trigger = "[ab";
+    expect_said(shared, "[\"[ab\"]xy", "[\"[ab\"]", TRV_FINISH_STOP);
+    expect_said(shared, "xax[xy and [ab[xy.", "[ab[7] and [ab[7].", TRV_FINISH_STOP);
+
+    memcpy(shared->prompt, (int32_t[]){'[', 'a', 'b'}, 3 * sizeof(int32_t));
+    expect_said(shared, "[xy.", "[7].", TRV_FINISH_STOP);
 }
 
 static trv_status fail_once(void *user, const trv_mask_request *request) {
@@ -564,6 +576,7 @@ int main(void) {
         TEST(pieces_carry_log_probabilities_and_allocate_nothing),
         TEST(a_schema_gives_json_that_fits_it),
         TEST(a_schema_with_a_trigger_holds_only_after_each_occurrence),
+        TEST(with_two_schemas_an_answer_is_a_value_or_starts_with_the_trigger),
         TEST(a_pull_that_failed_can_be_tried_again),
         TEST(a_control_token_in_a_message_stays_text),
         TEST(every_failed_allocation_is_an_error_and_leaks_nothing),

@@ -101,8 +101,10 @@ static void schemas_that_cannot_be_enforced_are_refused(void **state) {
         {"{\"pattern\": \"[b-a]\"}", TRV_INVALID_DATA, "a range that rises"},
         {"{\"pattern\": \"a.{40}$\"}", TRV_OUT_OF_RANGE, "steps"},
         {"{\"pattern\": \"((){99999}){99999999999}\"}", TRV_OUT_OF_RANGE, "steps"},
-        {"{\"pattern\": \"^(aa)*$\", \"minLength\": 3, \"maxLength\": 3}", TRV_INVALID_DATA, "no document"},
-        {"{\"type\": \"integer\", \"minimum\": 0.2, \"maximum\": 0.8}", TRV_INVALID_DATA, "no document"},
+        {"{\"pattern\": \"^(aa)*$\", \"minLength\": 3, \"maxLength\": 3}", TRV_INVALID_DATA,
+         "no document"},
+        {"{\"type\": \"integer\", \"minimum\": 0.2, \"maximum\": 0.8}", TRV_INVALID_DATA,
+         "no document"},
         {"{\"minimum\": \"1\"}", TRV_INVALID_DATA, "minimum"},
         {"{\"multipleOf\": 0}", TRV_INVALID_DATA, "more than 0"},
         {"{\"multipleOf\": 1e-30}", TRV_UNSUPPORTED, "20 digits"},
@@ -132,7 +134,7 @@ static void schemas_that_cannot_be_enforced_are_refused(void **state) {
 static trv_status compile_and_match(trv_runtime *runtime, void *path) {
     trv_string schema =
         trv_string_of("{\"properties\": {\"a\": {\"$ref\": \"#\"}, \"c\": {\"format\": \"date\"}, "
-        "\"d\": {\"minimum\": 1}}, \"required\": [\"b\"]}");
+                      "\"d\": {\"minimum\": 1}}, \"required\": [\"b\"]}");
     trv_tokenizer *tokenizer = NULL;
     trv_grammar *grammar = NULL;
     trv_matcher *matcher = NULL;

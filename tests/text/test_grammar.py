@@ -235,7 +235,8 @@ def test_numbers_keep_within_their_range():
         {"minimum": -1e308, "maximum": 1.5e2, "multipleOf": 0.05},
         {"enum": [1, 5, 0.1, 100], "exclusiveMinimum": 0.1, "maximum": 5},
     ]
-    texts = "0 1 5 6 95 96 100 155 -99 -100 -119 -120 0.1 0.099 -0.25 -0.251 1.01 0.15".split()
+    numbers = [0, 1, 5, 6, 95, 96, 100, 155, -99, -100, -119, -120]
+    texts = map(str, [*numbers, 0.1, 0.099, -0.25, -0.251, 1.01, 0.15])
 
     def is_valid(schema, text):
         exact = json.loads(json.dumps(schema), parse_float=Fraction)
@@ -279,7 +280,11 @@ def test_formats_are_read_by_python_s_own_parsers():
     formats = {
         "date": (datetime.date.fromisoformat, "2024-02-29", "1900-02-29"),
         "time": (datetime.time.fromisoformat, "23:59:01.5+02:00", "24:00:00Z"),
-        "date-time": (datetime.datetime.fromisoformat, "2000-02-29T08:00:00Z", "2001-04-31T08:00:00Z"),
+        "date-time": (
+            datetime.datetime.fromisoformat,
+            "2000-02-29T08:00:00Z",
+            "2001-04-31T08:00:00Z",
+        ),
         "duration": (matching(r"P(\d+W|(\d+[YMD])*(T(\d+[HMS])+)?)"), "P1Y2MT3H", "P1H"),
         "email": (matching(r"[^@\s]+@[^@\s]+\.[A-Za-z]+"), "a.b+c@example.org", "a..b@example.org"),
         "hostname": (lambda text: text.encode("idna"), "a-1.example", "-a.example"),

@@ -11,7 +11,7 @@
 #define GAP_IS_FULL UINT16_MAX
 
 enum phase {
-    UNOPENED, // Before the first byte.
+    UNOPENED,    // Before the first byte.
     AFTER_MINUS, // Anywhere in a negative number.
     IN_STRING,
     OPENED, // After the bracket.
@@ -98,12 +98,14 @@ static bool is_whole_scalar(const trv_frame *frame) {
         return rule->kind == TRV_RULE_LITERALS && whole_literal(frame);
     }
     return trv_lex_number_is_whole(frame->lexer_state) &&
-           (!rule->range || trv_range_has(rule->range, frame->phase == AFTER_MINUS, frame->magnitude));
+           (!rule->range ||
+            trv_range_has(rule->range, frame->phase == AFTER_MINUS, frame->magnitude));
 }
 
 static bool take_number_byte(trv_frame *frame, uint8_t byte) {
     const trv_rule *rule = frame->rule;
-    int state = trv_lex_number(frame->lexer_state, byte, rule->kind == TRV_RULE_INTEGER, &frame->count);
+    int state =
+        trv_lex_number(frame->lexer_state, byte, rule->kind == TRV_RULE_INTEGER, &frame->count);
     frame->lexer_state = (uint16_t)state;
     frame->phase = state == TRV_LEX_MINUS ? AFTER_MINUS : frame->phase;
     return state != TRV_LEX_REJECT &&

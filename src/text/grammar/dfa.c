@@ -2,8 +2,8 @@
 // turns that into states.
 //
 // A state is the set of nodes that the text so far can be at, with the text's length while that is
-// below the least. The graphs of several expressions lie side by side, so a state that holds the end
-// of each is in their intersection.
+// below the least. The graphs of several expressions lie side by side, so a state that holds the
+// end of each is in their intersection.
 #include "text/grammar/dfa.h"
 
 #include <stdlib.h>
@@ -202,7 +202,8 @@ static trv_status find_state(builder *build, uint32_t length, uint32_t *out_stat
 static bool takes(const trv_regex *test, int32_t character) {
     bool is_listed = false;
     for (size_t i = 0; i < test->runs.count; i++) {
-        is_listed |= character >= test->runs.items[i].first && character <= test->runs.items[i].last;
+        is_listed |=
+            character >= test->runs.items[i].first && character <= test->runs.items[i].last;
     }
     return test->kind == TRV_REGEX_CLASS && is_listed != test->is_negated;
 }
@@ -212,7 +213,8 @@ static trv_status add_target(builder *build, const uint32_t *state, size_t size,
     for (size_t i = 1; i < size && is_writable(character); i++) {
         const node *here = &build->nodes.items[state[i]];
         TRV_TRY(count_words(build, here->test ? 1 + here->test->runs.count / 4 : 1));
-        TRV_TRY(here->test && takes(here->test, character) ? add_pending(build, here->next) : TRV_OK);
+        TRV_TRY(here->test && takes(here->test, character) ? add_pending(build, here->next)
+                                                           : TRV_OK);
     }
 
     uint32_t target = TRV_DFA_DEAD;
@@ -296,8 +298,8 @@ trv_status trv_dfa_build(trv_arena *arena, const trv_regex *const *expressions, 
 
     trv_arena scratch;
     trv_arena_init(&scratch, arena->parent);
-    builder build = {&arena->allocator, &scratch.allocator, *out_dfa, .expression_count = count,
-                     .least = least, .places = {&scratch.allocator}};
+    builder build = {&arena->allocator,         &scratch.allocator, *out_dfa,
+                     .expression_count = count, .least = least,     .places = {&scratch.allocator}};
     build.steps = steps;
     trv_status status = build_states(&build, expressions);
     trv_arena_clear(&scratch);

@@ -97,10 +97,12 @@ static int add_digit(int state, uint8_t byte, uint32_t *digits) {
         return byte == '0' ? TRV_LEX_ZERO : TRV_LEX_INTEGER;
     }
     if (state <= TRV_LEX_INTEGER) {
-        return if_between(count, 1, state == TRV_LEX_ZERO ? 0 : TRV_LEX_INTEGER_DIGITS, TRV_LEX_INTEGER);
+        return if_between(count, 1, state == TRV_LEX_ZERO ? 0 : TRV_LEX_INTEGER_DIGITS,
+                          TRV_LEX_INTEGER);
     }
-    return state <= TRV_LEX_FRACTION ? if_between(count, 1, TRV_LEX_FRACTION_DIGITS, TRV_LEX_FRACTION)
-                             : if_between(count, 1, TRV_LEX_EXPONENT_DIGITS, TRV_LEX_EXPONENT);
+    return state <= TRV_LEX_FRACTION
+               ? if_between(count, 1, TRV_LEX_FRACTION_DIGITS, TRV_LEX_FRACTION)
+               : if_between(count, 1, TRV_LEX_EXPONENT_DIGITS, TRV_LEX_EXPONENT);
 }
 
 int trv_lex_number(int state, uint8_t byte, bool is_integer, uint32_t *digits) {
@@ -116,11 +118,14 @@ int trv_lex_number(int state, uint8_t byte, bool is_integer, uint32_t *digits) {
         return if_between(state, TRV_LEX_ZERO, TRV_LEX_INTEGER, TRV_LEX_POINT);
     }
     if (byte == 'e' || byte == 'E') {
-        return state != TRV_LEX_EXPONENT && trv_lex_number_is_whole(state) ? TRV_LEX_LETTER_E : TRV_LEX_REJECT;
+        return state != TRV_LEX_EXPONENT && trv_lex_number_is_whole(state) ? TRV_LEX_LETTER_E
+                                                                           : TRV_LEX_REJECT;
     }
-    return state == TRV_LEX_LETTER_E && (byte == '+' || byte == '-') ? TRV_LEX_EXPONENT_SIGN : TRV_LEX_REJECT;
+    return state == TRV_LEX_LETTER_E && (byte == '+' || byte == '-') ? TRV_LEX_EXPONENT_SIGN
+                                                                     : TRV_LEX_REJECT;
 }
 
 bool trv_lex_number_is_whole(int state) {
-    return state == TRV_LEX_ZERO || state == TRV_LEX_INTEGER || state == TRV_LEX_FRACTION || state == TRV_LEX_EXPONENT;
+    return state == TRV_LEX_ZERO || state == TRV_LEX_INTEGER || state == TRV_LEX_FRACTION ||
+           state == TRV_LEX_EXPONENT;
 }

@@ -1,6 +1,6 @@
 // The numbers that start with some text fill a few intervals: "12" stands for 12 up to 13, 120 up
-// to 130 and so on, and "1.2" for 1.2 up to 1.3. The text may go on while one of them holds a number
-// of the range.
+// to 130 and so on, and "1.2" for 1.2 up to 1.3. The text may go on while one of them holds a
+// number of the range.
 #include "text/grammar/range.h"
 
 #include <math.h>

@@ -28,10 +28,17 @@ static const trv_character_run digits[] = {{'0', '9'}, {0}};
 static const trv_character_run word_characters[] = {
     {'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}, {0}};
 static const trv_character_run line_ends[] = {{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}, {0}};
-static const trv_character_run spaces[] = {
-    {'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680},
-    {0x2000, 0x200A}, {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F},
-    {0x3000, 0x3000}, {0xFEFF, 0xFEFF}, {0}};
+static const trv_character_run spaces[] = {{'\t', '\r'},
+                                           {' ', ' '},
+                                           {0xA0, 0xA0},
+                                           {0x1680, 0x1680},
+                                           {0x2000, 0x200A},
+                                           {0x2028, 0x2029},
+                                           {0x202F, 0x202F},
+                                           {0x205F, 0x205F},
+                                           {0x3000, 0x3000},
+                                           {0xFEFF, 0xFEFF},
+                                           {0}};
 
 static trv_status parse_either(parser *self, trv_regex **out_regex);
 
@@ -106,7 +113,10 @@ static trv_status parse_escape(parser *self, trv_regex *class, int32_t *characte
 
     if (small == 'd' || small == 'w' || small == 's') {
         *character = SEVERAL;
-        return add_runs(self, class, small == 'd' ? digits : small == 'w' ? word_characters : spaces,
+        return add_runs(self, class,
+                        small == 'd'   ? digits
+                        : small == 'w' ? word_characters
+                                       : spaces,
                         letter != small);
     }
     if (letter == 'x' || letter == 'u') {
@@ -267,7 +277,8 @@ static trv_status parse_either(parser *self, trv_regex **out_regex) {
         TRV_TRY(create(self, TRV_REGEX_SEQUENCE, &sequence));
         add_part(*out_regex, sequence);
 
-        for (int next; (next = trv_cursor_peek(&self->cursor, 0)) >= 0 && next != '|' && next != ')';) {
+        for (int next;
+             (next = trv_cursor_peek(&self->cursor, 0)) >= 0 && next != '|' && next != ')';) {
             trv_regex *part = NULL;
             TRV_TRY(parse_repeat(self, &part));
             add_part(sequence, part);

@@ -140,8 +140,8 @@ static trv_status compile_scalars(compiler *build, const trv_json *schema,
     }
 
     trv_dfa *dfa = NULL;
-    TRV_TRY(trv_dfa_build(build->arena, expressions, count, string->least, &build->step_count,
-                          &dfa));
+    TRV_TRY(
+        trv_dfa_build(build->arena, expressions, count, string->least, &build->step_count, &dfa));
     trv_dfa_mark_bytes(dfa, build->output->needs_byte);
     string->pattern = dfa;
     return TRV_OK;
@@ -164,8 +164,8 @@ static bool is_allowed(const scalar_rules *rules, const trv_json *value) {
 }
 
 // Adds a value of enum or const, unless the keywords beside it rule it out.
-static trv_status add_value(compiler *build, const trv_keywords *keywords, const scalar_rules *rules,
-                            const trv_json *value) {
+static trv_status add_value(compiler *build, const trv_keywords *keywords,
+                            const scalar_rules *rules, const trv_json *value) {
     static const unsigned type_of_kind[] = {
         [TRV_JSON_NULL] = TRV_JSON_TYPE_NULL,       [TRV_JSON_BOOL] = TRV_JSON_TYPE_BOOLEAN,
         [TRV_JSON_NUMBER] = TRV_JSON_TYPE_FRACTION, [TRV_JSON_STRING] = TRV_JSON_TYPE_STRING,
@@ -183,10 +183,10 @@ static trv_status add_value(compiler *build, const trv_keywords *keywords, const
         return TRV_OK;
     }
 
-    TRV_REQUIRE(!(type & keywords->constrained_types & (TRV_JSON_TYPE_ARRAY | TRV_JSON_TYPE_OBJECT)),
-                TRV_UNSUPPORTED,
-                "%s in 'enum' or 'const' is not supported beside other keywords for it",
-                trv_json_kind_name(value->kind));
+    TRV_REQUIRE(
+        !(type & keywords->constrained_types & (TRV_JSON_TYPE_ARRAY | TRV_JSON_TYPE_OBJECT)),
+        TRV_UNSUPPORTED, "%s in 'enum' or 'const' is not supported beside other keywords for it",
+        trv_json_kind_name(value->kind));
     return add_literal(build, &build->literals, value);
 }
 
@@ -235,7 +235,8 @@ static trv_status add_object(compiler *build, const trv_keywords *keywords) {
     return add_rule(build, rule);
 }
 
-static trv_status add_types(compiler *build, const trv_keywords *keywords, const scalar_rules *rules) {
+static trv_status add_types(compiler *build, const trv_keywords *keywords,
+                            const scalar_rules *rules) {
     // With no "type", keywords for objects ask for an object, though anything else is valid too.
     unsigned types = keywords->types;
     if (types == TRV_JSON_TYPE_ANY && keywords->constrained_types) {
@@ -263,7 +264,8 @@ static trv_status add_types(compiler *build, const trv_keywords *keywords, const
     return types & TRV_JSON_TYPE_OBJECT ? add_object(build, keywords) : TRV_OK;
 }
 
-static trv_status add_values(compiler *build, const trv_json *schema, const trv_keywords *keywords) {
+static trv_status add_values(compiler *build, const trv_json *schema,
+                             const trv_keywords *keywords) {
     scalar_rules rules;
     TRV_TRY(compile_scalars(build, schema, keywords, &rules));
     if (keywords->constant) {

@@ -29,7 +29,7 @@
 #define HEX "[0-9A-Fa-f]"
 #define GROUP HEX "{1,4}"
 #define AROUND_GAP(before, after) "|(" GROUP ":){" #before "}(:|(:" GROUP "){1," #after "})"
-#define IPV6                                                                             \
+#define IPV6                                                                                 \
     "((" GROUP ":){7}(:|" GROUP ")|:(:|(:" GROUP "){1,7})" AROUND_GAP(1, 6) AROUND_GAP(2, 5) \
         AROUND_GAP(3, 4) AROUND_GAP(4, 3) AROUND_GAP(5, 2) AROUND_GAP(6, 1) ")"
 
@@ -37,7 +37,7 @@
 #define PATH_CHARACTER "([\\w.~!$&'()*+,;=:@-]|%" HEX HEX ")"
 #define SEGMENTS "(/" PATH_CHARACTER "*)*"
 #define QUERY "(" PATH_CHARACTER "|[/?])*"
-#define URI                                                                                    \
+#define URI                                                                                        \
     "[a-z][a-z0-9+.-]{0,31}:(//" LABEL "(\\." LABEL ")*(:\\d{1,5})?|" PATH_CHARACTER "+)" SEGMENTS \
     "(\\?" QUERY ")?(#" QUERY ")?"
 
