@@ -22,8 +22,12 @@ LAYERS = [
 ]
 PUBLIC_ONLY = ["include", "apps", "examples", "python"]
 
-# The command shares the library's JSON reader through this one file.
-ALLOWED = {("apps/json.c", "formats/json.h")}
+# The command shares the library's JSON reader, and its way of writing files, through two files.
+ALLOWED = {
+    ("apps/json.c", "formats/json.h"),
+    ("apps/files.c", "base/file.h"),
+    ("apps/files.c", "base/file_output.h"),
+}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

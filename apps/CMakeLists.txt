@@ -55,6 +55,6 @@ if(TRIVET_MPI)
   endforeach()
 endif()
 
-# The command sees the public API alone. Its JSON wrapper is the one exception, so that the project
-# has one JSON parser without promising that parser's interface to users.
-set_property(SOURCE json.c PROPERTY INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/src)
+# The command sees the public API alone. Its wrappers for JSON and for writing files are the
+# exceptions, so that the project has one of each without promising their interfaces to users.
+set_property(SOURCE json.c files.c PROPERTY INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/src)

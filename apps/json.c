@@ -1,4 +1,4 @@
-// The only file of the command that looks inside the library, to share its JSON reader.
+// Looks inside the library, to share its JSON reader.
 #include "json.h"
 
 #include <stdlib.h>

@@ -1,7 +1,10 @@
 // The `trivet` program: finds the command, parses its options and reports how it went.
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "command.h"
 #include "ranks.h"
@@ -113,7 +116,20 @@ static trv_status dispatch(char *const *arguments, size_t count) {
     return TRV_OK;
 }
 
+// Makes output that cannot be written an error like any other. It would else end the process by a
+// signal or, if its stream is closed, go into the next file that is opened.
+static void guard_output(void) {
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (fcntl(stream, F_GETFD) < 0) {
+            open("/dev/null", O_RDONLY);
+        }
+    }
+}
+
 int main(int argc, char **argv) {
+    guard_output();
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_USAGE;

@@ -5,7 +5,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "json.h"
 #include "report.h"
@@ -83,21 +82,4 @@ void put_tokens(const char *key, const int32_t *tokens, size_t count) {
         printf("%" PRId32, tokens[i]);
     }
     put_close(']');
-}
-
-trv_status save_text(const char *path, const char *text) {
-    const char *partial = format_text("%s.%ld.partial", path, (long)getpid());
-    FILE *file = fopen(partial, "wb");
-    if (!file) {
-        return fail_system("cannot write %s", path);
-    }
-
-    bool written = fputs(text, file) >= 0;
-    if (fclose(file) == 0 && written && rename(partial, path) == 0) {
-        return TRV_OK;
-    }
-
-    trv_status status = fail_system("cannot write %s", path);
-    unlink(partial);
-    return status;
 }

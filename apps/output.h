@@ -1,4 +1,4 @@
-// A command's results, as one JSON object on stdout or in a file.
+// A command's results, as one JSON object on stdout.
 //
 // A `key` is NULL for an item of an array, and for the outermost object.
 #ifndef TRIVET_APPS_OUTPUT_H
@@ -20,8 +20,5 @@ void put_count(const char *key, uint64_t count);
 void put_real(const char *key, double real); // What is not finite becomes null.
 void put_boolean(const char *key, bool truth);
 void put_tokens(const char *key, const int32_t *tokens, size_t count);
-
-// Writes a file, which appears whole or not at all.
-TRV_MUST_USE trv_status save_text(const char *path, const char *text);
 
 #endif

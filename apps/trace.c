@@ -2,40 +2,36 @@
 #include "trace.h"
 
 #include <inttypes.h>
-#include <string.h>
 
+#include "files.h"
 #include "json.h"
 #include "report.h"
 
 static void write_event(void *user, const trv_kernel_report *report) {
     trace *events = user;
-    if (events->event_count++ > 0) {
-        fputs(",\n", events->file);
-    }
-    fputs("{\"name\":", events->file);
-    fputs(json_quote(report->kernel, strlen(report->kernel)), events->file);
-    fprintf(events->file,
-            ",\"ph\":\"X\",\"pid\":1,\"tid\":1,\"ts\":%.3f,\"dur\":%.3f,\"args\":{\"label\":",
-            1e6 * (report->start - events->origin), 1e6 * (report->end - report->start));
-    fputs(json_quote(report->label, strlen(report->label)), events->file);
-    fprintf(events->file, ",\"bytes\":%" PRIu64 ",\"operations\":%" PRIu64 "}}", report->bytes,
-            report->operations);
+    append_comma(&events->text);
+    append(&events->text, "\n{\"name\":");
+    append_quoted(&events->text, view_of(report->kernel));
+    append_format(&events->text,
+                  ",\"ph\":\"X\",\"pid\":1,\"tid\":1,\"ts\":%.3f,\"dur\":%.3f,\"args\":{\"label\":",
+                  1e6 * (report->start - events->origin), 1e6 * (report->end - report->start));
+    append_quoted(&events->text, view_of(report->label));
+    append_format(&events->text, ",\"bytes\":%" PRIu64 ",\"operations\":%" PRIu64 "}}",
+                  report->bytes, report->operations);
 }
 
-trv_status open_trace(const char *path, trace *out_trace, trv_run_options *options) {
-    *out_trace = (trace){path, fopen(path, "w"), 0, seconds_now()};
-    if (!out_trace->file) {
-        return fail_system("cannot write %s", path);
-    }
-    fputs("{\"traceEvents\":[\n", out_trace->file);
+void start_trace(trace *out_trace, trv_run_options *options) {
+    *out_trace = (trace){.origin = seconds_now()};
+    append(&out_trace->text, "{\"traceEvents\":[");
     options->kernel_ran = write_event;
     options->user = out_trace;
-    return TRV_OK;
 }
 
-trv_status close_trace(trace *events, trv_status status) {
-    fputs("\n]}\n", events->file);
-    bool has_failed = ferror(events->file);
-    has_failed |= fclose(events->file) != 0;
-    return !status && has_failed ? fail_system("cannot write %s", events->path) : status;
+trv_status save_trace(trace *events, const char *path, trv_status status) {
+    append(&events->text, "\n]}\n");
+    trv_status saving = save_text(path, events->text.data);
+    buffer_free(&events->text);
+
+    trv_status_release(status ? saving : TRV_OK);
+    return status ? status : saving;
 }

@@ -1,7 +1,6 @@
 """Starts the `trivet` command. It lies outside the package so that it need not import NumPy."""
 
 import os
-import signal
 import sys
 
 
@@ -9,8 +8,4 @@ def main() -> None:
     command = os.path.join(os.path.dirname(__file__), "trivet", "trivet")
     if not os.path.exists(command):
         sys.exit("trivet: this package was built without the command (TRIVET_APPS=OFF)")
-
-    # Python ignores these, and the command would inherit that.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     os.execv(command, ["trivet", *sys.argv[1:]])

@@ -35,6 +35,13 @@ if(TARGET apps_reply_test)
   target_include_directories(apps_reply_test_object PUBLIC ../apps)
 endif()
 
+# A library for LD_PRELOAD, which makes the command's calls to the system fail.
+add_library(faults MODULE support/preload/faults.c)
+target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(faults PROPERTIES
+  C_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 # A program for mpirun to start. It exports its stand-in for a call of MPI's.
 if(TRIVET_MPI)
   add_executable(mpi_collectives mpi/collectives.c)

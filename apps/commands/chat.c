@@ -9,6 +9,7 @@
 #include "answer.h"
 #include "command.h"
 #include "device.h"
+#include "files.h"
 #include "hub/hub.h"
 #include "line_editor.h"
 #include "output.h"

@@ -1,10 +1,10 @@
 // `trivet run`: runs a graph once, on inputs from files.
-#include <errno.h>
-#include <string.h>
-#include <sys/stat.h>
+
+#include <stdio.h>
 
 #include "command.h"
 #include "device.h"
+#include "files.h"
 #include "graph_model.h"
 #include "output.h"
 #include "ranks.h"
@@ -20,16 +20,6 @@ static const option run_options[] = {
      .is_local = true},
     {0},
 };
-
-static trv_status make_folders(const char *path) {
-    for (size_t end = 1; end <= strlen(path); end++) {
-        bool is_whole = path[end] == '/' || path[end] == '\0';
-        if (is_whole && mkdir(format_text("%.*s", (int)end, path), 0777) != 0 && errno != EEXIST) {
-            return fail_system("cannot create %s", path);
-        }
-    }
-    return TRV_OK;
-}
 
 static const char *output_path(size_t index) {
     return output_folder ? format_text("%s/%zu.npy", output_folder, index) : NULL;
@@ -63,8 +53,8 @@ static trv_status run_traced(graph_model *graph) {
     trace events;
     trv_run_options options;
     trv_run_options_init(&options);
-    TRY(open_trace(trace_path, &events, &options));
-    return close_trace(&events, run_graph(graph, &options));
+    start_trace(&events, &options);
+    return save_trace(&events, trace_path, run_graph(graph, &options));
 }
 
 static trv_status save_output(trv_tensor *output, const char *path) {

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "files.h"
 #include "input.h"
-#include "output.h"
 #include "report.h"
 
 enum {
@@ -82,18 +82,6 @@ bool is_safe_file_name(const char *name) {
 
     const char *framed = format_text("/%s/", name);
     return !strstr(framed, "//") && !strstr(framed, "/./") && !strstr(framed, "/../");
-}
-
-trv_status make_parent_folders(const char *path) {
-    char *copy = format_text("%s", path);
-    for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (mkdir(copy, 0777) != 0 && errno != EEXIST) {
-            return fail_system("cannot create %s", copy);
-        }
-        *slash = '/';
-    }
-    return TRV_OK;
 }
 
 const char *cached_commit(const repository *repo) {

@@ -45,6 +45,4 @@ TRV_MUST_USE trv_status mark_absent(const repository *repo, const char *commit, 
 TRV_MUST_USE trv_status link_blob(const repository *repo, const char *commit, const char *name,
                                   const char *hash);
 
-TRV_MUST_USE trv_status make_parent_folders(const char *path);
-
 #endif

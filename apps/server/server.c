@@ -119,7 +119,6 @@ static trv_status run_loop(server *self) {
 }
 
 trv_status serve(server_settings settings, const model_list *models) {
-    signal(SIGPIPE, SIG_IGN);
     settings.connections = fit_connections(settings.connections);
     server self = {&settings, models};
     self.base = evthread_use_pthreads() == 0 ? event_base_new() : NULL;

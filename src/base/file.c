@@ -2,14 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/hash.h"
 #include "base/writer.h"
 
 static trv_status read_stream(trv_file *file, int descriptor) {
@@ -149,79 +145,4 @@ trv_status trv_folder_create(const trv_allocator *allocator, const char *path) {
     }
     trv_free(allocator, parent);
     return status;
-}
-
-trv_status trv_file_output_open(const trv_allocator *allocator, const char *path,
-                                trv_file_output *out_output) {
-    *out_output = (trv_file_output){allocator, path, NULL, -1, 0};
-    struct stat facts;
-    if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode)) {
-        out_output->descriptor = open(path, O_WRONLY | O_CLOEXEC);
-        return out_output->descriptor < 0 ? trv_fail_system(errno, "cannot write %s", path)
-                                          : TRV_OK;
-    }
-
-    // The process, the caller's stack and the time tell concurrent writers apart.
-    uint64_t parts[] = {getpid(), (uintptr_t)out_output, (uint64_t)(trv_clock_seconds() * 1e9)};
-    trv_writer name = {allocator};
-    trv_write_format(&name, "%s.%016llx.partial", path,
-                     (unsigned long long)trv_hash(0, parts, sizeof parts));
-    TRV_TRY(trv_writer_status(&name));
-
-    out_output->descriptor = open(name.bytes.items, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (out_output->descriptor < 0) {
-        trv_status status = trv_fail_system(errno, "cannot write %s", path);
-        trv_writer_free(&name);
-        return status;
-    }
-    out_output->temporary_path = name.bytes.items;
-    return TRV_OK;
-}
-
-// A write past `ulimit -f` raises SIGXFSZ, which would end the host.
-static bool passes_size_limit(const trv_file_output *output, size_t size) {
-    struct rlimit limit;
-    return output->temporary_path && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
-           limit.rlim_cur != RLIM_INFINITY && output->size + size > limit.rlim_cur;
-}
-
-trv_status trv_file_output_write(trv_file_output *output, const void *data, size_t size) {
-    if (passes_size_limit(output, size)) {
-        return trv_fail_system(EFBIG, "cannot write %s", output->path);
-    }
-
-    for (size_t done = 0; done < size;) {
-        ssize_t written = write(output->descriptor, (const char *)data + done, size - done);
-        if (written >= 0) {
-            done += written;
-        } else if (errno != EINTR) {
-            return trv_fail_system(errno, "cannot write %s", output->path);
-        }
-    }
-    output->size += size;
-    return TRV_OK;
-}
-
-trv_status trv_file_output_close(trv_file_output *output, trv_status status) {
-    if (close(output->descriptor) != 0 && !status) {
-        status = trv_fail_system(errno, "cannot write %s", output->path);
-    }
-    if (!output->temporary_path) {
-        return status;
-    }
-
-    if (!status && rename(output->temporary_path, output->path) != 0) {
-        status = trv_fail_system(errno, "cannot write %s", output->path);
-    }
-    if (status) {
-        unlink(output->temporary_path);
-    }
-    trv_free(output->allocator, output->temporary_path);
-    return status;
-}
-
-trv_status trv_file_write(const trv_allocator *allocator, const char *path, trv_string bytes) {
-    trv_file_output output;
-    TRV_TRY(trv_file_output_open(allocator, path, &output));
-    return trv_file_output_close(&output, trv_file_output_write(&output, bytes.data, bytes.size));
 }

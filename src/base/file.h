@@ -1,4 +1,4 @@
-// Files: read by mapping, and written whole or not at all.
+// Paths, and files that are read by mapping.
 #ifndef TRV_BASE_FILE_H
 #define TRV_BASE_FILE_H
 
@@ -34,27 +34,5 @@ char *trv_path_join(const trv_allocator *allocator, const char *folder, const ch
 
 // Makes the folder and its parents.
 TRV_MUST_USE trv_status trv_folder_create(const trv_allocator *allocator, const char *path);
-
-// Writes under a temporary name and renames at the end, so that no reader sees a part of a file.
-// A device or a pipe is written directly.
-typedef struct trv_file_output {
-    const trv_allocator *allocator;
-    const char *path; // Borrowed.
-    char *temporary_path;
-    int descriptor;
-    uint64_t size;
-} trv_file_output;
-
-TRV_MUST_USE trv_status trv_file_output_open(const trv_allocator *allocator, const char *path,
-                                             trv_file_output *out_output);
-TRV_MUST_USE trv_status trv_file_output_write(trv_file_output *output, const void *data,
-                                              size_t size);
-
-// Keeps the file if `status`, the outcome of the writing, is TRV_OK. Gives the first error.
-TRV_MUST_USE trv_status trv_file_output_close(trv_file_output *output, trv_status status);
-
-// The three in one.
-TRV_MUST_USE trv_status trv_file_write(const trv_allocator *allocator, const char *path,
-                                       trv_string bytes);
 
 #endif

@@ -2,17 +2,11 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <ftw.h>
+#include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/arena.h"
-#include "base/writer.h"
-
-enum {
-    OPEN_FOLDERS = 8
-};
+#include "base/partial.h"
 
 static trv_status check_replaceable(const char *path, bool (*is_own)(trv_string name)) {
     DIR *folder = opendir(path);
@@ -35,15 +29,18 @@ static trv_status check_replaceable(const char *path, bool (*is_own)(trv_string 
     return status;
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
-// Moves `fresh` to `path`, and what was there to `old`. On failure, both are where they were.
+// Moves `fresh` to `path`, and what was there to `fresh` or `old`. A failure moves neither.
 static trv_status exchange(const char *path, const char *fresh, const char *old) {
+#ifdef RENAME_EXCHANGE
+    // In one step, the path is never without a folder. Not every file system can do that.
+    if (renameat2(AT_FDCWD, fresh, AT_FDCWD, path, RENAME_EXCHANGE) == 0) {
+        return TRV_OK;
+    }
+    if (errno != ENOENT && errno != EINVAL && errno != ENOSYS) {
+        return trv_fail_system(errno, "cannot write the folder %s", path);
+    }
+#endif
+
     bool had_old = rename(path, old) == 0;
     if ((had_old || errno == ENOENT) && rename(fresh, path) == 0) {
         return TRV_OK;
@@ -73,17 +70,12 @@ static trv_status write_beside(const trv_allocator *arena, trv_string path, trv_
         path.size--;
     }
     const char *target = trv_string_copy(arena, path);
-    trv_writer staging = {arena};
-    trv_write_string(&staging, path);
-    trv_write_text(&staging, ".partial.XXXXXX");
-    TRV_TRY(TRV_ALLOCATED(target && !staging.failed));
-    if (!mkdtemp(staging.bytes.items)) {
-        return trv_fail_system(errno, "cannot write the folder %s", target);
-    }
+    TRV_TRY(TRV_ALLOCATED(target));
 
-    trv_status status = fill_and_exchange(arena, target, staging.bytes.items, fill, context);
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): only FTW_CHDIR is.
-    nftw(staging.bytes.items, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    trv_partial staging;
+    TRV_TRY(trv_partial_create(arena, target, true, &staging));
+    trv_status status = fill_and_exchange(arena, staging.target, staging.path, fill, context);
+    trv_partial_free(&staging);
     return status;
 }
 

@@ -1,6 +1,7 @@
 // Writes a module as JSON, from the ops' schemas. docs/module-json.md describes the format.
 #include <trivet/sparse.h>
 
+#include "base/file_output.h"
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/number.h"
@@ -295,9 +296,34 @@ static trv_status write_function_members(json_export *self, const trv_function *
     return TRV_OK;
 }
 
-// The weights are written first. Should the JSON then fail to be, the hash shows that the older one
-// does not belong with them.
-static trv_status save_weights(json_export *self) {
+// The text is on the disk before the weights take the place of older ones, and follows them at
+// once. Should the process die in between, the hash shows that the two files do not belong
+// together.
+static trv_status save_pair(json_export *self, const char *weights_path, const char *hash) {
+    const trv_allocator *arena = &self->export->arena.allocator;
+    TRV_TRY(trv_writer_status(self->text));
+
+    trv_file_output output;
+    TRV_TRY(trv_file_output_open(arena, self->export->path, &output));
+    trv_string text = trv_writer_string(self->text);
+    trv_status status = trv_file_output_write(&output, text.data, text.size);
+    status = status ? status : trv_file_output_sync(&output);
+    if (!status) {
+        status =
+            trv_safetensors_write(arena, weights_path, self->weights.items, self->weights.count,
+                                  (const char *[]){TRV_MODULE_JSON_PAIRING, hash, NULL});
+    }
+
+    self->export->is_saved = true;
+    return trv_file_output_close(&output, status);
+}
+
+static void end_text(trv_writer *text) {
+    trv_json_write_bracket(text, '}');
+    trv_write_text(text, "\n");
+}
+
+static trv_status end_with_weights(json_export *self) {
     trv_writer path = {&self->export->arena.allocator};
     trv_write_format(&path, "%s.safetensors", self->export->path);
     TRV_TRY(trv_writer_status(&path));
@@ -308,9 +334,8 @@ static trv_status save_weights(json_export *self) {
     trv_json_write_text_member(self->text, "weights",
                                folder_end ? folder_end + 1 : path.bytes.items);
     trv_json_write_text_member(self->text, TRV_MODULE_JSON_PAIRING, hash.text);
-    return trv_safetensors_write(path.allocator, path.bytes.items, self->weights.items,
-                                 self->weights.count,
-                                 (const char *[]){TRV_MODULE_JSON_PAIRING, hash.text, NULL});
+    end_text(self->text);
+    return save_pair(self, path.bytes.items, hash.text);
 }
 
 trv_status trv_export_json(trv_export *export) {
@@ -334,8 +359,9 @@ trv_status trv_export_json(trv_export *export) {
     }
     trv_json_write_bracket(self.text, ']');
 
-    TRV_TRY(self.weights.count > 0 ? save_weights(&self) : TRV_OK);
-    trv_json_write_bracket(self.text, '}');
-    trv_write_text(self.text, "\n");
+    if (self.weights.count > 0) {
+        return end_with_weights(&self);
+    }
+    end_text(self.text);
     return TRV_OK;
 }

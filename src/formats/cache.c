@@ -3,7 +3,7 @@
 // a page. In a checked entry, the trailer's hash goes on from the key's over the bytes. A file's
 // time is that of its last use.
 //
-// No lock is needed. Entries appear by rename, and a process that has mapped one keeps its bytes
+// Readers need no lock. Entries appear by rename, and a process that has mapped one keeps its bytes
 // when another replaces or removes the file.
 #include "formats/cache.h"
 
@@ -13,7 +13,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/arena.h"
@@ -24,10 +23,7 @@
 #define SUFFIX ".trivet-cache"
 
 enum {
-    STORE_VERSION = 1,
-
-    // A partial file that has not grown for this long belongs to a process that died.
-    ABANDONED_AFTER_SECONDS = 15 * 60,
+    STORE_VERSION = 1
 };
 
 typedef struct trailer {
@@ -127,7 +123,8 @@ static int compare_newest_first(const void *left, const void *right) {
 }
 
 // Lists the entries, and removes abandoned partial ones. Files of other names are not the cache's.
-static trv_status list_entries(DIR *folder, const trv_allocator *allocator, entry_list *entries) {
+static trv_status list_entries(const char *path, DIR *folder, const trv_allocator *allocator,
+                               entry_list *entries) {
     for (struct dirent *item = readdir(folder); item; item = readdir(folder)) {
         trv_string name = trv_string_of(item->d_name);
         struct stat facts;
@@ -139,9 +136,10 @@ static trv_status list_entries(DIR *folder, const trv_allocator *allocator, entr
             listed_entry entry = {trv_string_copy(allocator, name), facts.st_size, facts.st_mtim};
             TRV_TRY(TRV_ALLOCATED(entry.name));
             TRV_TRY(TRV_ARRAY_PUSH(allocator, entries, entry));
-        } else if (trv_string_ends_with(name, ".partial") &&
-                   facts.st_mtime < time(NULL) - ABANDONED_AFTER_SECONDS) {
-            unlinkat(dirfd(folder), name.data, 0);
+        } else if (trv_string_ends_with(name, TRV_PARTIAL_SUFFIX)) {
+            const char *partial = trv_path_join(allocator, path, name.data);
+            TRV_TRY(TRV_ALLOCATED(partial));
+            trv_partial_remove_if_abandoned(partial);
         }
     }
     return TRV_OK;
@@ -157,7 +155,8 @@ static void trim(trv_runtime *runtime, uint64_t budget) {
     trv_arena arena;
     trv_arena_init(&arena, &runtime->allocator);
     entry_list entries = {0};
-    if (succeeded(list_entries(folder, &arena.allocator, &entries)) && entries.count > 0) {
+    if (succeeded(list_entries(runtime->cache_folder, folder, &arena.allocator, &entries)) &&
+        entries.count > 0) {
         qsort(entries.items, entries.count, sizeof *entries.items, compare_newest_first);
         uint64_t total = 0;
         for (size_t i = 0; i < entries.count; i++) {
@@ -194,6 +193,7 @@ bool trv_cache_begin(trv_runtime *runtime, trv_cache_key key, uint64_t size,
     if (out_writer->path && make_room(runtime, size) &&
         succeeded(
             trv_file_output_open(&runtime->allocator, out_writer->path, &out_writer->output))) {
+        out_writer->output.skips_sync = true;
         return true;
     }
 

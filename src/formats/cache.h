@@ -7,6 +7,7 @@
 #define TRV_FORMATS_CACHE_H
 
 #include "base/file.h"
+#include "base/file_output.h"
 #include "base/runtime.h"
 
 typedef struct trv_cache_key {

@@ -4,6 +4,7 @@
 #define TRV_FORMATS_ENTRY_LINES_H
 
 #include "base/cursor.h"
+#include "base/file_output.h"
 #include "base/writer.h"
 #include "sparse/sparse.h"
 

@@ -3,6 +3,7 @@
 #include <trivet/npy.h>
 
 #include "base/cursor.h"
+#include "base/file_output.h"
 #include "base/writer.h"
 #include "tensor/tensor.h"
 

@@ -1,6 +1,7 @@
 #include "formats/safetensors.h"
 
 #include "base/cursor.h"
+#include "base/file_output.h"
 
 #define METADATA_KEY "__metadata__"
 

@@ -5,6 +5,7 @@
 // Each checksum is the hash of every part before it, each part seeded with the hash so far.
 #include "base/cursor.h"
 #include "base/file.h"
+#include "base/file_output.h"
 #include "base/hash.h"
 #include "llm/lockstep.h"
 #include "runtime/collectives/communicator.h"

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/backend.h"
 #include "base/arithmetic.h"
+#include "base/file_output.h"
 #include "ir/shape.h"
 #include "passes/index_checks.h"
 

@@ -2,10 +2,9 @@
 
 import json
 import re
-import subprocess
 
 import pytest
-from harness import BUILD, hub_model, oracle, trivet, trivet_json
+from harness import hub_model, oracle, trivet, trivet_json
 
 numpy = oracle("numpy")
 
@@ -86,12 +85,6 @@ def test_a_failure_is_one_line_and_exits_with_1(folder, tmp_path):
     ]:
         result = trivet("generate", *arguments, "--quant", "q8_0", status=1)
         assert re.fullmatch(f"trivet: .*{message}.*\n", result.stderr) and result.stdout == ""
-
-
-def test_a_full_disk_is_a_failure():
-    with open("/dev/full", "w") as full:
-        result = subprocess.run([BUILD / "trivet", "devices"], stdout=full, stderr=subprocess.PIPE)
-    assert result.returncode == 1 and b"cannot write" in result.stderr
 
 
 def test_devices_reports_the_tier_the_threads_and_the_cache_folder():

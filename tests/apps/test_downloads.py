@@ -3,12 +3,14 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import threading
 import time
 from pathlib import Path
 
 import pytest
+from faults import contents, each_fault
 from harness import BUILD, oracle, trivet, trivet_json
 from mock_hub import REPOSITORY, MockHub, hash_of
 
@@ -58,11 +60,6 @@ def pull(name=REPOSITORY, *options, **settings):
 
 def refusal(name=REPOSITORY, *options, **settings):
     return trivet("pull", name, *options, status=1, **settings).stderr.splitlines()[-1]
-
-
-def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def listed():
@@ -173,6 +170,21 @@ def test_a_killed_download_is_not_taken_for_whole_and_resumes(hub, cache, damage
     if damaged:
         partial.write_bytes(bytes(100_000))
     assert contents(pull()) == NEEDED and hub.asked_ranges() == ["bytes=100000-"]
+
+
+@pytest.mark.parametrize("kind", ["kill", "full"])
+def test_a_download_that_stops_at_any_step_is_never_used_and_can_be_finished(hub, cache, kind):
+    hub.files["model.safetensors"] = WEIGHTS[:1000]
+    expected = {name: hub.files[name] for name in NEEDED}
+
+    def empty_cache():
+        shutil.rmtree(cache, ignore_errors=True)
+
+    for result in each_fault(kind, "pull", REPOSITORY, before=empty_cache):
+        assert kind == "kill" or (result.returncode == 1 and "No space left" in result.stderr)
+        assert "network is off" in refusal(REPOSITORY, "--offline")
+        assert contents(pull()) == expected
+        assert not [*cache.rglob("*.incomplete"), *cache.rglob("*partial")]
 
 
 def test_a_second_process_waits_for_the_first(hub, cache):

@@ -37,26 +37,6 @@ static void a_file_that_cannot_be_read_names_the_cause(void **state) {
     assert_null(file);
 }
 
-static void a_failed_write_leaves_the_old_file_whole(void **state) {
-    (void)state;
-    const trv_allocator *allocator = &trv_system_allocator;
-    const char *path = temporary_text("kept", "old");
-    trv_file_output output;
-    assert_ok(trv_file_output_open(allocator, path, &output));
-    assert_ok(trv_file_output_write(&output, "new", 3));
-    assert_fails(trv_file_output_close(&output, trv_fail(TRV_CANCELLED, "stop")), TRV_CANCELLED,
-                 "stop");
-
-    trv_file *file = NULL;
-    assert_ok(trv_file_open(allocator, path, &file));
-    trv_file_evict(file, file->bytes.data + 1, 2);
-    assert_true(trv_string_is(file->bytes, "old"));
-    trv_file_release(file);
-
-    assert_fails(trv_file_write(allocator, "/dev/full", trv_string_of("x")), TRV_SYSTEM_ERROR,
-                 "space");
-}
-
 static void a_cursor_reports_lines_and_characters(void **state) {
     (void)state;
     trv_cursor cursor = trv_cursor_of_text(trv_string_of("\xEF\xBB\xBF"
@@ -73,7 +53,6 @@ int main(void) {
         cmocka_unit_test(a_container_limited_to_two_processors_gets_two_threads),
         cmocka_unit_test(the_first_version_of_cgroups_is_read_too),
         cmocka_unit_test(a_file_that_cannot_be_read_names_the_cause),
-        cmocka_unit_test(a_failed_write_leaves_the_old_file_whole),
         cmocka_unit_test(a_cursor_reports_lines_and_characters),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -145,16 +145,15 @@ static void the_least_recently_used_entry_makes_room(void **state) {
 
 static void abandoned_partial_files_go_and_other_files_stay(void **state) {
     (void)state;
-    const char *dead = temporary_text("shared/a.trivet-cache.1.partial", "x");
-    const char *live = temporary_text("shared/a.trivet-cache.2.partial", "x");
-    const char *foreign = temporary_text("shared/notes.partial", "x");
-    set_age(dead, 86400);
-    set_age(foreign, 86400);
-
+    const char *dead = temporary_text("shared/a.trivet-cache.0.trivet-partial", "x");
+    const char *foreign = temporary_text("shared/notes.0.trivet-partial", "x");
     trv_runtime *runtime = caching_runtime(temporary_path("shared"), ENTRY_SIZE + 32);
+    trv_cache_writer live;
+    assert_true(trv_cache_begin(runtime, key_of(2), 0, &live));
+
     assert_true(store(runtime, 1));
     assert_false(trv_path_exists(dead));
-    assert_true(trv_path_exists(live) && trv_path_exists(foreign));
+    assert_true(trv_path_exists(foreign) && trv_cache_commit(&live, NULL));
     trv_runtime_release(runtime);
 }
 

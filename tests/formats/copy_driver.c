@@ -6,6 +6,7 @@
 
 #include <trivet/npy.h>
 
+#include "base/file_output.h"
 #include "formats/gguf.h"
 #include "formats/safetensors.h"
 #include "support/test.h"

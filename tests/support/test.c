@@ -7,6 +7,7 @@
 
 #include "base/arena.h"
 #include "base/file.h"
+#include "base/file_output.h"
 #include "base/hash.h"
 
 void check_status(trv_status status, trv_code code, const char *text, const char *file, int line) {
@@ -134,7 +135,11 @@ const char *temporary_file(const char *name, const void *data, size_t size) {
     const char *path = temporary_path(name);
     trv_string parent = {path, strrchr(path, '/') - path};
     assert_ok(trv_folder_create(&paths.allocator, trv_string_copy(&paths.allocator, parent)));
-    assert_ok(trv_file_write(&paths.allocator, path, (trv_string){data, size}));
+
+    trv_file_output output;
+    assert_ok(trv_file_output_open(&paths.allocator, path, &output));
+    output.skips_sync = true;
+    assert_ok(trv_file_output_close(&output, trv_file_output_write(&output, data, size)));
     return path;
 }
 

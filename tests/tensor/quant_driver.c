@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/file_output.h"
 #include "tensor/quant.h"
 
 static trv_status convert(bool is_encoding, trv_dtype dtype, trv_string in, const char *path) {

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "base/file_output.h"
 #include "text/detokenizer.h"
 #include "tiny_tokenizer.h"
 

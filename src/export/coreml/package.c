@@ -2,6 +2,7 @@
 #include "export/coreml/package.h"
 
 #include "base/file.h"
+#include "base/file_output.h"
 #include "export/coreml/ops.h"
 #include "formats/protobuf.h"
 

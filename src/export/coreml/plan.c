@@ -2,6 +2,7 @@
 //
 //     plan.json  segment0.mlpackage  segment1.json  segment2.mlpackage ...
 #include "base/arithmetic.h"
+#include "base/file_output.h"
 #include "base/folder.h"
 #include "base/number.h"
 #include "export/coreml/ops.h"

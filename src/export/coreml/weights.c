@@ -1,7 +1,7 @@
 #include "export/coreml/weights.h"
 
 #include "base/arithmetic.h"
-#include "base/file.h"
+#include "base/file_output.h"
 
 enum {
     FILE_VERSION = 2,
