@@ -6,15 +6,13 @@
 // and the loop cannot end before that report. So a late worker never sees a half-written loop.
 #include "base/pool.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/cpu.h"
+#include "base/threads.h"
 
 // A waiting thread spins at first, then offers its core to others, and then sleeps.
 enum {
@@ -182,54 +180,32 @@ void trv_pool_run(trv_pool *pool, size_t task_count, trv_task_function *function
 typedef struct fallible_loop {
     trv_fallible_task_function *function;
     void *context;
-    pthread_mutex_t lock;
-    atomic_size_t failed_task;
-    trv_status status;
+    trv_first_failure failure;
 } fallible_loop;
 
 static void run_fallible_task(void *context, size_t task, size_t worker) {
     fallible_loop *loop = context;
-    trv_status status =
-        task < loop->failed_task ? loop->function(loop->context, task, worker) : TRV_OK;
-    if (!status) {
-        return;
+    if (task < loop->failure.part) {
+        trv_first_failure_note(&loop->failure, task, loop->function(loop->context, task, worker));
     }
-
-    pthread_mutex_lock(&loop->lock);
-    trv_status dropped = status;
-    if (task < loop->failed_task) {
-        dropped = loop->status;
-        loop->status = status;
-        loop->failed_task = task;
-    }
-    pthread_mutex_unlock(&loop->lock);
-    trv_status_release(dropped);
 }
 
 trv_status trv_pool_try(trv_pool *pool, size_t task_count, trv_fallible_task_function *function,
                         void *context) {
-    fallible_loop loop = {function, context, PTHREAD_MUTEX_INITIALIZER, SIZE_MAX, TRV_OK};
+    fallible_loop loop = {function, context};
+    trv_first_failure_init(&loop.failure, task_count);
     trv_pool_run(pool, task_count, run_fallible_task, &loop);
-    pthread_mutex_destroy(&loop.lock);
-    return loop.status;
+    return trv_first_failure_end(&loop.failure);
 }
 
-// Workers start with every signal blocked, so that the host's handlers run on its own threads.
 static int start_workers(trv_pool *pool, size_t thread_count) {
-    sigset_t all;
-    sigset_t host_mask;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &host_mask);
-
     int error = 0;
     while (pool->thread_count < thread_count && !error) {
         worker_thread *worker = &pool->workers[pool->thread_count];
         *worker = (worker_thread){.pool = pool, .index = pool->thread_count};
-        error = pthread_create(&worker->thread, NULL, work, worker);
+        error = trv_thread_start(work, worker, &worker->thread);
         pool->thread_count += !error;
     }
-
-    pthread_sigmask(SIG_SETMASK, &host_mask, NULL);
     return error;
 }
 

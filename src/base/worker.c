@@ -1,6 +1,6 @@
 #include "base/worker.h"
 
-#include <signal.h>
+#include "base/threads.h"
 
 struct trv_worker {
     trv_runtime *runtime;
@@ -58,13 +58,7 @@ trv_status trv_worker_create(trv_runtime *runtime, trv_worker **out_worker) {
                            .changed = PTHREAD_COND_INITIALIZER,
                            .end = &worker->first};
 
-    // The host's signals are for the host's threads.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&worker->thread, NULL, work, worker);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = trv_thread_start(work, worker, &worker->thread);
     if (error) {
         free_worker(worker);
         return trv_fail_system(error, "starting the thread for asynchronous runs");
