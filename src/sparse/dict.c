@@ -10,14 +10,14 @@
 typedef struct key {
     int64_t position;
     int64_t index;
-    int64_t child; // Not a part of the hashed bytes.
+    int64_t child; // Not a part of the hashed bytes. -1 if making the child has failed.
     const struct key *previous;
 } key;
 
 typedef struct trv_dict {
     trv_arena keys;
     const key *last;
-    trv_map children;
+    trv_map by_bytes; // To the keys themselves.
 } trv_dict;
 
 static trv_string bytes_of(const key *entry) {
@@ -26,20 +26,24 @@ static trv_string bytes_of(const key *entry) {
 
 void trv_dict_destroy(trv_level *level) {
     if (level->dict) {
-        trv_map_free(&level->dict->children);
+        trv_map_free(&level->dict->by_bytes);
         trv_arena_clear(&level->dict->keys);
         trv_free(level->allocator, level->dict);
         level->dict = NULL;
     }
 }
 
-static trv_status add_key(trv_dict *dict, key entry) {
-    key *kept = NULL;
-    entry.previous = dict->last;
-    TRV_TRY(TRV_NEW_COPY(&dict->keys.allocator, kept, &entry, 1));
-    TRV_TRY(trv_map_put(&dict->children, bytes_of(kept), entry.child));
-    dict->last = kept;
-    return TRV_OK;
+// The key is no entry until it is given a child.
+static trv_status add_key(trv_dict *dict, int64_t position, int64_t index, key **out_key) {
+    TRV_TRY(TRV_NEW(&dict->keys.allocator, *out_key, 1));
+    **out_key = (key){position, index, -1};
+    return trv_map_put(&dict->by_bytes, bytes_of(*out_key), (uintptr_t)*out_key);
+}
+
+static void give_child(trv_dict *dict, key *entry, size_t child) {
+    entry->child = (int64_t)child;
+    entry->previous = dict->last;
+    dict->last = entry;
 }
 
 static trv_status dict_assemble(trv_level *level, size_t positions) {
@@ -58,29 +62,32 @@ static trv_fiber dict_child(trv_fiber fiber, size_t entry, int64_t *out_index) {
 
 static bool dict_look_up(trv_fiber *fiber, const int64_t *index) {
     const trv_level *level = fiber->level;
-    uintptr_t child = 0;
+    int64_t child = -1;
     if (level->dict) {
         key wanted = {(int64_t)fiber->position, index[0]};
-        if (!trv_map_get(&level->dict->children, bytes_of(&wanted), &child)) {
-            return false;
+        uintptr_t found = 0;
+        if (trv_map_get(&level->dict->by_bytes, bytes_of(&wanted), &found)) {
+            child = ((const key *)found)->child;
         }
     } else if (trv_list_level.look_up(fiber, index)) {
         child = ((const int64_t *)level->values.data)[fiber->position];
-    } else {
-        return false;
     }
 
-    *fiber = (trv_fiber){level->child, child};
-    return true;
+    if (child >= 0) {
+        *fiber = (trv_fiber){level->child, (size_t)child};
+    }
+    return child >= 0;
 }
 
 static trv_status hash_entries(trv_level *level, trv_dict *dict) {
     for (trv_fiber fiber = {level, 0}; fiber.position < level->open; fiber.position++) {
         trv_range span = dict_entries(fiber);
         for (size_t at = span.start; at < span.end; at++) {
-            key entry = {(int64_t)fiber.position};
-            entry.child = (int64_t)dict_child(fiber, at, &entry.index).position;
-            TRV_TRY(add_key(dict, entry));
+            int64_t index = 0;
+            size_t child = dict_child(fiber, at, &index).position;
+            key *entry = NULL;
+            TRV_TRY(add_key(dict, (int64_t)fiber.position, index, &entry));
+            give_child(dict, entry, child);
         }
     }
     return TRV_OK;
@@ -90,7 +97,7 @@ static trv_status hash_entries(trv_level *level, trv_dict *dict) {
 static trv_status make_table(trv_level *level) {
     TRV_TRY(TRV_NEW(level->allocator, level->dict, 1));
     trv_arena_init(&level->dict->keys, level->allocator);
-    level->dict->children.allocator = level->allocator;
+    level->dict->by_bytes.allocator = level->allocator;
 
     trv_status status = hash_entries(level, level->dict);
     if (status) {
@@ -108,8 +115,11 @@ static trv_status dict_insert(trv_fiber *fiber, const int64_t *index, size_t tas
         TRV_TRY(make_table(level));
     }
 
+    // The child's position cannot be taken back, so it comes last.
+    key *entry = NULL;
+    TRV_TRY(add_key(level->dict, (int64_t)fiber->position, index[0], &entry));
     TRV_TRY(trv_level_assemble(level->child, level->count + 1));
-    TRV_TRY(add_key(level->dict, (key){(int64_t)fiber->position, index[0], (int64_t)level->count}));
+    give_child(level->dict, entry, level->count);
     *fiber = (trv_fiber){level->child, level->count++};
     return TRV_OK;
 }

@@ -116,10 +116,36 @@ static void every_allocation_may_fail(void **state) {
     }
 }
 
+static void a_write_that_runs_out_of_memory_stores_nothing(void **state) {
+    (void)state;
+    watched_allocator watched;
+    watched_allocator_init(&watched);
+    trv_runtime *runtime = test_runtime(1, &watched);
+
+    size_t written = 0;
+    for (size_t refused = 1; written < 40; refused++) {
+        trv_tensor *tensor = NULL;
+        assert_ok(trv_sparse_create(runtime, TRV_TYPE(TRV_F32, 40), NULL, &tensor));
+        watched.fail_at = watched.made + refused;
+        trv_status status = TRV_OK;
+        for (written = 0; written < 40 && !status; written += !status) {
+            status = trv_sparse_write(tensor, 0, &(int64_t){(int64_t)written}, &(float){1});
+        }
+        watched.fail_at = 0;
+        trv_status_release(status);
+
+        assert_ok(trv_sparse_freeze(tensor));
+        assert_int_equal(trv_sparse_stored_count(tensor), written);
+        trv_tensor_release(tensor);
+    }
+    trv_runtime_release(runtime);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_billion_rows_with_ten_entries_need_no_large_block),
         cmocka_unit_test(every_allocation_may_fail),
+        cmocka_unit_test(a_write_that_runs_out_of_memory_stores_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
