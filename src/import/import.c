@@ -5,7 +5,6 @@
 #include "base/number.h"
 #include "ir/ops/attributes.h"
 #include "ir/shape.h"
-#include "passes/index_checks.h"
 #include "passes/passes.h"
 
 trv_status trv_import_note_unsupported(trv_import *import, const char *kind, trv_string name) {
@@ -50,7 +49,7 @@ trv_custom_op *trv_import_find_custom_op(const trv_import *import, trv_string na
             return import->options.custom_ops[i];
         }
     }
-    return trv_string_is(name, TRV_INDEX_CHECK_NAME) ? import->index_check : NULL;
+    return trv_checks_find(&import->checks, name);
 }
 
 trv_value *trv_import_main_input(const trv_import *import, trv_builder *builder, const char *name,
@@ -140,9 +139,9 @@ static trv_status import_module(trv_runtime *runtime, trv_string bytes, trv_file
     TRV_TRY(trv_module_create(runtime, &module));
     trv_arena_init(&import.arena, &runtime->allocator);
     import.noted = (trv_map){&import.arena.allocator};
-    trv_status status = trv_index_check_create(runtime, &import.index_check);
+    trv_status status = trv_checks_create(runtime, &import.checks);
     status = status ? status : read_any_format(&import, module);
-    trv_custom_op_release(import.index_check);
+    trv_checks_release(&import.checks);
     trv_arena_clear(&import.arena);
 
     // Recognizing composites changes roundings, and Trivet's own format comes back exactly.

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "ir/builder.h"
+#include "ir/ops/checks.h"
 
 typedef struct trv_import {
     trv_runtime *runtime;
@@ -19,7 +20,7 @@ typedef struct trv_import {
 
     TRV_ARRAY(const char *) unsupported;
     trv_map noted;
-    trv_custom_op *index_check; // See passes/index_checks.h.
+    trv_checks checks;
 } trv_import;
 
 // Lists "KIND NAME", as in "op stablehlo.fft", unless it is listed already.

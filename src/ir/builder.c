@@ -119,9 +119,7 @@ trv_value *trv_scope_end(trv_builder *builder, size_t scope, trv_value *kept) {
 static trv_status start_region(trv_builder *region) {
     TRV_TRY(start_function(region));
     region->root->open_regions++;
-    trv_status status = trv_function_keep(region->function, &region->root->scratch);
-    trv_function_release(region->function);
-    return status;
+    return trv_function_give(region->function, &region->root->scratch);
 }
 
 trv_builder *trv_region(trv_builder *parent) {
@@ -349,4 +347,10 @@ trv_status trv_builder_finish(trv_builder *builder, trv_function **out_function)
     TRV_TRY(trv_builder_close(builder));
     *out_function = trv_function_retain(builder->function);
     return TRV_OK;
+}
+
+trv_status trv_builder_consume(trv_builder *builder, trv_function **out_function) {
+    trv_status status = trv_builder_finish(builder, out_function);
+    trv_builder_release(builder);
+    return status;
 }

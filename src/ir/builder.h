@@ -88,6 +88,9 @@ TRV_FORMAT(2, 3) trv_value *trv_builder_fail(trv_builder *builder, const char *f
 // `count` zeroed objects that last as long as the builder, or NULL with the error recorded.
 void *trv_builder_allocate(trv_builder *builder, size_t count, size_t size);
 
+// Finishes the builder, and releases it whether or not that succeeds.
+TRV_MUST_USE trv_status trv_builder_consume(trv_builder *builder, trv_function **out_function);
+
 // For emit.c: the value that stands for `value` in this builder, captured if it is an outer one;
 // giving a new value its id and its symbols; and making the builder's function whole.
 TRV_MUST_USE trv_status trv_builder_localize(trv_builder *builder, trv_value *value,

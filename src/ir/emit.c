@@ -104,6 +104,15 @@ static trv_status connect_inputs(trv_builder *builder, const trv_operation *oper
     return witness_count > 0 ? find_witnesses(builder, node, next, &witness_count) : TRV_OK;
 }
 
+// A check of shapes that has passed on numbers has nothing left to do.
+static bool is_settled_check(const trv_node *node) {
+    bool is_settled = trv_node_has(node, TRV_CHECKS_SHAPES);
+    for (size_t i = 0; is_settled && i < node->input_count; i++) {
+        is_settled = trv_type_is_static(trv_input_type(node, i));
+    }
+    return is_settled;
+}
+
 trv_status trv_builder_make_node(trv_builder *builder, const trv_operation *operation,
                                  size_t output_count, trv_node **out_node) {
     TRV_EXPECT(!builder->is_finished, "the builder is already finished");
@@ -128,6 +137,7 @@ trv_status trv_builder_make_node(trv_builder *builder, const trv_operation *oper
 
     TRV_TRY(TRV_NEW(arena, node->outputs, output_count));
     TRV_TRY(info->infer(node));
+    node->has_effect = node->has_effect && !is_settled_check(node);
     for (size_t i = 0; i < output_count; i++) {
         node->outputs[i].node = node;
         TRV_TRY(trv_builder_define(builder, &node->outputs[i]));

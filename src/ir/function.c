@@ -21,8 +21,12 @@ static void release_function(void *function) {
     trv_function_release(function);
 }
 
+trv_status trv_function_give(trv_function *function, trv_arena *arena) {
+    return trv_arena_adopt(arena, release_function, function);
+}
+
 trv_status trv_function_keep(trv_function *function, trv_arena *arena) {
-    return trv_arena_adopt(arena, release_function, trv_function_retain(function));
+    return trv_function_give(trv_function_retain(function), arena);
 }
 
 const trv_port *trv_function_inputs(const trv_function *function, size_t *out_count) {
@@ -45,27 +49,52 @@ trv_status trv_function_check_input(const trv_function *function, size_t index,
     return TRV_OK;
 }
 
-bool trv_function_has_symbols(const trv_function *function) {
+bool trv_node_has(const trv_node *node, trv_op_trait trait) {
+    const trv_custom_attributes *custom = node->op == TRV_OP_CUSTOM ? node->attributes : NULL;
+    return trv_op_has(node->op, trait) || (custom && (custom->op->traits & trait) != 0);
+}
+
+// The builder has bounded the nesting of regions.
+bool trv_node_any(const trv_node *node, trv_node_test *test, const void *context) {
+    bool is_found = test(context, node);
+    for (size_t i = 0; !is_found && i < node->region_count; i++) {
+        is_found = trv_function_any(node->regions[i].function, test, context);
+    }
+    return is_found;
+}
+
+bool trv_function_any(const trv_function *function, trv_node_test *test, const void *context) {
+    for (size_t i = 0; i < function->node_count; i++) {
+        if (trv_node_any(function->nodes[i], test, context)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool takes_symbols(const trv_function *function) {
     for (size_t i = 0; i < function->input_count; i++) {
         if (!trv_type_is_static(&function->inputs[i]->type)) {
             return true;
         }
     }
-
-    for (size_t i = 0; i < function->node_count; i++) {
-        const trv_node *node = function->nodes[i];
-        bool found = node->op == TRV_OP_DIM_TO_VALUE;
-        for (size_t k = 0; k < node->output_count; k++) {
-            found = found || !trv_type_is_static(&node->outputs[k].type);
-        }
-        for (size_t k = 0; k < node->region_count; k++) {
-            found = found || trv_function_has_symbols(node->regions[k].function);
-        }
-        if (found) {
-            return true;
-        }
-    }
     return false;
+}
+
+static bool has_symbols(const void *context, const trv_node *node) {
+    (void)context;
+    bool is_found = node->op == TRV_OP_DIM_TO_VALUE;
+    for (size_t i = 0; i < node->output_count; i++) {
+        is_found = is_found || !trv_type_is_static(&node->outputs[i].type);
+    }
+    for (size_t i = 0; i < node->region_count; i++) {
+        is_found = is_found || takes_symbols(node->regions[i].function);
+    }
+    return is_found;
+}
+
+bool trv_function_has_symbols(const trv_function *function) {
+    return takes_symbols(function) || trv_function_any(function, has_symbols, NULL);
 }
 
 static void write_ids(trv_value *const *values, size_t count, trv_writer *key) {

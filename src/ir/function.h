@@ -65,6 +65,9 @@ struct trv_function {
     bool has_effect;
 };
 
+// Hands the caller's reference to the arena, as trv_arena_adopt does.
+TRV_MUST_USE trv_status trv_function_give(trv_function *function, trv_arena *arena);
+
 // Keeps a reference to the function until the arena is cleared.
 TRV_MUST_USE trv_status trv_function_keep(trv_function *function, trv_arena *arena);
 
@@ -78,6 +81,14 @@ void trv_function_drop_dead_code(trv_function *function);
 static inline const trv_type *trv_input_type(const trv_node *node, size_t index) {
     return &node->inputs[index]->type;
 }
+
+// By its op or, for a custom node, by the custom op.
+bool trv_node_has(const trv_node *node, trv_op_trait trait);
+
+// Whether `test` holds for the node, or for any of the function's, or for any in their regions.
+typedef bool trv_node_test(const void *context, const trv_node *node);
+bool trv_node_any(const trv_node *node, trv_node_test *test, const void *context);
+bool trv_function_any(const trv_function *function, trv_node_test *test, const void *context);
 
 // The matcher: the node that made `value` if it is an `op`, and otherwise NULL. These three take
 // NULL and give NULL, so a pattern is a chain of calls with one test at its end.

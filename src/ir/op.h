@@ -27,6 +27,15 @@ typedef enum trv_op_trait {
     // Without these, the builder lets only dense operands of plain types reach the shape rule.
     TRV_TAKES_WEIGHTS = 16, // Quantized or packed.
     TRV_TAKES_SPARSE = 32,
+
+    TRV_MOVES_ELEMENTS = 64, // The result holds operands' elements. Other operands are indices.
+    TRV_READS_PART = 128,    // It reads no more of its first operand than it gives.
+    TRV_IS_CONTROL = 256,    // Its regions run on whole values, and not on single elements.
+    TRV_IS_COLLECTIVE = 512,
+
+    // Only custom ops have these: see ops/checks.h.
+    TRV_CHECKS_SHAPES = 1024,
+    TRV_CHECKS_INDICES = 2048,
 } trv_op_trait;
 
 // Checks a node, whose counts of inputs and outputs already fit its row, and sets its outputs'

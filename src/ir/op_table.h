@@ -16,16 +16,16 @@
     X(VALUE_TO_DIM,         value_to_dim,         1, 1,   1,      none,       0) \
     X(CONVERT,              convert,              1, 1,   1,      dtype,      TRV_TAKES_WEIGHTS) \
     X(BITCAST,              bitcast,              1, 1,   1,      dtype,      0) \
-    X(RESHAPE,              reshape,              1, 1,   1,      reshape,    0) \
-    X(BROADCAST,            broadcast,            1, 1,   1,      broadcast,  0) \
-    X(TRANSPOSE,            transpose,            1, 1,   1,      axes,       0) \
-    X(REVERSE,              reverse,              1, 1,   1,      axes,       0) \
-    X(SLICE,                slice,                1, 1,   1,      slice,      TRV_TAKES_WEIGHTS) \
-    X(DYNAMIC_SLICE,        dynamic_slice,        1, ANY, 1,      reshape,    0) \
-    X(DYNAMIC_UPDATE_SLICE, dynamic_update_slice, 2, ANY, 1,      none,       0) \
-    X(CONCAT,               concat,               1, ANY, 1,      axis,       0) \
-    X(PAD,                  pad,                  2, 2,   1,      pad,        0) \
-    X(GATHER,               gather,               2, 2,   1,      gather,     0) \
+    X(RESHAPE,              reshape,              1, 1,   1,      reshape,    TRV_MOVES_ELEMENTS) \
+    X(BROADCAST,            broadcast,            1, 1,   1,      broadcast,  TRV_MOVES_ELEMENTS) \
+    X(TRANSPOSE,            transpose,            1, 1,   1,      axes,       TRV_MOVES_ELEMENTS) \
+    X(REVERSE,              reverse,              1, 1,   1,      axes,       TRV_MOVES_ELEMENTS) \
+    X(SLICE,                slice,                1, 1,   1,      slice,      TRV_TAKES_WEIGHTS | TRV_MOVES_ELEMENTS | TRV_READS_PART) \
+    X(DYNAMIC_SLICE,        dynamic_slice,        1, ANY, 1,      reshape,    TRV_MOVES_ELEMENTS | TRV_READS_PART) \
+    X(DYNAMIC_UPDATE_SLICE, dynamic_update_slice, 2, ANY, 1,      none,       TRV_MOVES_ELEMENTS) \
+    X(CONCAT,               concat,               1, ANY, 1,      axis,       TRV_MOVES_ELEMENTS) \
+    X(PAD,                  pad,                  2, 2,   1,      pad,        TRV_MOVES_ELEMENTS) \
+    X(GATHER,               gather,               2, 2,   1,      gather,     TRV_MOVES_ELEMENTS | TRV_READS_PART) \
     X(SCATTER,              scatter,              3, 3,   1,      scatter,    0) \
     X(SCATTER_WITH,         scatter_with,         3, ANY, ANY,    scatter,    TRV_HAS_REGIONS) \
     X(REDUCE_WITH,          reduce_with,          2, ANY, ANY,    axes,       TRV_HAS_REGIONS) \
@@ -42,18 +42,18 @@
     X(COMBINE,              combine,              2, 2,   1,      combine,    TRV_TAKES_SPARSE) \
     X(REDUCE_SPARSE,        reduce_sparse,        1, 1,   1,      combine,    TRV_TAKES_SPARSE) \
     X(REFORMAT,             reformat,             1, 1,   1,      reformat,   TRV_TAKES_SPARSE) \
-    X(WHILE,                while,                0, ANY, ANY,    none,       TRV_HAS_REGIONS) \
-    X(CASE,                 case,                 1, 1,   ANY,    none,       TRV_HAS_REGIONS) \
-    X(ALL_REDUCE,           all_reduce,           1, 1,   1,      all_reduce, TRV_HAS_EFFECT) \
-    X(ALL_GATHER,           all_gather,           1, 1,   1,      all_gather, TRV_HAS_EFFECT) \
-    X(BROADCAST_FROM,       broadcast_from,       1, 1,   1,      broadcast_from, TRV_HAS_EFFECT) \
-    X(BARRIER,              barrier,              0, 0,   0,      ranks,      TRV_HAS_EFFECT) \
-    X(OWN_RANK,             own_rank,             0, 0,   1,      ranks,      TRV_HAS_EFFECT) \
+    X(WHILE,                while,                0, ANY, ANY,    none,       TRV_HAS_REGIONS | TRV_IS_CONTROL) \
+    X(CASE,                 case,                 1, 1,   ANY,    none,       TRV_HAS_REGIONS | TRV_IS_CONTROL) \
+    X(ALL_REDUCE,           all_reduce,           1, 1,   1,      all_reduce, TRV_HAS_EFFECT | TRV_IS_COLLECTIVE) \
+    X(ALL_GATHER,           all_gather,           1, 1,   1,      all_gather, TRV_HAS_EFFECT | TRV_IS_COLLECTIVE) \
+    X(BROADCAST_FROM,       broadcast_from,       1, 1,   1,      broadcast_from, TRV_HAS_EFFECT | TRV_IS_COLLECTIVE) \
+    X(BARRIER,              barrier,              0, 0,   0,      ranks,      TRV_HAS_EFFECT | TRV_IS_COLLECTIVE) \
+    X(OWN_RANK,             own_rank,             0, 0,   1,      ranks,      TRV_HAS_EFFECT | TRV_IS_COLLECTIVE) \
     X(CUSTOM,               custom,               0, ANY, ANY,    custom,     TRV_HAS_EFFECT)
 
 #define TRV_COMPOSITE_OPS(X) \
     X(LINEAR,               linear,               2, 2,   1,      none,       TRV_TAKES_WEIGHTS | TRV_HAS_EPILOGUE) \
-    X(EMBEDDING,            embedding,            2, 2,   1,      none,       TRV_TAKES_WEIGHTS) \
+    X(EMBEDDING,            embedding,            2, 2,   1,      none,       TRV_TAKES_WEIGHTS | TRV_READS_PART) \
     X(RMS_NORM,             rms_norm,             1, 2,   1,      norm,       0) \
     X(LAYER_NORM,           layer_norm,           3, 3,   1,      norm,       0) \
     X(ROPE,                 rope,                 3, 3,   1,      rope,       0) \

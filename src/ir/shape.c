@@ -17,6 +17,36 @@ trv_ints trv_other_axes(int rank, const trv_ints *first, const trv_ints *second)
     return others;
 }
 
+trv_ints trv_axes_last(int rank, const trv_ints *axes) {
+    trv_ints order = trv_other_axes(rank, axes, NULL);
+    for (int i = 0; i < axes->count; i++) {
+        trv_ints_push(&order, axes->values[i]);
+    }
+    return order;
+}
+
+trv_ints trv_ints_pick(const trv_ints *list, const trv_ints *order) {
+    trv_ints picked = *order;
+    for (int i = 0; i < order->count; i++) {
+        picked.values[i] = list->values[order->values[i]];
+    }
+    return picked;
+}
+
+trv_ints trv_ints_inverse(const trv_ints *order) {
+    trv_ints inverse = *order;
+    for (int i = 0; i < order->count; i++) {
+        inverse.values[order->values[i]] = i;
+    }
+    return inverse;
+}
+
+trv_ints trv_dims_without(const trv_type *type, const trv_ints *axes) {
+    trv_ints dims = trv_type_dims(type);
+    trv_ints kept = trv_other_axes(type->rank, axes, NULL);
+    return trv_ints_pick(&dims, &kept);
+}
+
 bool trv_type_merge_dims(trv_type *type, const trv_type *other) {
     if (type->rank != other->rank) {
         return false;

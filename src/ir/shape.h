@@ -32,6 +32,18 @@ trv_ints trv_axes_of(trv_ints axes, int rank);
 // The axes below `rank` that are in neither list, in order. `second` may be NULL.
 trv_ints trv_other_axes(int rank, const trv_ints *first, const trv_ints *second);
 
+// The order of a transpose that moves `axes`, as they are listed, behind the others.
+trv_ints trv_axes_last(int rank, const trv_ints *axes);
+
+// Element i is list[order[i]].
+trv_ints trv_ints_pick(const trv_ints *list, const trv_ints *order);
+
+// The permutation that undoes `order`.
+trv_ints trv_ints_inverse(const trv_ints *order);
+
+// The type's dimensions along its other axes.
+trv_ints trv_dims_without(const trv_type *type, const trv_ints *axes);
+
 // Whether the two have one rank and their dimensions agree. If so, merges `other` into `type`.
 bool trv_type_merge_dims(trv_type *type, const trv_type *other);
 

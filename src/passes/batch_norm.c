@@ -4,8 +4,9 @@
 // into the convolution, and can crash in doing so.
 #include <trivet/elementwise.h>
 
+#include "ir/rewriter.h"
 #include "passes/passes.h"
-#include "passes/recognize.h"
+#include "passes/patterns.h"
 
 static bool is_biased_convolution(const trv_value *value) {
     const trv_node *sum = trv_match(value, TRV_OP_ADD);

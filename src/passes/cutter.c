@@ -1,6 +1,5 @@
 #include "passes/cutter.h"
-
-#include <stdio.h>
+#include "base/number.h"
 
 #include <trivet/elementwise.h>
 
@@ -54,7 +53,7 @@ typedef struct port_name {
 
 static const char *name_port(const trv_cutter *self, const trv_value *value, port_name *storage) {
     const char *name = self->facts[value->id].name;
-    snprintf(storage->text, sizeof storage->text, "v%zu", value->id);
+    trv_format(storage->text, sizeof storage->text, "v%zu", value->id);
     return name && name[0] ? name : storage->text;
 }
 
@@ -126,13 +125,8 @@ void trv_cutter_export(trv_cutter *cutter, const trv_node *node) {
 }
 
 trv_status trv_cutter_end(trv_cutter *cutter, trv_arena *arena, trv_cut *out_cut) {
-    trv_status status = trv_builder_finish(cutter->rewriter.builder, &out_cut->function);
-    trv_builder_release(cutter->rewriter.builder);
-    TRV_TRY(status);
-
-    status = trv_function_keep(out_cut->function, arena);
-    trv_function_release(out_cut->function);
-    TRV_TRY(status);
+    TRV_TRY(trv_builder_consume(cutter->rewriter.builder, &out_cut->function));
+    TRV_TRY(trv_function_give(out_cut->function, arena));
 
     const trv_allocator *allocator = &arena->allocator;
     TRV_TRY(TRV_NEW_COPY(allocator, out_cut->inputs, cutter->inputs.items, cutter->inputs.count));

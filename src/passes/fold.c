@@ -3,6 +3,7 @@
 // changes.
 #include "base/arithmetic.h"
 #include "ir/ops/attributes.h"
+#include "ir/ops/control.h"
 #include "ir/rewriter.h"
 #include "passes/passes.h"
 
@@ -86,9 +87,7 @@ static trv_status isolate(trv_runtime *runtime, const trv_node *node, trv_functi
         }
     }
 
-    trv_status status = trv_builder_finish(builder, out_function);
-    trv_builder_release(builder);
-    return status;
+    return trv_builder_consume(builder, out_function);
 }
 
 // Puts the results of `copy`, the new form of `node`, in its place.
@@ -121,9 +120,8 @@ static void copy_and_fold(trv_rewriter *rewriter, const trv_node *node, bool onl
                                   ? trv_match_constant(trv_rewriter_get(rewriter, node->inputs[0]))
                                   : NULL;
     if (index) {
-        uint64_t branch = (uint64_t)trv_element_get_i64(TRV_I32, index->data, 0);
-        trv_rewriter_inline(rewriter, node,
-                            &node->regions[TRV_MIN(branch, node->region_count - 1)]);
+        size_t branch = trv_case_branch(*(const int32_t *)index->data, node->region_count);
+        trv_rewriter_inline(rewriter, node, &node->regions[branch]);
         return;
     }
 
@@ -147,12 +145,6 @@ trv_status trv_fold_constants(const trv_function *function, void *context,
 
 static bool specialize_node(trv_rewriter *rewriter, const trv_node *node) {
     copy_and_fold(rewriter, node, true);
-
-    // An assertion on shapes has now held by its shape rule, and has nothing left to do in a run.
-    trv_builder *builder = rewriter->builder;
-    if (trv_is_shape_assertion(node) && !trv_builder_failed(builder)) {
-        builder->nodes.items[builder->nodes.count - 1]->has_effect = false;
-    }
 
     for (size_t i = 0; i < node->output_count; i++) {
         if (!trv_type_is_static(trv_value_type(trv_rewriter_get(rewriter, &node->outputs[i])))) {

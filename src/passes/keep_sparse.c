@@ -128,8 +128,15 @@ static bool rewrite_dot(trv_rewriter *rewriter, const trv_node *node, trv_dot_at
 
     bool has_sparse = find_sparse(&terms[0]);
     has_sparse |= find_sparse(&terms[1]);
-    return has_sparse &&
-           set_result(rewriter, node, contract(rewriter->builder, terms, 2, letters.result));
+    if (!has_sparse) {
+        return false;
+    }
+
+    trv_value *factors[] = {terms[0].value, terms[1].value};
+    trv_widen_factors(rewriter->builder, factors, node->outputs[0].type.dtype);
+    terms[0].value = factors[0];
+    terms[1].value = factors[1];
+    return set_result(rewriter, node, contract(rewriter->builder, terms, 2, letters.result));
 }
 
 static bool rewrite_linear(trv_rewriter *rewriter, const trv_node *node) {

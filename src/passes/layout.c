@@ -10,7 +10,9 @@
 #include "ir/ops/attributes.h"
 #include "ir/ops/convolution.h"
 #include "ir/ops/regions.h"
-#include "passes/recognize.h"
+#include "ir/rewriter.h"
+#include "ir/shape.h"
+#include "passes/patterns.h"
 #include "passes/transposes.h"
 
 enum {
@@ -40,36 +42,19 @@ static void count_nodes(const trv_function *function, census *found) {
     }
 }
 
-// Element i is list[order[i]].
-static trv_ints pick(const trv_ints *list, const trv_ints *order) {
-    trv_ints picked = *order;
-    for (int i = 0; i < order->count; i++) {
-        picked.values[i] = list->values[order->values[i]];
-    }
-    return picked;
-}
-
-static trv_ints inverse_of(const trv_ints *order) {
-    trv_ints inverse = *order;
-    for (int i = 0; i < order->count; i++) {
-        inverse.values[order->values[i]] = i;
-    }
-    return inverse;
-}
-
 // A transpose that merges with a transpose or a broadcast before it.
 static trv_value *transposed(trv_builder *builder, trv_value *x, trv_ints order) {
     const trv_node *broadcast = trv_match(x, TRV_OP_BROADCAST);
     if (broadcast) {
         const trv_broadcast_attributes *before = broadcast->attributes;
-        trv_ints inverse = inverse_of(&order);
-        return trv_broadcast(builder, broadcast->inputs[0], pick(&before->dims, &order),
-                             pick(&inverse, &before->axes));
+        trv_ints inverse = trv_ints_inverse(&order);
+        return trv_broadcast(builder, broadcast->inputs[0], trv_ints_pick(&before->dims, &order),
+                             trv_ints_pick(&inverse, &before->axes));
     }
 
     trv_ints first;
     trv_value *source = trv_undo_transposes(x, &first);
-    return trv_transpose(builder, source, pick(&first, &order));
+    return trv_transpose(builder, source, trv_ints_pick(&first, &order));
 }
 
 // ---- Convolution ----
@@ -80,8 +65,8 @@ static trv_value *with_filters_last(trv_builder *builder, trv_value *kernel, trv
     for (int i = 1; i <= axes->count; i++) {
         trv_ints_push(&order, axes->values[i % axes->count]);
     }
-    trv_ints inverse = inverse_of(&order);
-    *axes = pick(&inverse, axes);
+    trv_ints inverse = trv_ints_inverse(&order);
+    *axes = trv_ints_pick(&inverse, axes);
     return trv_transpose(builder, kernel, order);
 }
 
@@ -89,7 +74,7 @@ static trv_value *convolve_features_last(trv_builder *builder, const trv_operati
     trv_convolution_attributes window = *(const trv_convolution_attributes *)operation->attributes;
     trv_ints order;
     trv_value *input = trv_undo_transposes(operation->inputs[0], &order);
-    window.input_axes = pick(&order, &window.input_axes);
+    window.input_axes = trv_ints_pick(&order, &window.input_axes);
 
     trv_value *kernel = operation->inputs[1];
     int64_t features = kernel->type.dims[window.kernel_axes.values[0]];
@@ -101,10 +86,10 @@ static trv_value *convolve_features_last(trv_builder *builder, const trv_operati
     }
 
     kernel = is_depthwise ? with_filters_last(builder, kernel, &window.kernel_axes) : kernel;
-    trv_ints roles = inverse_of(&window.output_axes);
+    trv_ints roles = trv_ints_inverse(&window.output_axes);
     window.output_axes = trv_features_last_axes(order.count);
     return trv_transpose(builder, TRV_EMIT(builder, TRV_OP_CONVOLUTION, &window, input, kernel),
-                         pick(&window.output_axes, &roles));
+                         trv_ints_pick(&window.output_axes, &roles));
 }
 
 // ---- Sinking ----
@@ -168,7 +153,7 @@ static void rename_axes(trv_op op, void *attributes, const trv_ints *order) {
         *axis = order->values[*axis];
     } else if (op == TRV_OP_REVERSE) {
         trv_ints *axes = &((trv_axes_attributes *)attributes)->axes;
-        *axes = pick(order, axes);
+        *axes = trv_ints_pick(order, axes);
     }
 
     const trv_schema *schema = trv_ops[op].schema;
@@ -189,7 +174,7 @@ static trv_value *sink(trv_builder *builder, const trv_operation *operation, siz
                        const trv_ints *order) {
     trv_value **inputs = trv_builder_allocate(builder, operation->input_count, sizeof *inputs);
     for (size_t i = 0; inputs && i < operation->input_count; i++) {
-        inputs[i] = i < count ? transposed(builder, operation->inputs[i], inverse_of(order))
+        inputs[i] = i < count ? transposed(builder, operation->inputs[i], trv_ints_inverse(order))
                               : operation->inputs[i];
     }
 
@@ -216,10 +201,10 @@ static bool absorb_transpose(trv_rewriter *rewriter, const trv_node *node) {
     const trv_broadcast_attributes *broadcast = operation.attributes;
     trv_ints order;
     trv_value *source = trv_undo_transposes(operation.inputs[0], &order);
-    trv_ints inverse = inverse_of(&order);
+    trv_ints inverse = trv_ints_inverse(&order);
     return trv_rewriter_set(rewriter, node->outputs,
                             trv_broadcast(rewriter->builder, source, broadcast->dims,
-                                          pick(&broadcast->axes, &inverse)));
+                                          trv_ints_pick(&broadcast->axes, &inverse)));
 }
 
 static bool rewrite_node(trv_rewriter *rewriter, const trv_node *node) {

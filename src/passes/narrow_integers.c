@@ -94,24 +94,8 @@ static bounds bound_reduce(const trv_node *node, bounds operand) {
     return reduce->combiner == TRV_OP_MAX || reduce->combiner == TRV_OP_MIN ? operand : unbounded;
 }
 
-// These give elements of their operands. Any i64 operand that they have besides is an index.
 static bool moves_elements(trv_op op) {
-    switch (op) {
-    case TRV_OP_RESHAPE:
-    case TRV_OP_BROADCAST:
-    case TRV_OP_TRANSPOSE:
-    case TRV_OP_REVERSE:
-    case TRV_OP_SLICE:
-    case TRV_OP_DYNAMIC_SLICE:
-    case TRV_OP_DYNAMIC_UPDATE_SLICE:
-    case TRV_OP_CONCAT:
-    case TRV_OP_PAD:
-    case TRV_OP_GATHER:
-    case TRV_OP_SELECT:
-        return true;
-    default:
-        return false;
-    }
+    return trv_op_has(op, TRV_MOVES_ELEMENTS) || op == TRV_OP_SELECT;
 }
 
 static bounds bound_moved(const narrowing *self, const trv_node *node) {

@@ -29,7 +29,8 @@ static inline bool trv_type_can_cross(const trv_type *type) {
     return type->storage == TRV_DENSE && trv_dtype_is(type->dtype, TRV_KIND_PLAIN);
 }
 
-// Whether the device takes every node and port of a function, which may have symbols.
+// Whether the device takes every node and port of a function, which may have symbols. It may
+// take a check of indices, and then drops it in its own passes.
 bool trv_device_takes_all(const trv_capabilities *capabilities, const trv_function *function);
 
 typedef struct trv_split_target {

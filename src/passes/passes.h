@@ -40,8 +40,12 @@ typedef struct trv_capabilities {
 // have it.
 trv_dtype trv_port_dtype(const trv_capabilities *capabilities, trv_dtype dtype);
 
-// Replaces the composites that a back end does not take. The context is its trv_capabilities.
+// Replaces the composites that a back end does not take. The context is its trv_capabilities, or
+// NULL to leave only primitives.
 trv_transform trv_decompose;
+
+// Takes out the checks of indices, which no device has: see ir/ops/checks.h. No context.
+trv_transform trv_drop_index_checks;
 
 // Rewrites by identities that keep every bit. No context.
 trv_transform trv_simplify;
@@ -85,6 +89,10 @@ bool trv_is_shape_arithmetic(const trv_node *node);
 // depends on data: see stages.h.
 TRV_MUST_USE trv_status trv_specialize(const trv_function *function, const trv_type *input_types,
                                        const trv_evaluator *evaluator, trv_function **out_function);
+
+// Takes the function through the passes, in order.
+TRV_MUST_USE trv_status trv_apply_passes(const trv_function *function, const trv_pass *passes,
+                                         size_t count, trv_function **out_function);
 
 // Takes every function of the module through the passes, in order.
 TRV_MUST_USE trv_status trv_run_passes(const trv_module *module, const trv_pass *passes,

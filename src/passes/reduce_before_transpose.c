@@ -10,9 +10,7 @@ trv_value *trv_undo_transposes(trv_value *value, trv_ints *out_order) {
     *out_order = trv_ints_range(0, trv_value_type(value)->rank);
     for (; trv_match(value, TRV_OP_TRANSPOSE); value = value->node->inputs[0]) {
         const trv_axes_attributes *transpose = value->node->attributes;
-        for (int i = 0; i < out_order->count; i++) {
-            out_order->values[i] = transpose->axes.values[out_order->values[i]];
-        }
+        *out_order = trv_ints_pick(&transpose->axes, out_order);
     }
     return value;
 }

@@ -2,6 +2,7 @@
 // of any length collapses in one pass.
 #include "ir/ops/attributes.h"
 #include "ir/rewriter.h"
+#include "ir/shape.h"
 #include "passes/passes.h"
 
 // reshape(constant) = the same memory under other dimensions
@@ -36,11 +37,8 @@ static trv_value *simplify_transpose(trv_builder *builder, const trv_node *node,
     }
 
     const trv_ints *first = &((const trv_axes_attributes *)inner->attributes)->axes;
-    trv_ints order = ((const trv_axes_attributes *)node->attributes)->axes;
-    for (int i = 0; i < order.count; i++) {
-        order.values[i] = first->values[order.values[i]];
-    }
-    return trv_transpose(builder, inner->inputs[0], order);
+    const trv_ints *second = &((const trv_axes_attributes *)node->attributes)->axes;
+    return trv_transpose(builder, inner->inputs[0], trv_ints_pick(first, second));
 }
 
 // broadcast(broadcast(x, first), second) = broadcast(x, second[first])
@@ -53,11 +51,9 @@ static trv_value *simplify_broadcast(trv_builder *builder, const trv_node *node,
     }
 
     const trv_broadcast_attributes *second = node->attributes;
-    trv_ints axes = ((const trv_broadcast_attributes *)inner->attributes)->axes;
-    for (int i = 0; i < axes.count; i++) {
-        axes.values[i] = second->axes.values[axes.values[i]];
-    }
-    return trv_broadcast(builder, inner->inputs[0], second->dims, axes);
+    const trv_broadcast_attributes *first = inner->attributes;
+    return trv_broadcast(builder, inner->inputs[0], second->dims,
+                         trv_ints_pick(&second->axes, &first->axes));
 }
 
 typedef trv_value *simplifier(trv_builder *builder, const trv_node *node, trv_value *operand);

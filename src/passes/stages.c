@@ -45,7 +45,7 @@ static trv_status decide_pause(const survey *self, const trv_node *node, bool *o
         *out_is_pause = !is_known(self, node->inputs[0]);
         return TRV_OK;
     }
-    if (node->op != TRV_OP_WHILE && node->op != TRV_OP_CASE) {
+    if (!trv_op_has(node->op, TRV_IS_CONTROL)) {
         return TRV_OK;
     }
 

@@ -3,7 +3,6 @@
 
 #include "backends/split/backend.h"
 #include "ir/shape.h"
-#include "passes/index_checks.h"
 #include "runtime/collectives/bind.h"
 #include "runtime/collectives/communicator.h"
 
@@ -45,21 +44,13 @@ static trv_status prepare(trv_executable *executable, const trv_module *module) 
     return status ? status : find_stages(executable);
 }
 
-// Makes the module one that the executable's session runs.
-static trv_status adapt(trv_executable *executable, const trv_module *module,
-                        trv_module **out_module) {
-    const trv_session *session = executable->session;
-    trv_module *unchecked = NULL;
-    if (session->backend->capabilities) {
-        TRV_TRY(trv_module_transform(module, trv_drop_index_checks, NULL, &unchecked));
-        module = unchecked;
-    }
-
-    trv_status status = trv_bind_collectives(module, session->communicator, out_module);
+static trv_status bind_to_ranks(trv_executable *executable, const trv_module *module,
+                                trv_module **out_module) {
+    trv_communicator *communicator = executable->session->communicator;
+    TRV_TRY(trv_bind_collectives(module, communicator, out_module));
     executable->has_collectives =
-        *out_module != module && trv_communicator_rank_count(session->communicator) > 1;
-    trv_module_release(unchecked);
-    return status;
+        *out_module != module && trv_communicator_rank_count(communicator) > 1;
+    return TRV_OK;
 }
 
 trv_status trv_session_compile(trv_session *session, const trv_module *module,
@@ -84,7 +75,7 @@ trv_status trv_session_compile(trv_session *session, const trv_module *module,
     executable->staged.allocator = &executable->arena.allocator;
 
     trv_module *bound = NULL;
-    trv_status status = adapt(executable, module, &bound);
+    trv_status status = bind_to_ranks(executable, module, &bound);
     status = status ? status : prepare(executable, bound);
     trv_module_release(bound);
     if (status) {

@@ -5,7 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/file_output.h"
 #include "ir/shape.h"
-#include "passes/index_checks.h"
+#include "passes/passes.h"
 
 static const struct {
     const char *name;

@@ -1,26 +1,22 @@
-// A run keeps a tensor for each value between stages, and lets it go after its last use. Tensors
-// that nothing else refers to are donated then, so a loop's values are still updated in place.
+// A stage is donated the tensors that nothing else refers to, so a loop's values are still updated
+// in place.
 #include "runtime/staged.h"
 
-#include "base/arithmetic.h"
+#include "backends/slots.h"
+#include "ir/ops/control.h"
 #include "ir/shape.h"
 #include "passes/stages.h"
 
 typedef struct step {
     trv_stage stage;
-    const trv_value *const *inputs;
-    size_t input_count;
 
     trv_plan_cache *plans; // For a cut.
     trv_staged *regions;   // For a pause.
 } step;
 
 struct trv_staged {
-    const trv_function *function;
     step *steps;
-    size_t step_count;
-    size_t *last_steps; // By value id: the last step that takes it.
-    size_t most_ports;
+    trv_slot_plan slots;
 };
 
 // ---- Making ----
@@ -33,8 +29,6 @@ static void destroy_plans(void *plans) {
 }
 
 static trv_status init_cut(step *self, const trv_plan_cache *pattern, trv_arena *arena) {
-    self->inputs = self->stage.cut.inputs;
-    self->input_count = self->stage.cut.function->input_count;
     TRV_TRY(TRV_NEW(&arena->allocator, self->plans, 1));
     *self->plans = (trv_plan_cache){pattern->backend, pattern->options, PTHREAD_MUTEX_INITIALIZER};
     return trv_arena_adopt(arena, destroy_plans, self->plans);
@@ -43,8 +37,6 @@ static trv_status init_cut(step *self, const trv_plan_cache *pattern, trv_arena 
 // A region without a pause of its own is one stage.
 static trv_status init_pause(step *self, const trv_plan_cache *pattern, trv_arena *arena) {
     const trv_node *node = self->stage.pause;
-    self->inputs = (const trv_value *const *)node->inputs;
-    self->input_count = node->dependency_count;
     TRV_TRY(TRV_NEW(&arena->allocator, self->regions, node->region_count));
 
     for (size_t i = 0; i < node->region_count; i++) {
@@ -58,23 +50,39 @@ static trv_status init_pause(step *self, const trv_plan_cache *pattern, trv_aren
     return TRV_OK;
 }
 
+// The last stage writes the caller's outputs, and so has none of its own.
+static trv_status find_ports(const trv_stage *stage, bool is_last, trv_arena *arena,
+                             trv_step_ports *out_ports) {
+    const trv_node *pause = stage->pause;
+    if (!pause) {
+        const trv_function *cut = stage->cut.function;
+        *out_ports = (trv_step_ports){stage->cut.inputs, cut->input_count, stage->cut.outputs,
+                                      is_last ? 0 : cut->output_count};
+        return TRV_OK;
+    }
+
+    const trv_value **outputs = NULL;
+    TRV_TRY(TRV_NEW(&arena->allocator, outputs, pause->output_count));
+    for (size_t i = 0; i < pause->output_count; i++) {
+        outputs[i] = &pause->outputs[i];
+    }
+    *out_ports = (trv_step_ports){(const trv_value *const *)pause->inputs, pause->dependency_count,
+                                  outputs, pause->output_count};
+    return TRV_OK;
+}
+
 static trv_status init_staged(trv_staged *self, const trv_function *function, trv_stage_list stages,
                               const trv_plan_cache *pattern, trv_arena *arena) {
-    *self = (trv_staged){function, .step_count = stages.count};
     TRV_TRY(TRV_NEW(&arena->allocator, self->steps, stages.count));
-    TRV_TRY(TRV_NEW(&arena->allocator, self->last_steps, function->value_count));
+    TRV_TRY(trv_slot_plan_init(&self->slots, function, arena));
 
     for (size_t i = 0; i < stages.count; i++) {
         step *next = &self->steps[i];
-        const trv_node *pause = stages.items[i].pause;
+        trv_step_ports ports;
         next->stage = stages.items[i];
-        TRV_TRY((pause ? init_pause : init_cut)(next, pattern, arena));
-        for (size_t k = 0; k < next->input_count; k++) {
-            self->last_steps[next->inputs[k]->id] = i;
-        }
-
-        size_t outputs = pause ? pause->output_count : next->stage.cut.function->output_count;
-        self->most_ports = TRV_MAX(self->most_ports, next->input_count + outputs);
+        TRV_TRY((next->stage.pause ? init_pause : init_cut)(next, pattern, arena));
+        TRV_TRY(find_ports(&next->stage, i + 1 == stages.count, arena, &ports));
+        TRV_TRY(trv_slot_plan_add_step(&self->slots, ports, arena));
     }
     return TRV_OK;
 }
@@ -97,9 +105,7 @@ trv_status trv_staged_create(const trv_function *function, const trv_plan_cache 
 typedef struct call {
     const trv_staged *staged;
     const trv_run_options *options;
-    trv_tensor **tensors; // By value id.
-    trv_tensor **ports;   // The inputs of the step under way, and then its outputs.
-    trv_use *uses;
+    trv_slots slots;
 } call;
 
 static trv_status run_with(const trv_staged *staged, trv_tensor **arguments, size_t argument_count,
@@ -122,22 +128,22 @@ static trv_status read_integer(const trv_tensor *scalar, int64_t *out_value) {
 
 static trv_status run_value_to_dim(const call *self, trv_tensor **outputs) {
     int64_t dim = 0;
-    TRV_TRY(read_integer(self->ports[0], &dim));
+    TRV_TRY(read_integer(self->slots.ports[0], &dim));
     TRV_EXPECT(dim >= 0, "a dimension cannot be %lld", (long long)dim);
-    return trv_tensor_create(self->staged->function->runtime, TRV_TYPE(TRV_BOOL, dim, 0), NULL, 0,
-                             outputs);
+    return trv_tensor_create(self->staged->slots.graph->runtime, TRV_TYPE(TRV_BOOL, dim, 0), NULL,
+                             0, outputs);
 }
 
 static trv_tensor *const *captures_of(const call *self, const trv_node *node, size_t region) {
-    return self->ports + (node->regions[region].captures - node->inputs);
+    return self->slots.ports + (node->regions[region].captures - node->inputs);
 }
 
 static trv_status run_case(const call *self, const step *pause, trv_tensor **outputs) {
     const trv_node *node = pause->stage.pause;
     int64_t index = 0;
-    TRV_TRY(read_integer(self->ports[0], &index));
+    TRV_TRY(read_integer(self->slots.ports[0], &index));
 
-    size_t branch = TRV_MIN((uint64_t)index, node->region_count - 1);
+    size_t branch = trv_case_branch(index, node->region_count);
     return run_with(&pause->regions[branch], NULL, 0, captures_of(self, node, branch), outputs,
                     self->options);
 }
@@ -147,7 +153,7 @@ static trv_status test_condition(const call *self, const step *pause, trv_tensor
                                  int64_t *out_goes_on) {
     const trv_node *node = pause->stage.pause;
     for (size_t i = 0; i < node->input_count; i++) {
-        spare[i] = trv_tensor_retain(self->ports[i]);
+        spare[i] = trv_tensor_retain(self->slots.ports[i]);
     }
 
     trv_tensor *answer = NULL;
@@ -160,7 +166,7 @@ static trv_status test_condition(const call *self, const step *pause, trv_tensor
 
 static trv_status run_while(const call *self, const step *pause, trv_tensor **outputs) {
     const trv_node *node = pause->stage.pause;
-    trv_tensor **carried = self->ports;
+    trv_tensor **carried = self->slots.ports;
     int64_t goes_on = 0;
     TRV_TRY(test_condition(self, pause, outputs, &goes_on));
 
@@ -192,59 +198,33 @@ static trv_status run_pause(const call *self, const step *pause, trv_tensor **ou
 static trv_status run_cut(const call *self, const step *cut, trv_tensor **outputs) {
     const trv_function *function = cut->stage.cut.function;
     for (size_t i = 0; i < function->input_count; i++) {
-        trv_tensor *input = self->ports[i];
+        trv_tensor *input = self->slots.ports[i];
         TRV_TRY(trv_function_check_input(function, i, &input->type));
         bool is_donated = trv_tensor_data(input) && trv_tensor_is_exclusive(input);
-        self->uses[i] = is_donated ? TRV_READ_WRITE : TRV_READ_ONLY;
+        self->slots.uses[i] = is_donated ? TRV_READ_WRITE : TRV_READ_ONLY;
     }
 
     trv_run_options options = *self->options;
-    options.uses = self->uses;
+    options.uses = self->slots.uses;
     trv_cached_plan *cached = NULL;
-    TRV_TRY(trv_plan_cache_get(cut->plans, function, self->ports, self->uses, &cached));
-    trv_status status = trv_cached_plan_run(cached, self->ports, outputs, &options);
+    TRV_TRY(trv_plan_cache_get(cut->plans, function, self->slots.ports, self->slots.uses, &cached));
+    trv_status status = trv_cached_plan_run(cached, self->slots.ports, outputs, &options);
     trv_cached_plan_release(cached);
     return status;
 }
 
-// The ports take over the references that no later step needs.
-static void gather_inputs(const call *self, size_t index) {
-    const step *next = &self->staged->steps[index];
-    for (size_t i = 0; i < next->input_count; i++) {
-        self->ports[i] = trv_tensor_retain(self->tensors[next->inputs[i]->id]);
-    }
-    for (size_t i = 0; i < next->input_count; i++) {
-        size_t id = next->inputs[i]->id;
-        if (self->staged->last_steps[id] == index) {
-            move_tensor(&self->tensors[id], &(trv_tensor *){NULL});
-        }
-    }
-}
-
-static trv_status run_inner_step(const call *self, const step *next) {
-    const trv_node *pause = next->stage.pause;
-    trv_tensor **results = self->ports + next->input_count;
-    TRV_TRY(pause ? run_pause(self, next, results) : run_cut(self, next, results));
-
-    size_t count = pause ? pause->output_count : next->stage.cut.function->output_count;
-    for (size_t i = 0; i < count; i++) {
-        const trv_value *value = pause ? &pause->outputs[i] : next->stage.cut.outputs[i];
-        move_tensor(&self->tensors[value->id], &results[i]);
-    }
-    for (size_t i = 0; i < next->input_count; i++) {
-        move_tensor(&self->ports[i], &(trv_tensor *){NULL});
-    }
-    return TRV_OK;
-}
-
 static trv_status run_steps(const call *self, trv_tensor **outputs) {
-    size_t last = self->staged->step_count - 1;
+    const trv_slot_plan *plan = &self->staged->slots;
+    size_t last = plan->steps.count - 1;
     for (size_t i = 0; i < last; i++) {
-        gather_inputs(self, i);
-        TRV_TRY(run_inner_step(self, &self->staged->steps[i]));
+        const step *next = &self->staged->steps[i];
+        trv_tensor **results = self->slots.ports + plan->steps.items[i].input_count;
+        trv_slots_begin_step(&self->slots, i, false);
+        TRV_TRY((next->stage.pause ? run_pause : run_cut)(self, next, results));
+        trv_slots_end_step(&self->slots, i);
     }
 
-    gather_inputs(self, last);
+    trv_slots_begin_step(&self->slots, last, false);
     return run_cut(self, &self->staged->steps[last], outputs);
 }
 
@@ -252,25 +232,21 @@ static trv_status run_steps(const call *self, trv_tensor **outputs) {
 static trv_status run_with(const trv_staged *staged, trv_tensor **arguments, size_t argument_count,
                            trv_tensor *const *lent, trv_tensor **outputs,
                            const trv_run_options *options) {
-    const trv_function *function = staged->function;
-    const trv_allocator *allocator = &function->runtime->allocator;
-    size_t count = function->value_count + staged->most_ports;
+    const trv_function *function = staged->slots.graph;
     call self = {staged, options};
-    self.tensors = trv_allocate(allocator, count, sizeof(trv_tensor *) + sizeof(trv_use));
-    TRV_TRY(TRV_ALLOCATED(self.tensors));
-    self.ports = self.tensors + function->value_count;
-    self.uses = (trv_use *)(self.tensors + count);
+    TRV_TRY(trv_slots_create(&staged->slots, &self.slots));
 
-    for (size_t i = 0; i < function->input_count; i++) {
-        trv_tensor *own = i < argument_count ? NULL : trv_tensor_retain(lent[i - argument_count]);
-        move_tensor(&self.tensors[function->inputs[i]->id], own ? &own : &arguments[i]);
+    for (size_t i = 0; i < argument_count; i++) {
+        trv_slots_put(&self.slots, function->inputs[i], arguments[i]);
+        arguments[i] = NULL;
     }
+    for (size_t i = argument_count; i < function->input_count; i++) {
+        trv_slots_put(&self.slots, function->inputs[i],
+                      trv_tensor_retain(lent[i - argument_count]));
+    }
+
     trv_status status = run_steps(&self, outputs);
-
-    for (size_t i = 0; i < count; i++) {
-        trv_tensor_release(self.tensors[i]);
-    }
-    trv_free(allocator, self.tensors);
+    trv_slots_destroy(&self.slots);
     return status;
 }
 
@@ -287,20 +263,16 @@ trv_status trv_staged_first_plan(const trv_staged *staged, trv_tensor *const *in
         return TRV_OK;
     }
 
-    const trv_function *function = staged->function;
-    trv_tensor **by_id = NULL;
-    TRV_TRY(
-        TRV_NEW(&function->runtime->allocator, by_id, function->value_count + first->input_count));
-    trv_tensor **taken = by_id + function->value_count;
-    for (size_t i = 0; i < function->input_count; i++) {
-        by_id[function->inputs[i]->id] = inputs[i];
-    }
-    for (size_t i = 0; i < first->input_count; i++) {
-        taken[i] = by_id[first->inputs[i]->id];
+    const trv_slot_plan *slots = &staged->slots;
+    const trv_allocator *allocator = &slots->graph->runtime->allocator;
+    const trv_cut *cut = &first->stage.cut;
+    trv_tensor **taken = NULL;
+    TRV_TRY(TRV_NEW(allocator, taken, cut->function->input_count));
+    for (size_t i = 0; i < cut->function->input_count; i++) {
+        taken[i] = inputs[slots->slot_of[cut->inputs[i]->id] - 1];
     }
 
-    trv_status status =
-        trv_plan_cache_get(first->plans, first->stage.cut.function, taken, NULL, out_plan);
-    trv_free(&function->runtime->allocator, by_id);
+    trv_status status = trv_plan_cache_get(first->plans, cut->function, taken, NULL, out_plan);
+    trv_free(allocator, taken);
     return status;
 }

@@ -61,6 +61,17 @@ trv_dtype trv_dtype_join(trv_dtype a, trv_dtype b) {
     return sparse_dtypes[TRV_MAX(height_of(a), height_of(b))];
 }
 
+trv_status trv_combined_dtype(trv_combiner combiner, trv_dtype joined, trv_dtype asked,
+                              trv_dtype *out_dtype) {
+    TRV_REQUIRE((unsigned)combiner <= TRV_COMBINE_DIV, TRV_INVALID_ARGUMENT, "%d is not a combiner",
+                (int)combiner);
+    bool is_logical = combiner == TRV_COMBINE_AND || combiner == TRV_COMBINE_OR;
+    TRV_REQUIRE(!is_logical || !asked || asked == TRV_BOOL, TRV_INVALID_ARGUMENT,
+                "and and or give bool, not %s", trv_dtype_name(asked));
+    *out_dtype = is_logical ? TRV_BOOL : asked ? asked : joined;
+    return TRV_OK;
+}
+
 trv_datum trv_datum_cast(trv_dtype from, trv_datum value, trv_dtype to) {
     trv_cell cell = {0};
     if (trv_dtype_is(from, TRV_KIND_FLOAT)) {

@@ -2,7 +2,8 @@
 //
 // A kernel is written once, as an inline function whose first parameter is a trv_algebra.
 // TRV_SPECIALIZE calls it with a constant for each common algebra, so that the branches below fold
-// away, and with the variable for all others.
+// away, and with the variable for all others. That is why the combiners and their identities are
+// inline here, while the graph ops' are kernels over arrays. tests/sparse holds the two equal.
 #ifndef TRV_SPARSE_ALGEBRA_H
 #define TRV_SPARSE_ALGEBRA_H
 
@@ -11,6 +12,7 @@
 #include <trivet/einsum.h>
 
 #include "base/number.h"
+#include "base/status.h"
 #include "tensor/dtype.h"
 
 #define TRV_SPECIALIZED static inline __attribute__((always_inline))
@@ -236,6 +238,11 @@ bool trv_dtype_is_sparse(trv_dtype dtype);
 
 // The sparse element type that holds both. `a` may be TRV_DTYPE_NONE.
 trv_dtype trv_dtype_join(trv_dtype a, trv_dtype b);
+
+// Checks a combiner, and gives the type of its results: bool for and and or, and otherwise the one
+// asked for or, if that is TRV_DTYPE_NONE, the operands' joined one.
+TRV_MUST_USE trv_status trv_combined_dtype(trv_combiner combiner, trv_dtype joined, trv_dtype asked,
+                                           trv_dtype *out_dtype);
 
 trv_datum trv_datum_cast(trv_dtype from, trv_datum value, trv_dtype to);
 void trv_data_fill(trv_dtype dtype, void *values, size_t start, size_t end, trv_datum value);

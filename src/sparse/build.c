@@ -136,7 +136,11 @@ trv_status trv_sparse_build_given(trv_runtime *runtime, trv_entries *entries, tr
                                   bool is_pattern, const trv_sparse_options *options,
                                   trv_tensor **out_tensor) {
     entries->pool = runtime->pool;
-    TRV_TRY(trv_entries_combine(entries, is_pattern ? TRV_COMBINE_MAX : TRV_COMBINE_ADD));
+    uint64_t host_mode = trv_float_mode_enter();
+    trv_status status =
+        trv_entries_combine(entries, is_pattern ? TRV_COMBINE_MAX : TRV_COMBINE_ADD);
+    trv_float_mode_leave(host_mode);
+    TRV_TRY(status);
     trv_layout layout = trv_layout_default(&entries->type, fill, entries->count);
     if (is_pattern && trv_datum_same(layout.dtype, fill, trv_datum_of(0))) {
         layout.kinds[layout.count - 1] = TRV_LEVEL_PATTERN;

@@ -2,20 +2,13 @@
 //
 // One that changes only the leaves shares or copies the tree. Compacting a sharded matrix copies
 // rows in parallel. Any other lists the entries, and builds a new tree from them.
+#include "kernels/convert.h"
 #include "base/arithmetic.h"
-#include "kernels/vector.h"
 #include "sparse/kernels.h"
 
 trv_status trv_operand_keep(trv_tensor *tensor, trv_arena *arena, const trv_tensor **out_tensor) {
     *out_tensor = tensor;
     return trv_tensor_give(tensor, arena);
-}
-
-static void convert_elements(trv_isa isa, trv_dtype from, const void *in, trv_dtype to, void *out,
-                             size_t count) {
-    if (count > 0) {
-        trv_find_convert_kernel(isa, from, to)(out, in, NULL, NULL, count);
-    }
 }
 
 typedef struct leaf_change {
@@ -37,8 +30,8 @@ static trv_status change_values(trv_level *leaf, const leaf_change *change) {
         if (leaf->kind == TRV_LEVEL_PATTERN) {
             trv_data_fill(layout->dtype, values.data, 0, leaf->positions, trv_datum_of(1));
         } else {
-            convert_elements(change->isa, leaf->dtype, leaf->values.data, layout->dtype,
-                             values.data, leaf->positions);
+            trv_convert_elements(change->isa, layout->dtype, values.data, leaf->dtype,
+                                 leaf->values.data, leaf->positions);
         }
     }
     trv_slab_free(leaf->allocator, &leaf->values);
@@ -73,14 +66,6 @@ static trv_status with_leaves(const trv_tensor *tensor, trv_level_kind kind, trv
     return trv_sparse_finish(status || borrows ? status : trv_level_own(sparse->root), out_tensor);
 }
 
-static trv_status cast_dense(const trv_tensor *tensor, trv_dtype dtype, trv_tensor **out_tensor) {
-    trv_type type = trv_type_with_dtype(&tensor->type, dtype);
-    TRV_TRY(trv_tensor_allocate(tensor->runtime, &type, out_tensor));
-    convert_elements(tensor->runtime->isa, tensor->type.dtype, tensor->data, dtype,
-                     (*out_tensor)->data, trv_type_elements(&type));
-    return TRV_OK;
-}
-
 trv_status trv_operand_cast(const trv_tensor *tensor, trv_dtype dtype, trv_arena *arena,
                             const trv_tensor **out_tensor) {
     const trv_sparse *sparse = trv_sparse_of(tensor);
@@ -93,7 +78,7 @@ trv_status trv_operand_cast(const trv_tensor *tensor, trv_dtype dtype, trv_arena
     trv_tensor *cast = NULL;
     trv_datum fill = trv_operand_fill(tensor, dtype);
     TRV_TRY(sparse ? with_leaves(tensor, TRV_LEVEL_ELEMENT, dtype, fill, true, &cast)
-                   : cast_dense(tensor, dtype, &cast));
+                   : trv_convert_tensor(tensor, dtype, &cast));
     return trv_operand_keep(cast, arena, out_tensor);
 }
 
@@ -145,7 +130,7 @@ static trv_status convert(const trv_tensor *tensor, const trv_layout *layout,
                           trv_tensor **out_tensor) {
     const trv_sparse *sparse = trv_sparse_of(tensor);
     if (!sparse && layout->count == 0) {
-        return cast_dense(tensor, layout->dtype, out_tensor);
+        return trv_convert_tensor(tensor, layout->dtype, out_tensor);
     }
 
     if (sparse && trv_layout_is_rows(&sparse->layout) && !sparse->is_column_major) {
@@ -168,6 +153,16 @@ static trv_status sparsify(const trv_tensor *tensor, trv_dtype dtype,
     return convert(tensor, &layout, out_tensor);
 }
 
+static trv_status convert_sparse(const trv_tensor *tensor, trv_dtype dtype,
+                                 const trv_sparse_options *options, trv_tensor **out_tensor) {
+    trv_layout layout = trv_sparse_of(tensor)->layout;
+    layout.dtype = dtype;
+    layout.fill = trv_operand_fill(tensor, dtype);
+    TRV_TRY(apply_keeping_fill(&layout, options, &tensor->type,
+                               trv_runtime_thread_count(tensor->runtime)));
+    return convert(tensor, &layout, out_tensor);
+}
+
 trv_status trv_sparse_convert(const trv_tensor *tensor, const trv_sparse_options *options,
                               trv_tensor **out_tensor) {
     TRV_REQUIRE_ARGUMENT(out_tensor);
@@ -176,16 +171,11 @@ trv_status trv_sparse_convert(const trv_tensor *tensor, const trv_sparse_options
     trv_sparse_options chosen;
     TRV_TRY(trv_sparse_options_read(options, &chosen));
     trv_dtype dtype = chosen.dtype ? chosen.dtype : trv_dtype_join(0, tensor->type.dtype);
-    if (!trv_sparse_of(tensor)) {
-        return sparsify(tensor, dtype, &chosen, out_tensor);
-    }
-
-    trv_layout layout = trv_sparse_of(tensor)->layout;
-    layout.dtype = dtype;
-    layout.fill = trv_operand_fill(tensor, dtype);
-    TRV_TRY(apply_keeping_fill(&layout, &chosen, &tensor->type,
-                               trv_runtime_thread_count(tensor->runtime)));
-    return convert(tensor, &layout, out_tensor);
+    uint64_t host_mode = trv_float_mode_enter();
+    trv_status status =
+        (trv_sparse_of(tensor) ? convert_sparse : sparsify)(tensor, dtype, &chosen, out_tensor);
+    trv_float_mode_leave(host_mode);
+    return status;
 }
 
 static trv_status convert_result(const trv_tensor *tensor, const trv_sparse_options *options,

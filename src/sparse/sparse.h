@@ -32,8 +32,9 @@ static inline trv_sparse *trv_sparse_of(const trv_tensor *tensor) {
     return tensor->type.storage == TRV_SPARSE ? tensor->data : NULL;
 }
 
-// Check a tensor that a caller gave: frozen and sparse, or either that or dense with plain
+// Check a tensor that a caller gave: sparse; sparse and frozen; or either that or dense with plain
 // elements.
+TRV_MUST_USE trv_status trv_sparse_check_any(const trv_tensor *tensor);
 TRV_MUST_USE trv_status trv_sparse_check(const trv_tensor *tensor);
 TRV_MUST_USE trv_status trv_sparse_check_operand(const trv_tensor *tensor);
 

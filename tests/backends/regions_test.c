@@ -181,7 +181,7 @@ static void wrong_operands_are_named(void **state) {
     trv_cholesky(builder, x);
     assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "expected a square matrix");
     trv_reduce_window(builder, TRV_REDUCE_XOR, x, (trv_window){TRV_INTS(1, 1)});
-    assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "found f32");
+    assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "xor does not take f32");
     trv_reduce_window(builder, TRV_REDUCE_SUM, x, (trv_window){TRV_INTS(1, 0)});
     assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT,
                  "along axis 1 must be positive");

@@ -223,6 +223,45 @@ static void any_failed_allocation_is_a_status_and_leaks_nothing(void **state) {
     fail_each_allocation(read_and_write, NULL);
 }
 
+static const char at_least_two[] =
+    "func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {\n"
+    "  %n = stablehlo.get_dimension_size %x, dim = 0 : (tensor<?xf32>) -> tensor<i32>\n"
+    "  %two = stablehlo.constant dense<2> : tensor<i32>\n"
+    "  %holds = stablehlo.compare GE, %n, %two : (tensor<i32>, tensor<i32>) -> tensor<i1>\n"
+    "  stablehlo.custom_call @shape_assertion(%holds, %n) {error_message = \"only {0}\"}\n"
+    "    : (tensor<i1>, tensor<i32>) -> ()\n"
+    "  return %x : tensor<?xf32>\n"
+    "}\n";
+
+static void an_assertion_on_shapes_comes_back_and_still_holds(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    trv_module *module = NULL;
+    trv_tensor *json = NULL;
+    assert_ok(trv_module_parse(test->runtime, at_least_two, strlen(at_least_two), NULL, &module));
+    assert_ok(trv_module_export(module, "json", NULL, &json));
+    trv_module_release(module);
+    assert_ok(
+        trv_module_parse(test->runtime, test_adopt(test, json)->data, json->size, NULL, &module));
+    trv_executable *executable = test_compile_function(test, trv_module_find(module, NULL));
+
+    trv_tensor *output = NULL;
+    trv_tensor *input = test_tensor(test, TRV_TYPE(TRV_F32, 1), ELEMENTS(5));
+    assert_fails(trv_executable_run(executable, &input, 1, &output, 1, NULL), TRV_INVALID_ARGUMENT,
+                 "only 1");
+    input = test_tensor(test, TRV_TYPE(TRV_F32, 2), ELEMENTS(5, 6));
+    assert_ok(trv_executable_run(executable, &input, 1, &output, 1, NULL));
+    assert_same_bits(test_adopt(test, output), input);
+
+    // Once it has held, nothing is left of it.
+    trv_function *fixed = NULL;
+    assert_ok(trv_function_specialize(trv_module_find(module, NULL), &input->type, 1, &fixed));
+    assert_int_equal(fixed->node_count, 0);
+    trv_function_release(fixed);
+    trv_module_release(module);
+    test_graph_end(test);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_of_version_1_loads_and_runs),
@@ -232,6 +271,7 @@ int main(void) {
         cmocka_unit_test(a_spelled_out_composite_comes_back_as_it_was),
         cmocka_unit_test(graphviz_draws_a_fused_block_as_a_group),
         cmocka_unit_test(any_failed_allocation_is_a_status_and_leaks_nothing),
+        cmocka_unit_test(an_assertion_on_shapes_comes_back_and_still_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -274,6 +274,33 @@ static void any_failed_allocation_is_a_status_and_leaks_nothing(void **state) {
     fail_each_allocation(compile_and_run, NULL);
 }
 
+static trv_status count_call(const trv_custom_call *call) {
+    ++*(int *)call->user;
+    return TRV_OK;
+}
+
+static void a_custom_op_without_results_runs_whatever_its_name(void **state) {
+    (void)state;
+    static const char *const names[] = {"shape_assertion", "trivet.shape_assertion"};
+    test_graph *test = test_graph_start(1);
+    int calls = 0;
+    trv_value *x =
+        trv_input(test->builder, "x", TRV_TYPE(TRV_F32, trv_builder_symbol(test->builder)));
+    for (size_t i = 0; i < 2; i++) {
+        trv_custom_op_options options = {sizeof options, names[i], .run = count_call,
+                                         .user = &calls};
+        trv_custom_op *op = NULL;
+        assert_ok(trv_custom_op_create(test->runtime, &options, &op));
+        trv_custom(test->builder, op, NULL, 0, &x, 1, NULL, 0);
+        trv_custom_op_release(op);
+    }
+    trv_output(test->builder, NULL, x);
+
+    run_one(test, test_compile(test), test_random(test, TRV_TYPE(TRV_F32, 2)));
+    assert_int_equal(calls, 2);
+    test_graph_end(test);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_compile_runs_any_size),
@@ -285,6 +312,7 @@ int main(void) {
         cmocka_unit_test(a_called_function_and_a_bound_input_settle_their_symbols),
         cmocka_unit_test(a_custom_op_gets_its_attributes_and_can_fail_the_run),
         cmocka_unit_test(any_failed_allocation_is_a_status_and_leaks_nothing),
+        cmocka_unit_test(a_custom_op_without_results_runs_whatever_its_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,8 @@
 // Sparse values in graphs, and sparse tensors given to functions that were written for dense ones.
+#include "base/arithmetic.h"
+#include "ir/ops/combiners.h"
+#include "ir/shape.h"
+#include "sparse/algebra.h"
 #include "sparse/random_tensors.h"
 #include "support/graph.h"
 
@@ -260,6 +264,89 @@ static void a_failed_allocation_leaks_no_sparse_result(void **state) {
     fail_each_allocation(build_and_run, NULL);
 }
 
+static trv_value *wide_square(trv_builder *builder, trv_value *left, trv_value *right) {
+    return trv_dot(builder, left, right,
+                   (trv_dot_axes){.a_contracted = TRV_INTS(1), .b_contracted = TRV_INTS(0)},
+                   TRV_I64);
+}
+
+static void a_dot_sums_in_the_type_of_its_result(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    trv_tensor *dense = test_tensor(test, TRV_TYPE(TRV_I32, 1, 1), ELEMENTS(100000));
+    trv_tensor *sparse = NULL;
+    assert_ok(trv_sparse_convert(dense, NULL, &sparse));
+    test_adopt(test, sparse);
+
+    trv_value *a = test_input(test, sparse);
+    assert_elements(test_run(test, wide_square(test->builder, a, test_input(test, dense))),
+                    TRV_TYPE(TRV_I64, 1, 1), ELEMENTS(1e10));
+
+    a = trv_input(test->builder, "a", dense->type);
+    trv_output(test->builder, NULL, wide_square(test->builder, a, a));
+    trv_function *function = NULL;
+    assert_ok(trv_function_with_sparse_inputs(test_finish(test), &(bool){true}, 1, &function));
+    assert_elements(run_one(test, test_compile_function(test, function), sparse, NULL),
+                    TRV_TYPE(TRV_I64, 1, 1), ELEMENTS(1e10));
+    trv_function_release(function);
+    test_graph_end(test);
+}
+
+static const struct {
+    trv_combiner combiner;
+    trv_op op;
+} same_ops[] = {
+    {TRV_COMBINE_ADD, TRV_OP_ADD}, {TRV_COMBINE_MUL, TRV_OP_MUL}, {TRV_COMBINE_MIN, TRV_OP_MIN},
+    {TRV_COMBINE_MAX, TRV_OP_MAX}, {TRV_COMBINE_AND, TRV_OP_AND}, {TRV_COMBINE_OR, TRV_OP_OR},
+    {TRV_COMBINE_SUB, TRV_OP_SUB}, {TRV_COMBINE_DIV, TRV_OP_DIV},
+};
+
+// On every pair of some awkward numbers, which integers take as their extremes or as 0.
+static void assert_combines_alike(test_graph *test, trv_combiner combiner, trv_op op,
+                                  trv_dtype dtype) {
+    static const double numbers[] = {0, 1, -1, 7, -2.5, INFINITY, -INFINITY, NAN};
+    size_t count = TRV_COUNT_OF(numbers);
+    trv_tensor *sides[2];
+    trv_value *operands[2];
+    for (size_t side = 0; side < 2; side++) {
+        sides[side] = test_random(test, TRV_TYPE(dtype, (int64_t)(count * count)));
+        for (size_t i = 0; i < count * count; i++) {
+            trv_element_set_f64(dtype, sides[side]->data, i, numbers[side ? i % count : i / count]);
+        }
+        operands[side] = test_input(test, sides[side]);
+    }
+
+    const trv_tensor *expected = test_run(test, trv_emit_elementwise(test->builder, op, operands));
+    for (size_t i = 0; i < count * count; i++) {
+        trv_datum found = trv_combine(dtype, combiner, trv_datum_get(dtype, sides[0]->data, i),
+                                      trv_datum_get(dtype, sides[1]->data, i));
+        assert_true(trv_datum_same(dtype, found, trv_datum_get(dtype, expected->data, i)));
+    }
+
+    if (trv_op_is_reduction(op)) {
+        trv_cell identity;
+        trv_write_identity(op, dtype, &identity);
+        assert_true(trv_datum_same(dtype, trv_identity(dtype, combiner),
+                                   trv_datum_get(dtype, &identity, 0)));
+    }
+}
+
+static void combiners_and_identities_are_those_of_the_graph_ops(void **state) {
+    (void)state;
+    static const trv_dtype dtypes[] = {TRV_BOOL, TRV_I32, TRV_I64, TRV_F32, TRV_F64};
+    test_graph *test = test_graph_start(1);
+    for (size_t i = 0; i < TRV_COUNT_OF(same_ops); i++) {
+        for (size_t k = 0; k < TRV_COUNT_OF(dtypes); k++) {
+            trv_dtype dtype = TRV_DTYPE_NONE;
+            assert_ok(trv_combined_dtype(same_ops[i].combiner, dtypes[k], TRV_DTYPE_NONE, &dtype));
+            if (trv_elementwise_takes(same_ops[i].op, dtype)) {
+                assert_combines_alike(test, same_ops[i].combiner, same_ops[i].op, dtype);
+            }
+        }
+    }
+    test_graph_end(test);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_executable_takes_any_matrix_with_its_epilogue_fused),
@@ -267,6 +354,8 @@ int main(void) {
         cmocka_unit_test(wrong_uses_are_errors),
         cmocka_unit_test(a_dense_model_keeps_a_sparse_operand_sparse),
         cmocka_unit_test(a_failed_allocation_leaks_no_sparse_result),
+        cmocka_unit_test(a_dot_sums_in_the_type_of_its_result),
+        cmocka_unit_test(combiners_and_identities_are_those_of_the_graph_ops),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

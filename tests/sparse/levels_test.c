@@ -1,4 +1,6 @@
 // Formats, writing through levels, borrowed arrays, and what each refuses.
+#include <fenv.h>
+
 #include "base/arithmetic.h"
 #include "sparse/random_tensors.h"
 
@@ -236,6 +238,25 @@ static void a_bad_einsum_says_what_is_wrong(void **state) {
     trv_tensor_release(a);
 }
 
+static void a_conversion_rounds_to_nearest_whatever_the_host_does(void **state) {
+    trv_tensor *wide = NULL;
+    trv_tensor *narrow = NULL;
+    assert_ok(trv_sparse_from_entries(*state, TRV_TYPE(TRV_F64, 1), 1, AT(0), VALUES(1 + 0x1p-40),
+                                      NULL, &wide));
+
+    fesetround(FE_UPWARD);
+    trv_status status = trv_sparse_convert(
+        wide, &(trv_sparse_options){sizeof(trv_sparse_options), .dtype = TRV_F32}, &narrow);
+    fesetround(FE_TONEAREST);
+    assert_ok(status);
+
+    float value = 0;
+    assert_ok(trv_sparse_read(narrow, AT(0), &value));
+    assert_true(value == 1);
+    trv_tensor_release(wide);
+    trv_tensor_release(narrow);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_bad_format_says_what_is_wrong),
@@ -246,6 +267,7 @@ int main(void) {
         cmocka_unit_test(bad_arrays_are_refused),
         cmocka_unit_test(only_a_stored_zero_times_nan_is_nan),
         cmocka_unit_test(a_bad_einsum_says_what_is_wrong),
+        cmocka_unit_test(a_conversion_rounds_to_nearest_whatever_the_host_does),
     };
     return cmocka_run_group_tests(tests, open_runtime, close_runtime);
 }

@@ -84,8 +84,7 @@ static void run_argmax(const void *arguments, const trv_frame *frame, size_t tas
 
 static trv_status plan_rows(trv_planner *planner, const trv_value *value, int64_t axis,
                             trv_address *out_address) {
-    trv_ints order = trv_other_axes(value->type.rank, &TRV_INTS(axis), NULL);
-    trv_ints_push(&order, axis);
+    trv_ints order = trv_axes_last(value->type.rank, &TRV_INTS(axis));
     trv_view view = trv_plan_view(planner, value);
     view = trv_view_transpose(&view, &order);
     TRV_TRY(trv_plan_compact(planner, &view, out_address));

@@ -31,14 +31,9 @@ static trv_status lift(trv_planner *planner, const trv_region_use *region, size_
     trv_function *function = NULL;
     TRV_TRY(trv_builder_create(trv_planner_runtime(planner), &builder));
     add_lifted_body(builder, region, (int64_t)width);
-    trv_status status = trv_builder_finish(builder, &function);
-    trv_builder_release(builder);
-    TRV_TRY(status);
-
+    TRV_TRY(trv_builder_consume(builder, &function));
     *out_function = function;
-    status = trv_function_keep(function, trv_planner_arena(planner));
-    trv_function_release(function);
-    return status;
+    return trv_function_give(function, trv_planner_arena(planner));
 }
 
 trv_status trv_plan_lanes(trv_planner *planner, const trv_region_use *region, size_t wanted,
@@ -92,9 +87,9 @@ void trv_lanes_run(const trv_lanes *lanes, void *scratch) {
 }
 
 trv_status trv_plan_combiner(trv_planner *planner, const trv_node *node, trv_op op,
-                             size_t wanted_width, trv_combiner *out_combiner) {
-    trv_combiner *self = out_combiner;
-    *self = (trv_combiner){op, node->output_count, .width = MOST_LANES};
+                             size_t wanted_width, trv_combining *out_combiner) {
+    trv_combining *self = out_combiner;
+    *self = (trv_combining){op, node->output_count, .width = MOST_LANES};
     for (size_t i = 0; i < self->count; i++) {
         self->sizes[i] = (uint8_t)trv_dtype_size(node->outputs[i].type.dtype);
     }
@@ -119,14 +114,14 @@ trv_status trv_plan_combiner(trv_planner *planner, const trv_node *node, trv_op 
     return TRV_OK;
 }
 
-void trv_combiner_begin(const trv_combiner *combiner, const trv_frame *frame, void *scratch) {
+void trv_combining_begin(const trv_combining *combiner, const trv_frame *frame, void *scratch) {
     if (combiner->lanes.plan) {
         trv_lanes_begin(&combiner->lanes, frame, scratch);
     }
 }
 
 // Operands that fill every lane are read where they lie.
-static void combine_by_region(const trv_combiner *self, void *scratch, char *const *out,
+static void combine_by_region(const trv_combining *self, void *scratch, char *const *out,
                               char *const *first, char *const *second, size_t count) {
     void **pointers = scratch;
     for (size_t i = 0; i < 2 * self->count; i++) {
@@ -143,8 +138,8 @@ static void combine_by_region(const trv_combiner *self, void *scratch, char *con
     }
 }
 
-void trv_combine(const trv_combiner *combiner, void *scratch, char *const *out, char *const *first,
-                 char *const *second, size_t count) {
+void trv_combining_run(const trv_combining *combiner, void *scratch, char *const *out,
+                       char *const *first, char *const *second, size_t count) {
     if (combiner->lanes.plan) {
         combine_by_region(combiner, scratch, out, first, second, count);
     } else if (combiner->widen) {

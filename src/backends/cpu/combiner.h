@@ -36,7 +36,7 @@ static inline void *trv_lanes_tile(const trv_lanes *lanes, void *scratch, size_t
 
 void trv_lanes_run(const trv_lanes *lanes, void *scratch);
 
-typedef struct trv_combiner {
+typedef struct trv_combining {
     trv_op op; // Unused with a region.
     size_t count;
     uint8_t sizes[TRV_LIMIT_REGION_OPERANDS]; // Of each value's elements.
@@ -47,17 +47,17 @@ typedef struct trv_combiner {
     trv_map_kernel *widen; // For f16 and bf16, as is `narrow`.
     trv_map_kernel *narrow;
     trv_lanes lanes;
-} trv_combiner;
+} trv_combining;
 
 // For the node's outputs, by its region if it has one and else by `op`.
 TRV_MUST_USE trv_status trv_plan_combiner(trv_planner *planner, const trv_node *node, trv_op op,
-                                          size_t wanted_width, trv_combiner *out_combiner);
+                                          size_t wanted_width, trv_combining *out_combiner);
 
-void trv_combiner_begin(const trv_combiner *combiner, const trv_frame *frame, void *scratch);
+void trv_combining_begin(const trv_combining *combiner, const trv_frame *frame, void *scratch);
 
 // out = combination of `first` and `second`, each a list with an array for each value. `out` may be
 // one of the two.
-void trv_combine(const trv_combiner *combiner, void *scratch, char *const *out, char *const *first,
-                 char *const *second, size_t count);
+void trv_combining_run(const trv_combining *combiner, void *scratch, char *const *out,
+                       char *const *first, char *const *second, size_t count);
 
 #endif

@@ -1,6 +1,7 @@
 // Lowers loops, branches and custom ops: the steps that call something else with lists of pointers.
 //
 // Those lists change from run to run, so they lie in a temporary, as does a nested plan's memory.
+#include "ir/ops/control.h"
 #include "backends/cpu/lowering.h"
 #include "base/arithmetic.h"
 #include "ir/ops/attributes.h"
@@ -152,8 +153,8 @@ typedef struct case_step {
 
 static trv_status run_case(const void *arguments, const trv_frame *frame) {
     const case_step *self = arguments;
-    uint32_t index = *(const uint32_t *)trv_frame_at(frame, self->index);
-    const region_call *branch = &self->branches[TRV_MIN(index, self->branch_count - 1)];
+    int32_t index = *(const int32_t *)trv_frame_at(frame, self->index);
+    const region_call *branch = &self->branches[trv_case_branch(index, self->branch_count)];
     return trv_plan_run(branch->plan, resolve(&branch->inputs, frame),
                         resolve(&self->outputs, frame), trv_frame_at(frame, self->memory),
                         frame->options);

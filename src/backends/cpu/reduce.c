@@ -8,6 +8,7 @@
 #include "backends/cpu/lowering.h"
 #include "base/arithmetic.h"
 #include "ir/ops/attributes.h"
+#include "ir/ops/combiners.h"
 #include "ir/shape.h"
 
 enum {
@@ -87,11 +88,9 @@ static trv_status lower_columns(trv_planner *planner, const trv_node *node, colu
 static trv_status lower_rows(trv_planner *planner, const trv_node *node, size_t columns) {
     const trv_reduce_attributes *attributes = node->attributes;
     trv_view operand = trv_plan_view(planner, node->inputs[0]);
-    trv_ints order = trv_other_axes(operand.type.rank, &attributes->axes, NULL);
-    trv_ints reduced = trv_other_axes(operand.type.rank, &order, NULL);
-    for (int i = 0; i < reduced.count; i++) {
-        trv_ints_push(&order, reduced.values[i]);
-    }
+    trv_ints kept = trv_other_axes(operand.type.rank, &attributes->axes, NULL);
+    trv_ints ascending = trv_other_axes(operand.type.rank, &kept, NULL);
+    trv_ints order = trv_axes_last(operand.type.rank, &ascending);
 
     trv_address result;
     TRV_TRY(trv_plan_output(planner, node->outputs, &result));

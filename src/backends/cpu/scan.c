@@ -36,7 +36,7 @@ static sum_loop *const sums[TRV_DTYPE_COUNT] = {
 
 // A job is a strip of one group's columns.
 typedef struct scan_step {
-    trv_combiner combiner;
+    trv_combining combiner;
     sum_loop *sum;
     trv_address *values;
     bool reverse;
@@ -48,7 +48,7 @@ typedef struct scan_step {
 } scan_step;
 
 static void scan_strip(const scan_step *self, const trv_frame *frame, size_t job, void *scratch) {
-    const trv_combiner *combiner = &self->combiner;
+    const trv_combining *combiner = &self->combiner;
     size_t column = job % self->strips * combiner->width;
     size_t width = TRV_MIN(combiner->width, self->columns - column);
     size_t first_row = job / self->strips * self->length + (self->reverse ? self->length - 1 : 0);
@@ -70,15 +70,15 @@ static void scan_strip(const scan_step *self, const trv_frame *frame, size_t job
             before[i] = row[i];
             row[i] += step * combiner->sizes[i];
         }
-        trv_combine(combiner, scratch, row, self->reverse ? row : before,
-                    self->reverse ? before : row, width);
+        trv_combining_run(combiner, scratch, row, self->reverse ? row : before,
+                          self->reverse ? before : row, width);
     }
 }
 
 static void run_scan(const void *arguments, const trv_frame *frame, size_t task, void *scratch) {
     const scan_step *self = arguments;
     size_t end = TRV_MIN((task + 1) * self->task_jobs, self->job_count);
-    trv_combiner_begin(&self->combiner, frame, scratch);
+    trv_combining_begin(&self->combiner, frame, scratch);
     for (size_t job = task * self->task_jobs; job < end; job++) {
         scan_strip(self, frame, job, scratch);
     }
@@ -103,11 +103,8 @@ static trv_status add_scan(trv_planner *planner, const trv_node *node, trv_op op
 
 static trv_status scan_in_front(trv_planner *planner, const trv_node *node, trv_op op, int axis,
                                 scan_step self) {
-    trv_ints order = TRV_INTS(axis);
-    trv_ints others = trv_other_axes(node->outputs->type.rank, &order, NULL);
-    for (int i = 0; i < others.count; i++) {
-        trv_ints_push(&order, others.values[i]);
-    }
+    trv_ints others = trv_other_axes(node->outputs->type.rank, &TRV_INTS(axis), NULL);
+    trv_ints order = trv_axes_last(node->outputs->type.rank, &others);
 
     for (size_t i = 0; i < node->output_count; i++) {
         trv_view input = trv_plan_view(planner, node->inputs[i]);

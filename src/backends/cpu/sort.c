@@ -315,8 +315,7 @@ static trv_status lower_sort(trv_planner *planner, const trv_node *node, int64_t
                              sort_step self) {
     const trv_type *type = trv_input_type(node, 0);
     bool is_last = axis == type->rank - 1;
-    trv_ints order = trv_other_axes(type->rank, &TRV_INTS(axis), NULL);
-    trv_ints_push(&order, axis);
+    trv_ints order = trv_axes_last(type->rank, &TRV_INTS(axis));
     self.operand_count = node->input_count;
     self.length = type->dims[axis];
     self.kept = node->outputs->type.dims[axis];

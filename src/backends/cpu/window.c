@@ -31,7 +31,7 @@ typedef struct operand {
 } operand;
 
 typedef struct fold_step {
-    trv_combiner combiner;
+    trv_combining combiner;
     operand *operands;
     size_t window_dims[TRV_MAX_RANK];
     int window_rank;
@@ -42,7 +42,7 @@ typedef struct fold_step {
 // The scratch holds the combiner's, and then a tile for each operand.
 static void fold_tile(const fold_step *self, const trv_frame *frame, size_t start, size_t count,
                       char *scratch) {
-    const trv_combiner *combiner = &self->combiner;
+    const trv_combining *combiner = &self->combiner;
     char *results[TRV_LIMIT_REGION_OPERANDS];
     char *next[TRV_LIMIT_REGION_OPERANDS];
     trv_odometer place = trv_odometer_at(self->window_dims, self->window_rank, 0);
@@ -57,14 +57,14 @@ static void fold_tile(const fold_step *self, const trv_frame *frame, size_t star
             next[i] = (char *)trv_walk_read(&value->walk, tile, from, start, count);
             results[i] = (char *)trv_frame_at(frame, value->results) + start * combiner->sizes[i];
         }
-        trv_combine(combiner, scratch, results, results, next, count);
+        trv_combining_run(combiner, scratch, results, results, next, count);
     } while (trv_odometer_next(&place));
 }
 
 static void run_fold(const void *arguments, const trv_frame *frame, size_t task, void *scratch) {
     const fold_step *self = arguments;
     size_t end = TRV_MIN((task + 1) * self->task_size, self->result_count);
-    trv_combiner_begin(&self->combiner, frame, scratch);
+    trv_combining_begin(&self->combiner, frame, scratch);
     for (size_t start = task * self->task_size; start < end; start += self->combiner.width) {
         fold_tile(self, frame, start, TRV_MIN(self->combiner.width, end - start), scratch);
     }
@@ -162,14 +162,11 @@ static trv_status reduce_in_parts(trv_planner *planner, const trv_node *node, op
 
 trv_status trv_lower_reduce_with(trv_planner *planner, const trv_node *node) {
     const trv_type *type = trv_input_type(node, 0);
-    trv_ints order =
+    trv_ints kept =
         trv_other_axes(type->rank, &((const trv_axes_attributes *)node->attributes)->axes, NULL);
-    trv_ints window = trv_other_axes(type->rank, &order, NULL);
-    int kept = order.count;
-    for (int i = 0; i < window.count; i++) {
-        trv_ints_push(&order, window.values[i]);
-        window.values[i] = type->dims[window.values[i]];
-    }
+    trv_ints ascending = trv_other_axes(type->rank, &kept, NULL);
+    trv_ints order = trv_axes_last(type->rank, &ascending);
+    trv_ints window = trv_dims_without(type, &kept);
 
     operand *operands = NULL;
     TRV_TRY(new_operands(planner, node, &operands));
@@ -186,9 +183,9 @@ trv_status trv_lower_reduce_with(trv_planner *planner, const trv_node *node) {
         return reduce_in_parts(planner, node, operands, results, length);
     }
     for (size_t i = 0; i < node->output_count; i++) {
-        memcpy(operands[i].window_strides, operands[i].input.strides + kept,
+        memcpy(operands[i].window_strides, operands[i].input.strides + kept.count,
                window.count * sizeof(ptrdiff_t));
-        operands[i].input.type.rank = kept;
+        operands[i].input.type.rank = kept.count;
     }
     return add_fold(planner, node, operands, &window);
 }

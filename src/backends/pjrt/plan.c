@@ -20,6 +20,7 @@ static bool can_wait(const void *context, const trv_node *node) {
 trv_status trv_pjrt_prepare(trv_backend *backend, const trv_module *module,
                             const trv_compile_options *options, trv_module **out_module) {
     const trv_pass passes[] = {
+        {trv_drop_index_checks},
         {trv_decompose, &(trv_capabilities){can_wait}},
         {trv_simplify},
         {options->fold_constants ? trv_fold_constants : NULL, &trv_cpu_evaluator},
@@ -126,7 +127,7 @@ static trv_status compile_text(trv_pjrt_plan *plan, trv_writer *text) {
 static trv_status compile(trv_pjrt_plan *plan, const trv_use *uses) {
     trv_function *primitives = NULL;
     trv_function *lifted = NULL;
-    TRV_TRY(trv_stablehlo_decompose(plan->function, NULL, &primitives));
+    TRV_TRY(trv_decompose(plan->function, NULL, &primitives));
     trv_status status = trv_pjrt_lift_weights(plan->pjrt, primitives, &plan->weights, &lifted);
     trv_function_release(primitives);
     TRV_TRY(status);

@@ -1,15 +1,10 @@
 #include "backends/pjrt/weights.h"
 
-#include "base/arithmetic.h"
 #include "ir/rewriter.h"
-#include "kernels/vector.h"
-#include "tensor/quant.h"
+#include "kernels/convert.h"
 
 // Smaller constants stay in the text, where the compiler can fold them.
 #define LEAST_WEIGHT_BYTES 128
-
-// Elements converted at a time: a whole number of blocks of any quantized type.
-#define STRETCH 1024
 
 typedef struct lifting {
     trv_pjrt *pjrt;
@@ -17,35 +12,12 @@ typedef struct lifting {
     trv_map inputs; // By the address of their weights.
 } lifting;
 
-static void convert_elements(const trv_tensor *source, trv_tensor *converted) {
-    trv_dtype from = source->type.dtype;
-    trv_dtype to = converted->type.dtype;
-    trv_isa isa = source->runtime->isa;
-    size_t total = trv_type_elements(&source->type);
-
-    for (size_t start = 0; start < total; start += STRETCH) {
-        size_t count = TRV_MIN(STRETCH, total - start);
-        const char *in = (const char *)source->data + trv_dtype_bytes(from, start);
-        char *out = (char *)converted->data + trv_dtype_bytes(to, start);
-        if (trv_dtype_is(from, TRV_KIND_QUANTIZED)) {
-            float wide[STRETCH];
-            trv_dequantize(from, wide, in, count);
-            trv_find_convert_kernel(isa, TRV_F32, to)(out, wide, NULL, NULL, count);
-        } else {
-            trv_find_convert_kernel(isa, from, to)(out, in, NULL, NULL, count);
-        }
-    }
-}
-
 static trv_status upload(trv_pjrt *self, const trv_tensor *source, trv_dtype dtype,
                          trv_pjrt_buffer **out_buffer) {
     trv_type type = trv_type_with_dtype(&source->type, dtype);
     trv_tensor *converted = NULL;
     if (dtype != source->type.dtype) {
-        TRV_TRY(trv_tensor_allocate(self->base.runtime, &type, &converted));
-        uint64_t host_mode = trv_float_mode_enter();
-        convert_elements(source, converted);
-        trv_float_mode_leave(host_mode);
+        TRV_TRY(trv_convert_tensor(source, dtype, &converted));
     }
 
     trv_status status =

@@ -11,6 +11,7 @@ static trv_status prepare(trv_backend *backend, const trv_module *module,
                           const trv_compile_options *options, trv_module **out_module) {
     (void)backend;
     const trv_pass passes[] = {
+        {trv_drop_index_checks},
         {trv_keep_sparse},
         {trv_simplify},
         {options->fold_constants ? trv_fold_constants : NULL, &trv_cpu_evaluator},

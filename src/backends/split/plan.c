@@ -1,38 +1,18 @@
 // Making a split plan: the partition, the lives of the values that cross, and each side's plans.
 #include "backends/split/plan.h"
 
-#include <stdio.h>
-
-#include "base/arithmetic.h"
+#include "base/number.h"
 #include "ir/ops/attributes.h"
 
-static void note_use(trv_split_plan *plan, const trv_value *value, size_t step) {
-    size_t *slot = &plan->slot_of[value->id];
-    *slot = *slot ? *slot : plan->slot_count++;
-    plan->last_steps[*slot] = step;
-}
-
 static trv_status assign_slots(trv_split_plan *plan) {
-    const trv_function *graph = plan->partition.graph;
-    TRV_TRY(TRV_NEW(&plan->arena.allocator, plan->slot_of, graph->value_count));
-    TRV_TRY(TRV_NEW(&plan->arena.allocator, plan->last_steps, graph->value_count + 1));
-    plan->slot_count = 1;
-
-    for (size_t i = 0; i < graph->input_count; i++) {
-        note_use(plan, graph->inputs[i], 0);
-    }
+    TRV_TRY(trv_slot_plan_init(&plan->slots, plan->partition.graph, &plan->arena));
     for (size_t i = 0; i < plan->partition.segment_count; i++) {
         const trv_segment *segment = &plan->partition.segments[i];
-        const trv_function *function = segment->function;
-        for (size_t k = 0; k < function->input_count; k++) {
-            note_use(plan, segment->inputs[k], i);
-        }
-        plan->most_ports =
-            TRV_MAX(plan->most_ports, function->input_count + function->output_count);
+        trv_step_ports ports = {segment->inputs, segment->function->input_count, segment->outputs,
+                                segment->function->output_count};
+        TRV_TRY(trv_slot_plan_add_step(&plan->slots, ports, &plan->arena));
     }
-    for (size_t i = 0; i < graph->output_count; i++) {
-        note_use(plan, graph->outputs[i], SIZE_MAX);
-    }
+    trv_slot_plan_keep_outputs(&plan->slots);
     return TRV_OK;
 }
 
@@ -44,12 +24,9 @@ static trv_status choose_uses(trv_split_plan *plan, const trv_use *uses, size_t 
 
     for (size_t i = 0; i < segment->function->input_count; i++) {
         const trv_value *value = segment->inputs[i];
-        size_t slot = plan->slot_of[value->id];
-
-        // The graph's inputs have the first slots.
-        bool is_ours = value->node || uses[slot - 1] == TRV_READ_WRITE;
-        bool is_donated =
-            is_ours && plan->last_steps[slot] == index && trv_type_can_cross(&value->type);
+        bool is_ours = value->node || uses[plan->slots.slot_of[value->id] - 1] == TRV_READ_WRITE;
+        bool is_donated = is_ours && trv_is_last_use(&plan->slots, value, index) &&
+                          trv_type_can_cross(&value->type);
         step->uses[i] = is_donated ? TRV_READ_WRITE : TRV_READ_ONLY;
     }
     return TRV_OK;
@@ -87,7 +64,7 @@ static trv_status prepare_side(trv_split_plan *plan, trv_backend *side,
     for (size_t i = 0; i < plan->partition.segment_count && !status; i++) {
         if (plan->steps[i].backend == side) {
             char name[24];
-            snprintf(name, sizeof name, "%zu", i);
+            trv_format(name, sizeof name, "%zu", i);
             status = trv_module_add(module, name, plan->partition.segments[i].function);
         }
     }

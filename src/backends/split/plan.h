@@ -3,6 +3,7 @@
 #define TRV_BACKENDS_SPLIT_PLAN_H
 
 #include "backends/backend.h"
+#include "backends/slots.h"
 #include "passes/partition.h"
 
 typedef struct trv_split_backend {
@@ -25,10 +26,7 @@ typedef struct trv_split_plan {
     trv_partition partition;
     trv_split_step *steps;
 
-    size_t *slot_of; // By value id. Slot 0 is no value's.
-    size_t slot_count;
-    size_t *last_steps; // By slot: the last that uses it, or SIZE_MAX for an output of the graph.
-    size_t most_ports;  // Of any one segment.
+    trv_slot_plan slots;
 } trv_split_plan;
 
 TRV_MUST_USE trv_status trv_split_plan_create(trv_backend *backend, const trv_function *function,

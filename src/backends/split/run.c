@@ -1,58 +1,35 @@
 // One run of a split plan. A value stays where it was made, is copied to the other side when a
 // segment there first needs it, and is let go after its last use.
 //
+// The copy on the device has the dtype of the port that it last went through.
+//
 // No segment writes a bound output, which may be an input that a later one reads. The results are
 // all gathered first, and only then handed over.
 #include "backends/split/plan.h"
-#include "kernels/vector.h"
-
-// Either may be NULL. The one on the device has the dtype of the port that it last went through.
-typedef struct slot {
-    trv_tensor *host;
-    trv_tensor *device;
-    bool is_borrowed; // The one on the device is the caller's, or already another result.
-} slot;
+#include "kernels/convert.h"
 
 typedef struct call {
     const trv_split_plan *plan;
     const trv_function *graph;
-    slot *slots;
+    trv_slots slots;
     trv_tensor **results; // One for each output.
-    trv_tensor **ports;   // Room for those of any segment.
 } call;
 
-static slot *slot_of(const call *self, const trv_value *value) {
-    return &self->slots[self->plan->slot_of[value->id]];
-}
-
-static void fill(slot *place, trv_tensor *tensor) {
-    *(tensor->memory ? &place->device : &place->host) = tensor;
-}
-
-static void clear(slot *place) {
-    trv_tensor_release(place->host);
-    trv_tensor_release(place->device);
-    *place = (slot){0};
+static trv_slot *slot_of(const call *self, const trv_value *value) {
+    return trv_slots_find(&self->slots, value);
 }
 
 // Gives a new reference to a host tensor with the same numbers.
 static trv_status convert(trv_tensor *tensor, trv_dtype dtype, trv_tensor **out_tensor) {
-    if (tensor->type.dtype == dtype) {
-        *out_tensor = trv_tensor_retain(tensor);
-        return TRV_OK;
+    if (tensor->type.dtype != dtype) {
+        return trv_convert_tensor(tensor, dtype, out_tensor);
     }
-
-    trv_type type = trv_type_with_dtype(&tensor->type, dtype);
-    TRV_TRY(trv_tensor_allocate(tensor->runtime, &type, out_tensor));
-    uint64_t host_mode = trv_float_mode_enter();
-    trv_find_convert_kernel(tensor->runtime->isa, tensor->type.dtype, dtype)(
-        (*out_tensor)->data, tensor->data, NULL, NULL, trv_type_elements(&type));
-    trv_float_mode_leave(host_mode);
+    *out_tensor = trv_tensor_retain(tensor);
     return TRV_OK;
 }
 
 static trv_status bring_to_host(const call *self, const trv_value *value) {
-    slot *place = slot_of(self, value);
+    trv_slot *place = slot_of(self, value);
     if (place->host) {
         return TRV_OK;
     }
@@ -76,20 +53,18 @@ static trv_status upload(const call *self, const trv_value *value, trv_dtype dty
     return status;
 }
 
-static bool is_on_device(const slot *place, trv_dtype dtype) {
+static bool is_on_device(const trv_slot *place, trv_dtype dtype) {
     return place->device && place->device->type.dtype == dtype;
 }
 
 static trv_status bring_to_device(const call *self, const trv_value *value, trv_dtype dtype) {
-    slot *place = slot_of(self, value);
-    if (is_on_device(place, dtype)) {
+    if (is_on_device(slot_of(self, value), dtype)) {
         return TRV_OK;
     }
 
     trv_tensor *uploaded = NULL;
     TRV_TRY(upload(self, value, dtype, &uploaded));
-    trv_tensor_release(place->device);
-    *place = (slot){place->host, uploaded};
+    trv_slots_put(&self->slots, value, uploaded);
     return TRV_OK;
 }
 
@@ -101,38 +76,28 @@ static trv_status run_step(const call *self, size_t index, trv_run_options optio
         TRV_TRY(segment->is_device
                     ? bring_to_device(self, value, function->input_ports[i].type.dtype)
                     : bring_to_host(self, value));
-        const slot *place = slot_of(self, value);
-        self->ports[i] = segment->is_device ? place->device : place->host;
     }
 
     const trv_split_step *step = &self->plan->steps[index];
-    trv_tensor **outputs = self->ports + function->input_count;
-    memset(outputs, 0, function->output_count * sizeof *outputs);
+    trv_tensor **ports = self->slots.ports;
     options.uses = step->uses;
-    TRV_TRY(step->backend->methods->run(step->backend, step->plan, self->ports, outputs, &options));
-
-    for (size_t i = 0; i < function->output_count; i++) {
-        fill(slot_of(self, segment->outputs[i]), outputs[i]);
-    }
-    for (size_t i = 0; i < function->input_count; i++) {
-        size_t number = self->plan->slot_of[segment->inputs[i]->id];
-        if (self->plan->last_steps[number] == index) {
-            clear(&self->slots[number]);
-        }
-    }
+    trv_slots_begin_step(&self->slots, index, segment->is_device);
+    TRV_TRY(step->backend->methods->run(step->backend, step->plan, ports,
+                                        ports + function->input_count, &options));
+    trv_slots_end_step(&self->slots, index);
     return TRV_OK;
 }
 
-// A tensor on the device that nothing else refers to.
+// A tensor on the device that is neither the caller's nor already another result.
 static trv_status gather_on_device(const call *self, const trv_value *value,
                                    trv_tensor **out_result) {
-    slot *place = slot_of(self, value);
-    if (!is_on_device(place, value->type.dtype) || place->is_borrowed) {
+    trv_slot *place = slot_of(self, value);
+    if (!is_on_device(place, value->type.dtype) ||
+        !trv_refcount_is_unique(&place->device->references)) {
         return upload(self, value, value->type.dtype, out_result);
     }
 
     *out_result = trv_tensor_retain(place->device);
-    place->is_borrowed = true;
     return TRV_OK;
 }
 
@@ -140,7 +105,7 @@ static trv_status gather_on_device(const call *self, const trv_value *value,
 static trv_status gather_for_host(const call *self, size_t index, trv_tensor *const *outputs,
                                   trv_tensor **out_result) {
     const trv_value *value = self->graph->outputs[index];
-    const slot *place = slot_of(self, value);
+    const trv_slot *place = slot_of(self, value);
     if (!place->host && is_on_device(place, value->type.dtype)) {
         *out_result = trv_tensor_retain(place->device);
         return TRV_OK;
@@ -165,7 +130,7 @@ static trv_status gather_results(const call *self, trv_tensor *const *outputs) {
         const trv_value *value = self->graph->outputs[i];
         trv_tensor *constant = trv_match_constant(value);
         if (constant && !slot_of(self, value)->host) {
-            fill(slot_of(self, value), trv_tensor_retain(constant));
+            trv_slots_put(&self->slots, value, trv_tensor_retain(constant));
         }
 
         bool is_for_device =
@@ -201,9 +166,7 @@ static trv_status deliver_results(const call *self, trv_tensor **outputs) {
 static trv_status perform(const call *self, trv_tensor *const *inputs, trv_tensor **outputs,
                           const trv_run_options *options) {
     for (size_t i = 0; i < self->graph->input_count; i++) {
-        slot *place = slot_of(self, self->graph->inputs[i]);
-        fill(place, trv_tensor_retain(inputs[i]));
-        place->is_borrowed = true;
+        trv_slots_put(&self->slots, self->graph->inputs[i], trv_tensor_retain(inputs[i]));
     }
 
     for (size_t i = 0; i < self->plan->partition.segment_count; i++) {
@@ -219,22 +182,16 @@ trv_status trv_split_plan_run(trv_backend *backend, const trv_backend_plan *made
     const trv_split_plan *plan = (const trv_split_plan *)made;
     const trv_allocator *allocator = &backend->runtime->allocator;
     call self = {plan, plan->partition.graph};
-    size_t output_count = self.graph->output_count;
-    TRV_TRY(TRV_NEW(allocator, self.results, output_count + plan->most_ports));
-    self.ports = self.results + output_count;
-
-    trv_status status = TRV_NEW(allocator, self.slots, plan->slot_count);
+    TRV_TRY(trv_slots_create(&plan->slots, &self.slots));
+    trv_status status = TRV_NEW(allocator, self.results, self.graph->output_count);
     if (!status) {
         status = perform(&self, inputs, outputs, options);
     }
 
-    for (size_t i = 0; self.slots && i < plan->slot_count; i++) {
-        clear(&self.slots[i]);
-    }
-    for (size_t i = 0; i < output_count; i++) {
+    trv_slots_destroy(&self.slots);
+    for (size_t i = 0; self.results && i < self.graph->output_count; i++) {
         trv_tensor_release(self.results[i]);
     }
-    trv_free(allocator, self.slots);
     trv_free(allocator, self.results);
     return status;
 }

@@ -20,7 +20,7 @@ static bool is_expressible(const trv_value *value) {
 
 // XLA gives a reducer or a comparator nothing but its arguments. Constants are repeated inside.
 static bool has_closed_regions(const trv_node *node) {
-    bool is_control = node->op == TRV_OP_WHILE || node->op == TRV_OP_CASE;
+    bool is_control = trv_op_has(node->op, TRV_IS_CONTROL);
     for (size_t i = 0; !is_control && i < node->region_count; i++) {
         for (size_t k = 0; k < node->regions[i].capture_count; k++) {
             if (!trv_match_constant(node->regions[i].captures[k])) {

@@ -2,9 +2,10 @@
 #include <trivet/trivet.h>
 
 #include "export/stablehlo/spelling.h"
+#include "ir/ops/combiners.h"
 #include "ir/ops/convolution.h"
 #include "ir/ops/regions.h"
-#include "tensor/quant.h"
+#include "kernels/convert.h"
 
 static trv_dtype dtype_of(const trv_value *value) {
     return trv_value_type(value)->dtype;
@@ -54,11 +55,8 @@ static void legalize_constant(trv_builder *builder, const trv_operation *operati
         return;
     }
 
-    trv_type type = trv_type_with_dtype(&tensor->type, TRV_F32);
     trv_tensor *plain = NULL;
-    if (!trv_builder_check(builder, trv_tensor_allocate(builder->runtime, &type, &plain))) {
-        trv_dequantize(tensor->type.dtype, plain->data, tensor->data, trv_type_elements(&type));
-    }
+    trv_builder_check(builder, trv_convert_tensor(tensor, TRV_F32, &plain));
     out_outputs[0] = trv_constant(builder, plain);
     trv_tensor_release(plain);
 }
@@ -227,14 +225,18 @@ static trv_decomposition *const legalizations[TRV_OP_COUNT] = {
     [TRV_OP_CONVOLUTION] = legalize_convolution,
 };
 
+// A check has no results, and is left out.
+static bool is_check(const trv_node *node) {
+    return trv_node_has(node, TRV_CHECKS_SHAPES) || trv_node_has(node, TRV_CHECKS_INDICES);
+}
+
 bool trv_is_legalized(const trv_node *node) {
-    return legalizations[node->op] || node->op == TRV_OP_DIM_TO_VALUE ||
-           trv_is_shape_assertion(node);
+    return legalizations[node->op] || node->op == TRV_OP_DIM_TO_VALUE || is_check(node);
 }
 
 bool trv_legalize_node(trv_rewriter *rewriter, const trv_node *node) {
     if (!legalizations[node->op]) {
-        return trv_is_shape_assertion(node);
+        return is_check(node);
     }
 
     trv_attribute_storage storage;

@@ -1,6 +1,7 @@
 // Functions, regions and nodes in MLIR's generic form, which every version of StableHLO parses:
 //
 //     %3 = "stablehlo.reduce"(%0, %2) ({ ... }) {dimensions = array<i64: 1>} : (...) -> (...)
+#include "base/arithmetic.h"
 #include "export/export.h"
 #include "export/stablehlo/spelling.h"
 #include "export/stablehlo/writer.h"
@@ -195,51 +196,26 @@ static trv_status write_module(printing *printer, const trv_function *function,
     return trv_writer_status(printer->out);
 }
 
-static bool takes_none(const void *context, const trv_node *node) {
-    (void)context;
-    (void)node;
-    return false;
-}
-
-trv_status trv_stablehlo_decompose(const trv_function *function, void *context,
-                                   trv_function **out_function) {
-    (void)context;
-    return trv_decompose(function, &(trv_capabilities){takes_none}, out_function);
-}
-
 static trv_status legalize(const trv_function *function, void *context,
                            trv_function **out_function) {
     return trv_rewrite(function, trv_legalize_node, context, out_function);
 }
 
-// The builder has bounded the nesting of regions.
-static bool is_spelled(const trv_function *function) {
-    for (size_t i = 0; i < function->node_count; i++) {
-        const trv_node *node = function->nodes[i];
-        bool found = trv_spellings[node->op].name != NULL;
-        for (size_t k = 0; k < node->region_count; k++) {
-            found = found && is_spelled(node->regions[k].function);
-        }
-        if (!found) {
-            return false;
-        }
-    }
-    return true;
+static bool is_unspelled(const void *context, const trv_node *node) {
+    (void)context;
+    return !trv_spellings[node->op].name;
 }
 
 // What legalizing builds may itself need decomposing and legalizing, but only once more.
 static trv_status lower(const trv_function *function, trv_function **out_function) {
-    *out_function = trv_function_retain((trv_function *)function);
-    for (int round = 0; round < 2 && (round == 0 || !is_spelled(*out_function)); round++) {
-        trv_transform *const steps[] = {trv_stablehlo_decompose, legalize};
-        for (size_t i = 0; i < 2; i++) {
-            trv_function *before = *out_function;
-            trv_status status = steps[i](before, NULL, out_function);
-            trv_function_release(before);
-            TRV_TRY(status);
-        }
-    }
-    return TRV_OK;
+    const trv_pass round[] = {{trv_decompose}, {legalize}};
+    trv_function *lowered = NULL;
+    TRV_TRY(trv_apply_passes(function, round, TRV_COUNT_OF(round), &lowered));
+
+    size_t count = trv_function_any(lowered, is_unspelled, NULL) ? TRV_COUNT_OF(round) : 0;
+    trv_status status = trv_apply_passes(lowered, round, count, out_function);
+    trv_function_release(lowered);
+    return status;
 }
 
 trv_status trv_stablehlo_write(const trv_function *function, const size_t *aliases,

@@ -18,7 +18,4 @@ TRV_MUST_USE trv_status trv_stablehlo_check(const trv_module *module);
 TRV_MUST_USE trv_status trv_stablehlo_write(const trv_function *function, const size_t *aliases,
                                             trv_writer *writer);
 
-// Replaces every composite by primitives, as writing does first. No context.
-trv_transform trv_stablehlo_decompose;
-
 #endif

@@ -1,6 +1,7 @@
 // Finds the term for one element of a small tensor, by following it back through the nodes.
 #include "import/onnx/translation.h"
 #include "ir/ops/attributes.h"
+#include "ir/ops/combiners.h"
 
 // Further back than this, an element counts as data. That bounds every recursion over terms.
 enum {

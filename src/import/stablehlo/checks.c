@@ -1,7 +1,6 @@
 // The checks of StableHLO's test programs and JAX's assertions on shapes, as custom ops.
 #include <math.h>
 
-#include "base/cursor.h"
 #include "base/number.h"
 #include "import/stablehlo/translation.h"
 #include "ir/shape.h"
@@ -136,59 +135,12 @@ static void translate_close(trv_site *site) {
     check(site, expect_close, site->row->name[0] == '@' ? 3 : 1);
 }
 
-// An assertion takes its condition and its message's numbers as dimensions, so that it fails when
-// the shapes become known, before any op that relies on it. The numbers are shifted to be positive.
-#define ASSERTION_SHIFT (INT64_C(1) << 40)
-
-static trv_status infer_assertion(const trv_custom_call *call, trv_type *out_types) {
-    (void)out_types;
-    if (call->input_types[0].dims[0] != 0) {
-        return TRV_OK;
-    }
-
-    trv_writer message = {&call->runtime->allocator};
-    trv_cursor text = {trv_string_of(call->attributes[0].text)};
-    while (trv_cursor_left(&text) > 0) {
-        trv_cursor ahead = text;
-        uint64_t index = 0;
-        if (trv_cursor_accept(&ahead, "{") && trv_cursor_parse_u64(&ahead, &index) &&
-            trv_cursor_accept(&ahead, "}") && index < call->input_count - 1 &&
-            !trv_dim_is_symbol(call->input_types[1 + index].dims[0])) {
-            trv_write_format(&message, "%lld",
-                             (long long)(call->input_types[1 + index].dims[0] - ASSERTION_SHIFT));
-            text = ahead;
-        } else {
-            trv_write_byte(&message, text.input.data[text.at++]);
-        }
-    }
-    trv_status status =
-        message.failed ? trv_out_of_memory()
-                       : trv_fail(TRV_INVALID_ARGUMENT, "%s", trv_writer_string(&message).data);
-    trv_writer_free(&message);
-    return status;
-}
-
-static trv_status run_assertion(const trv_custom_call *call) {
-    (void)call;
-    return TRV_OK;
-}
-
 static void translate_shape_assertion(trv_site *site) {
-    trv_builder *builder = site->builder;
-    trv_string message = trv_mlir_find_text(&site->op->attributes, "error_message");
-    trv_attribute attribute = {"message",
-                               .text = trv_string_copy(&site->import->arena.allocator, message)};
-    trv_builder_check(builder, TRV_ALLOCATED(attribute.text));
-
-    for (size_t i = 0; i < site->input_count; i++) {
-        trv_value *number = trv_convert(builder, site->inputs[i], TRV_I64);
-        number =
-            trv_add(builder, number, trv_integer(builder, TRV_I64, i > 0 ? ASSERTION_SHIFT : 0));
-        site->inputs[i] = TRV_EMIT(builder, TRV_OP_VALUE_TO_DIM, NULL, number);
-    }
-    trv_custom_op_options options = {
-        .name = "shape_assertion", .infer = infer_assertion, .run = run_assertion};
-    emit(site, options, &attribute, 1, site->inputs, site->input_count);
+    trv_string found = trv_mlir_find_text(&site->op->attributes, "error_message");
+    const char *message = trv_string_copy(&site->import->arena.allocator, found);
+    trv_builder_check(site->builder, TRV_ALLOCATED(message));
+    trv_assert_shapes(site->builder, &site->import->checks, message, site->inputs,
+                      site->input_count);
 }
 
 const trv_translation trv_check_translations[] = {

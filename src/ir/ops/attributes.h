@@ -64,14 +64,6 @@ typedef struct trv_reduce_attributes {
     trv_ints axes;
 } trv_reduce_attributes;
 
-// Records an error, and gives TRV_OP_ADD, for a number that is no trv_reduction.
-trv_op trv_combiner_of_reduction(trv_builder *builder, trv_reduction reduction);
-
-bool trv_op_is_combiner(trv_op op);
-
-// Writes a combiner's identity as one element.
-void trv_write_identity(trv_op combiner, trv_dtype dtype, void *out_element);
-
 // The operands may have different dtypes.
 typedef struct trv_dot_attributes {
     trv_ints a_batch;
@@ -91,6 +83,7 @@ struct trv_custom_op {
     trv_refcount references;
     trv_runtime *runtime;
     trv_custom_op_options options;
+    unsigned traits; // Of trv_op_trait. An application's op has none.
 };
 
 typedef struct trv_custom_attributes {
@@ -100,8 +93,5 @@ typedef struct trv_custom_attributes {
 
 // The call that a custom node makes, as far as its inputs' types, which are written to the array.
 trv_custom_call trv_custom_call_of(const trv_node *node, trv_type *input_types);
-
-// The custom op by which an imported graph checks its symbols. Its shape rule does all the work.
-bool trv_is_shape_assertion(const trv_node *node);
 
 #endif

@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "ir/builder.h"
 #include "ir/ops/attributes.h"
+#include "ir/ops/combiners.h"
 #include "ir/shape.h"
 
 TRV_SCHEMA(ranks, TRV_FIELD(ranks, rank_count, INT));
@@ -26,9 +27,7 @@ static trv_status check_rank_count(const trv_node *node, int64_t least) {
 trv_status trv_infer_all_reduce(trv_node *node) {
     const trv_all_reduce_attributes *attributes = node->attributes;
     const trv_type *operand = trv_input_type(node, 0);
-    TRV_EXPECT(trv_op_is_combiner(attributes->combiner), "this is not a reduction");
-    TRV_EXPECT(trv_elementwise_takes(attributes->combiner, operand->dtype), "%s does not take %s",
-               trv_ops[attributes->combiner].name, trv_dtype_name(operand->dtype));
+    TRV_TRY(trv_expect_reduction(attributes->combiner, operand));
     TRV_EXPECT(!attributes->is_mean || (attributes->combiner == TRV_OP_ADD &&
                                         trv_dtype_is(operand->dtype, TRV_KIND_FLOAT)),
                "a mean is a sum of floats");

@@ -25,11 +25,6 @@ typedef struct trv_broadcast_from_attributes {
     int64_t root;
 } trv_broadcast_from_attributes;
 
-// Their rows are together in the table.
-static inline bool trv_op_is_collective(trv_op op) {
-    return op >= TRV_OP_ALL_REDUCE && op <= TRV_OP_OWN_RANK;
-}
-
 // The type that all_gather gives, for attributes that have passed its shape rule.
 TRV_MUST_USE trv_status trv_gathered_type(const trv_all_gather_attributes *attributes,
                                           const trv_type *operand, trv_type *out_type);

@@ -1,4 +1,4 @@
-// Loops and branches. A call is no node: rewriter.c copies the function in.
+// Loops and branches. A call is no node: ir/call.c copies the function in.
 #include "ir/ops/control.h"
 
 #include <trivet/control.h>

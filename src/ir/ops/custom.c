@@ -95,11 +95,3 @@ void trv_custom(trv_builder *builder, trv_custom_op *op, const trv_attribute *at
     trv_operation operation = {TRV_OP_CUSTOM, &custom, inputs, input_count};
     trv_emit_operation(builder, &operation, out_outputs, output_count);
 }
-
-bool trv_is_shape_assertion(const trv_node *node) {
-    if (node->op != TRV_OP_CUSTOM || node->output_count > 0) {
-        return false;
-    }
-    const trv_custom_op *op = ((const trv_custom_attributes *)node->attributes)->op;
-    return strcmp(op->options.name, "shape_assertion") == 0;
-}

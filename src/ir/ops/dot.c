@@ -98,9 +98,10 @@ static trv_value *sparse_dot(trv_builder *builder, trv_value *a, trv_value *b,
                letters.result);
 
     size_t scope = trv_scope_begin(builder);
-    trv_value *product =
-        trv_contract(builder, spec, axes->dtype == TRV_BOOL ? TRV_OR_AND : TRV_PLUS_TIMES,
-                     (trv_value *[]){a, b}, 2, NULL);
+    trv_value *factors[] = {a, b};
+    trv_widen_factors(builder, factors, axes->dtype);
+    trv_value *product = trv_contract(
+        builder, spec, axes->dtype == TRV_BOOL ? TRV_OR_AND : TRV_PLUS_TIMES, factors, 2, NULL);
     if (product && product->type.dtype != axes->dtype) {
         product = product->type.storage == TRV_SPARSE
                       ? trv_reformat(builder, product, NULL, axes->dtype)

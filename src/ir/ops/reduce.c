@@ -1,62 +1,21 @@
 // Reductions by one of the associative elementwise ops.
 #include <trivet/elementwise.h>
 
-#include <math.h>
-
-#include "base/arithmetic.h"
 #include "ir/builder.h"
 #include "ir/ops/attributes.h"
+#include "ir/ops/combiners.h"
 #include "ir/shape.h"
 
 TRV_SCHEMA(reduce, TRV_FIELD(reduce, combiner, OP), TRV_FIELD(reduce, axes, INTS));
 
-static const trv_op combiners[] = {
-    [TRV_REDUCE_SUM] = TRV_OP_ADD, [TRV_REDUCE_PRODUCT] = TRV_OP_MUL, [TRV_REDUCE_MAX] = TRV_OP_MAX,
-    [TRV_REDUCE_MIN] = TRV_OP_MIN, [TRV_REDUCE_AND] = TRV_OP_AND,     [TRV_REDUCE_OR] = TRV_OP_OR,
-    [TRV_REDUCE_XOR] = TRV_OP_XOR,
-};
-
-trv_op trv_combiner_of_reduction(trv_builder *builder, trv_reduction reduction) {
-    if ((size_t)reduction >= TRV_COUNT_OF(combiners)) {
-        trv_builder_fail(builder, "%d is not a reduction", (int)reduction);
-        return TRV_OP_ADD;
-    }
-    return combiners[reduction];
-}
-
-bool trv_op_is_combiner(trv_op op) {
-    for (size_t i = 0; i < TRV_COUNT_OF(combiners); i++) {
-        if (combiners[i] == op) {
-            return true;
-        }
-    }
-    return false;
-}
-
-void trv_write_identity(trv_op combiner, trv_dtype dtype, void *out_element) {
-    if (combiner == TRV_OP_MIN) {
-        trv_element_set_f64(dtype, out_element, 0, INFINITY);
-    } else if (combiner == TRV_OP_MAX && dtype != TRV_BOOL) {
-        trv_element_set_f64(dtype, out_element, 0, -INFINITY);
-    } else {
-        int64_t identity = combiner == TRV_OP_AND ? -1 : combiner == TRV_OP_MUL;
-        trv_element_set_i64(dtype, out_element, 0, identity);
-    }
-}
-
 trv_status trv_infer_reduce(trv_node *node) {
     const trv_reduce_attributes *attributes = node->attributes;
     const trv_type *operand = trv_input_type(node, 0);
-    TRV_EXPECT(trv_op_is_combiner(attributes->combiner), "this is not a reduction");
-    TRV_EXPECT(trv_elementwise_takes(attributes->combiner, operand->dtype), "%s does not take %s",
-               trv_ops[attributes->combiner].name, trv_dtype_name(operand->dtype));
+    TRV_TRY(trv_expect_reduction(attributes->combiner, operand));
     TRV_TRY(trv_expect_axes(&attributes->axes, operand->rank, "axes"));
 
-    trv_ints kept = trv_other_axes(operand->rank, &attributes->axes, NULL);
-    for (int i = 0; i < kept.count; i++) {
-        kept.values[i] = operand->dims[kept.values[i]];
-    }
-    node->outputs[0].type = trv_type_of(operand->dtype, kept);
+    node->outputs[0].type =
+        trv_type_of(operand->dtype, trv_dims_without(operand, &attributes->axes));
     return TRV_OK;
 }
 

@@ -5,59 +5,6 @@
 #include "ir/rewriter.h"
 #include "ir/shape.h"
 
-// The kinds of elements that a combiner takes, or none for another op.
-static trv_kind combiner_kinds(trv_op op) {
-    switch (op) {
-    case TRV_OP_ADD:
-    case TRV_OP_MUL:
-    case TRV_OP_MAX:
-    case TRV_OP_MIN:
-    case TRV_COMBINER_REPLACE:
-        return TRV_KIND_PLAIN;
-    case TRV_OP_SUB:
-        return TRV_KIND_NUMBER;
-    case TRV_OP_AND:
-    case TRV_OP_OR:
-    case TRV_OP_XOR:
-        return TRV_KIND_BITS;
-    default:
-        return 0;
-    }
-}
-
-static bool is_scalar_of(const trv_value *value, trv_dtype dtype) {
-    return value->type.rank == 0 && value->type.dtype == dtype;
-}
-
-bool trv_region_is_combiner(const trv_builder *region, trv_dtype dtype, trv_op *out_combiner) {
-    if (trv_builder_failed(region) || region->inputs.count != 2 || region->outputs.count != 1) {
-        return false;
-    }
-    const trv_value *running = region->inputs.items[0];
-    const trv_value *next = region->inputs.items[1];
-    const trv_value *result = region->outputs.items[0];
-    if (!is_scalar_of(running, dtype) || !is_scalar_of(next, dtype)) {
-        return false;
-    }
-    if (result == next && region->nodes.count == 0) {
-        *out_combiner = TRV_COMBINER_REPLACE;
-        return true;
-    }
-
-    const trv_node *node = result->node;
-    if (!node || region->nodes.count != 1 || node->input_count != 2 || !combiner_kinds(node->op)) {
-        return false;
-    }
-    *out_combiner = node->op;
-    return (node->inputs[0] == running && node->inputs[1] == next) ||
-           (node->inputs[0] == next && node->inputs[1] == running && node->op != TRV_OP_SUB);
-}
-
-trv_status trv_expect_combiner(trv_op combiner, const trv_type *type) {
-    TRV_EXPECT(combiner_kinds(combiner), "this op cannot combine elements");
-    return trv_expect_kind(type, combiner_kinds(combiner), "the input");
-}
-
 trv_status trv_expect_same_dims(trv_value *const *operands, size_t count, trv_type *out_shape) {
     *out_shape = operands[0]->type;
     for (size_t i = 1; i < count; i++) {

@@ -12,9 +12,7 @@
 
 #include "ir/builder.h"
 #include "ir/ops/attributes.h"
-
-// A `combiner` is an elementwise op on the running result and the next element, or this.
-#define TRV_COMBINER_REPLACE TRV_OP_SELECT
+#include "ir/ops/combiners.h"
 
 typedef struct trv_scatter_attributes {
     trv_op combiner; // Unused with a region.
@@ -44,14 +42,6 @@ typedef struct trv_triangle_attributes {
     bool lower;
     bool unit_diagonal;
 } trv_triangle_attributes;
-
-// True if an unfinished region on two scalars of `dtype` is just a combiner.
-bool trv_region_is_combiner(const trv_builder *region, trv_dtype dtype, trv_op *out_combiner);
-
-// Whether `initial` is a constant scalar that the combiner leaves without influence.
-bool trv_is_identity(trv_op combiner, const trv_value *initial);
-
-TRV_MUST_USE trv_status trv_expect_combiner(trv_op combiner, const trv_type *type);
 
 // That the first `count` operands have dimensions that agree, which it merges into `out_shape`.
 TRV_MUST_USE trv_status trv_expect_same_dims(trv_value *const *operands, size_t count,

@@ -155,10 +155,7 @@ trv_status trv_infer_argmax(trv_node *node) {
     TRV_EXPECT(input->dims[argmax->axis] != 0, "the axis is empty");
     TRV_EXPECT(trv_dtype_is(argmax->dtype, TRV_KIND_INTEGER), "the result must be an integer");
 
-    trv_ints dims = trv_other_axes(input->rank, &TRV_INTS(argmax->axis), NULL);
-    for (int i = 0; i < dims.count; i++) {
-        dims.values[i] = input->dims[dims.values[i]];
-    }
+    trv_ints dims = trv_dims_without(input, &TRV_INTS(argmax->axis));
     node->outputs[0].type = trv_type_of(argmax->dtype, dims);
     return TRV_OK;
 }

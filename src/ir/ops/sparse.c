@@ -4,6 +4,7 @@
 #include "ir/builder.h"
 #include "ir/shape.h"
 #include "sparse/einsum.h"
+#include <trivet/elementwise.h>
 
 TRV_SCHEMA(contract, TRV_FIELD(contract, spec, TEXT), TRV_FIELD(contract, semiring, INT),
            TRV_FIELD(contract, has_mask, BOOL));
@@ -56,9 +57,7 @@ static trv_status set_combined_dtype(trv_node *node, trv_combiner last) {
                (long long)combiner);
     trv_dtype joined = trv_dtype_join(trv_input_type(node, 0)->dtype,
                                       trv_input_type(node, node->input_count - 1)->dtype);
-    bool is_logical = combiner == TRV_COMBINE_AND || combiner == TRV_COMBINE_OR;
-    node->outputs[0].type.dtype = is_logical ? TRV_BOOL : joined;
-    return TRV_OK;
+    return trv_combined_dtype(combiner, joined, TRV_DTYPE_NONE, &node->outputs[0].type.dtype);
 }
 
 trv_status trv_infer_combine(trv_node *node) {
@@ -90,12 +89,9 @@ trv_status trv_infer_reduce_sparse(trv_node *node) {
     const trv_type *operand = trv_input_type(node, 0);
     TRV_TRY(trv_expect_axes(&attributes->axes, operand->rank, "the axes"));
 
-    trv_ints kept = trv_other_axes(operand->rank, &attributes->axes, NULL);
     trv_type *type = &node->outputs[0].type;
-    *type = (trv_type){.storage = kept.count > 0 ? TRV_SPARSE : TRV_DENSE, .rank = kept.count};
-    for (int axis = 0; axis < kept.count; axis++) {
-        type->dims[axis] = operand->dims[kept.values[axis]];
-    }
+    *type = trv_type_of(operand->dtype, trv_dims_without(operand, &attributes->axes));
+    type->storage = type->rank > 0 ? TRV_SPARSE : TRV_DENSE;
     return set_combined_dtype(node, TRV_COMBINE_OR);
 }
 
@@ -124,6 +120,20 @@ trv_value *trv_reformat(trv_builder *builder, trv_value *x, const char *format, 
     trv_reformat_attributes attributes = {
         format, dtype ? dtype : trv_dtype_join(0, trv_value_type(x)->dtype)};
     return TRV_EMIT(builder, TRV_OP_REFORMAT, &attributes, x);
+}
+
+void trv_widen_factors(trv_builder *builder, trv_value **factors, trv_dtype dtype) {
+    trv_dtype joined =
+        trv_dtype_join(trv_value_type(factors[0])->dtype, trv_value_type(factors[1])->dtype);
+    trv_dtype wide = trv_dtype_join(joined, dtype);
+    if (wide == joined) {
+        return;
+    }
+
+    trv_value **chosen = &factors[trv_value_type(factors[0])->storage == TRV_SPARSE];
+    *chosen = trv_value_type(*chosen)->storage == TRV_SPARSE
+                  ? trv_reformat(builder, *chosen, NULL, wide)
+                  : trv_convert(builder, *chosen, wide);
 }
 
 trv_value *trv_dense_stand_in(trv_builder *builder, trv_value *x) {

@@ -4,9 +4,8 @@
 
 #include <trivet/sparse_ops.h>
 
-#include "ir/ops/attributes.h"
-
 #include "ir/op.h"
+#include "ir/ops/attributes.h"
 
 // The mask is the last operand.
 typedef struct trv_contract_attributes {
@@ -40,5 +39,9 @@ typedef struct trv_dot_letters {
 } trv_dot_letters;
 
 trv_dot_letters trv_dot_letters_of(const trv_dot_attributes *axes, int a_rank, int b_rank);
+
+// A dot sums in the type of its result, and a contraction in that of its operands. Converts one of
+// the two where that would be narrower than `dtype`.
+void trv_widen_factors(trv_builder *builder, trv_value **factors, trv_dtype dtype);
 
 #endif

@@ -36,11 +36,7 @@ trv_status trv_infer_reduce_with(trv_node *node) {
     TRV_TRY(trv_expect_combining_region(node));
     TRV_TRY(trv_expect_axes(axes, shape.rank, "the axes"));
 
-    trv_ints dims = trv_other_axes(shape.rank, axes, NULL);
-    for (int i = 0; i < dims.count; i++) {
-        dims.values[i] = shape.dims[dims.values[i]];
-    }
-    set_outputs(node, dims);
+    set_outputs(node, trv_dims_without(&shape, axes));
     return TRV_OK;
 }
 
@@ -112,18 +108,6 @@ trv_status trv_infer_reduce_window_with(trv_node *node) {
     return trv_expect_combining_region(node);
 }
 
-bool trv_is_identity(trv_op combiner, const trv_value *initial) {
-    const trv_tensor *constant = trv_match_constant(initial);
-    if (!constant) {
-        return false;
-    }
-    trv_dtype dtype = constant->type.dtype;
-    uint64_t identity = 0;
-    trv_write_identity(combiner, dtype, &identity);
-    return memcmp(&identity, constant->data, trv_dtype_size(dtype)) == 0 ||
-           (combiner == TRV_OP_ADD && trv_element_get_f64(dtype, constant->data, 0) == 0);
-}
-
 // The plain reduction that a region and its initial value amount to, or NULL if there is none.
 static trv_value *try_plain_reduce(trv_builder *builder, const trv_builder *region, trv_value *x,
                                    trv_value *initial, trv_ints axes) {
@@ -131,7 +115,7 @@ static trv_value *try_plain_reduce(trv_builder *builder, const trv_builder *regi
     const trv_type scalar = TRV_SCALAR(trv_value_type(x)->dtype);
     if (!trv_type_equal(trv_value_type(initial), &scalar) ||
         !trv_region_is_combiner(region, scalar.dtype, &attributes.combiner) ||
-        attributes.combiner == TRV_OP_SUB || attributes.combiner == TRV_COMBINER_REPLACE) {
+        !trv_op_is_reduction(attributes.combiner)) {
         return NULL;
     }
 

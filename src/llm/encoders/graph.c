@@ -288,9 +288,7 @@ static trv_status build_function(trv_weights *weights, const trv_recipe *recipe,
     graph->result_size = (size_t)dim_of(results, 1);
     trv_output(builder, "results", results);
 
-    trv_status status = trv_builder_finish(builder, out_function);
-    trv_builder_release(builder);
-    return status;
+    return trv_builder_consume(builder, out_function);
 }
 
 // The listing has all that the settings decide, and the fingerprints stand for the weights.

@@ -4,19 +4,9 @@
 // comes no earlier than anything it depends on. For a given first side that makes the fewest
 // segments possible, since every node is as early as it can be; both first sides are tried. Within
 // a segment, nodes keep the graph's order.
-#include <math.h>
 
 #include "base/arithmetic.h"
-#include "ir/ops/attributes.h"
-#include "ir/ops/convolution.h"
 #include "passes/partition/steps.h"
-
-// The cost rule counts in bytes of the host's memory traffic. A device segment is worth having if
-//
-//     bytes read and written + multiply-adds / 4  >=  256 KiB + 2 * bytes that cross
-#define LAUNCH_COST (256.0 * 1024)
-#define CROSSING_COST 2.0
-#define MULTIPLY_ADD_COST 0.25
 
 static size_t find_earliest(const trv_partition *partition, const trv_node *node) {
     size_t earliest = 0;
@@ -114,70 +104,6 @@ static trv_status form_segments(const trv_split_target *target, trv_arena *arena
     return TRV_OK;
 }
 
-// The multiply-adds for each element of the result.
-static double count_terms(const trv_node *node) {
-    const trv_type *second = node->input_count > 1 ? trv_input_type(node, 1) : NULL;
-    double terms = 1;
-    if (!second) {
-        return 0;
-    }
-
-    switch (node->op) {
-    case TRV_OP_DOT: {
-        const trv_ints *axes = &((const trv_dot_attributes *)node->attributes)->b_contracted;
-        for (int i = 0; i < axes->count; i++) {
-            terms *= (double)second->dims[axes->values[i]];
-        }
-        return terms;
-    }
-    case TRV_OP_CONVOLUTION: {
-        const trv_ints *axes = &((const trv_convolution_attributes *)node->attributes)->kernel_axes;
-        for (int i = 1; i < axes->count; i++) {
-            terms *= (double)second->dims[axes->values[i]];
-        }
-        return terms;
-    }
-    case TRV_OP_LINEAR:
-        return (double)second->dims[second->rank - 1];
-    case TRV_OP_ATTENTION:
-        return 2 * (double)second->dims[second->rank - 2];
-    default:
-        return 0;
-    }
-}
-
-static double estimate_work(const trv_node *node) {
-    // Nothing bounds how often a loop runs.
-    if (node->op == TRV_OP_WHILE) {
-        return HUGE_VAL;
-    }
-    if (node->op == TRV_OP_RESHAPE || node->op == TRV_OP_BROADCAST) {
-        return 0;
-    }
-
-    // A lookup reads no more of its table than it gives.
-    bool is_lookup = node->op == TRV_OP_GATHER || node->op == TRV_OP_EMBEDDING ||
-                     node->op == TRV_OP_SLICE || node->op == TRV_OP_DYNAMIC_SLICE;
-    double work = 0;
-    for (size_t i = 0; !is_lookup && i < node->dependency_count; i++) {
-        work += (double)trv_type_bytes(trv_input_type(node, i));
-    }
-    for (size_t i = 0; i < node->output_count; i++) {
-        const trv_type *type = &node->outputs[i].type;
-        work += (double)trv_type_bytes(type) +
-                (double)trv_type_elements(type) * count_terms(node) * MULTIPLY_ADD_COST;
-    }
-    return work;
-}
-
-static bool repays_transfers(const trv_segment *segment) {
-    double work = 0;
-    for (size_t i = 0; i < segment->node_count; i++) {
-        work += estimate_work(segment->nodes[i]);
-    }
-    return work >= LAUNCH_COST + CROSSING_COST * (double)(segment->bytes_in + segment->bytes_out);
-}
-
 static bool has_input(const trv_partition *partition, size_t index) {
     const trv_segment *segment = &partition->segments[index];
     for (size_t i = 0; i < segment->node_count; i++) {
@@ -199,7 +125,7 @@ static const char *find_objection(const trv_split_target *target, const trv_part
     }
 
     bool is_judged = !target->rules.always && partition->segment_count > 1;
-    return is_judged && !repays_transfers(&partition->segments[index])
+    return is_judged && !trv_repays_transfers(&partition->segments[index])
                ? "its segment is too small to repay the transfers"
                : NULL;
 }

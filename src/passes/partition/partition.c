@@ -22,29 +22,23 @@ static trv_status check_static(const trv_function *function) {
     return TRV_OK;
 }
 
-static trv_status apply(trv_pass pass, trv_function **function) {
-    if (!pass.transform) {
-        return TRV_OK;
-    }
-
-    trv_function *before = *function;
-    trv_status status = pass.transform(before, (void *)pass.context, function);
-    trv_function_release(before);
-    return status;
-}
-
-// After a failure, the function is NULL.
-static trv_status rewrite_for_device(const trv_split_target *target, trv_function **function) {
+static trv_status rewrite_for_device(const trv_function *function, const trv_split_target *target,
+                                     trv_arena *arena, trv_function **out_graph) {
     const trv_capabilities *capabilities = target->capabilities;
     bool lacks_wide = trv_port_dtype(capabilities, TRV_I64) == TRV_DTYPE_NONE;
-    TRV_TRY(apply((trv_pass){trv_expand_for_device, target}, function));
-    TRV_TRY(apply((trv_pass){lacks_wide ? trv_narrow_integers : NULL}, function));
+    trv_pass *passes = NULL;
+    size_t count = 0;
+    TRV_TRY(TRV_NEW(&arena->allocator, passes, capabilities->rewrite_count + 3));
 
+    passes[count++] = (trv_pass){trv_expand_for_device, target};
+    passes[count++] = (trv_pass){lacks_wide ? trv_narrow_integers : NULL};
     for (size_t i = 0; i < capabilities->rewrite_count; i++) {
-        TRV_TRY(apply(capabilities->rewrites[i], function));
+        passes[count++] = capabilities->rewrites[i];
     }
-    return apply((trv_pass){target->evaluator ? trv_fold_constants : NULL, target->evaluator},
-                 function);
+    passes[count++] = (trv_pass){target->evaluator ? trv_fold_constants : NULL, target->evaluator};
+
+    TRV_TRY(trv_apply_passes(function, passes, count, out_graph));
+    return trv_function_give(*out_graph, arena);
 }
 
 static trv_status cut_segments(const trv_split_target *target, trv_arena *arena, trv_arena *scratch,
@@ -85,16 +79,11 @@ trv_status trv_partition_function(const trv_function *function, const trv_split_
     *out_partition = (trv_partition){0};
     TRV_TRY(check_static(function));
 
-    trv_function *graph = trv_function_retain((trv_function *)function);
-    TRV_TRY(rewrite_for_device(target, &graph));
-    trv_status status = trv_function_keep(graph, arena);
-    trv_function_release(graph);
-    TRV_TRY(status);
+    TRV_TRY(rewrite_for_device(function, target, arena, &out_partition->graph));
 
     trv_arena scratch;
     trv_arena_init(&scratch, &function->runtime->allocator);
-    out_partition->graph = graph;
-    status = split_graph(target, arena, &scratch, out_partition);
+    trv_status status = split_graph(target, arena, &scratch, out_partition);
     trv_arena_clear(&scratch);
     return status;
 }

@@ -1,6 +1,5 @@
 // Which nodes must stay on the host, and why. The builder has bounded the nesting of regions, over
 // which these functions recurse.
-#include "ir/builder.h"
 #include "passes/partition/steps.h"
 
 enum {
@@ -50,16 +49,16 @@ static const char *ask_device(const trv_capabilities *capabilities, const trv_no
     return reason ? reason : "the device does not take it";
 }
 
+static bool is_refused(const void *context, const trv_node *node) {
+    const trv_capabilities *capabilities = context;
+    return trv_node_has(node, TRV_CHECKS_INDICES)
+               ? !capabilities->takes(capabilities->context, node)
+               : ask_device(capabilities, node) != NULL;
+}
+
 bool trv_device_takes_all(const trv_capabilities *capabilities, const trv_function *function) {
-    for (size_t i = 0; i < function->node_count; i++) {
-        const trv_node *node = function->nodes[i];
-        bool is_taken = !ask_device(capabilities, node);
-        for (size_t k = 0; is_taken && k < node->region_count; k++) {
-            is_taken = trv_device_takes_all(capabilities, node->regions[k].function);
-        }
-        if (!is_taken) {
-            return false;
-        }
+    if (trv_function_any(function, is_refused, capabilities)) {
+        return false;
     }
 
     for (size_t i = 0; i < function->input_count + function->output_count; i++) {
@@ -73,126 +72,9 @@ bool trv_device_takes_all(const trv_capabilities *capabilities, const trv_functi
     return true;
 }
 
-static bool takes_nothing(const void *context, const trv_node *node) {
-    (void)context;
-    (void)node;
-    return false;
-}
-
-// A function of the composite alone, taken apart by one step.
-static trv_status take_apart(const trv_node *node, trv_function **out_function) {
-    trv_builder *builder = NULL;
-    TRV_TRY(trv_builder_create(node->inputs[0]->function->runtime, &builder));
-
-    trv_value **inputs =
-        trv_builder_allocate(builder, node->input_count + node->output_count, sizeof *inputs);
-    for (size_t i = 0; inputs && i < node->input_count; i++) {
-        inputs[i] = trv_input(builder, NULL, *trv_input_type(node, i));
-    }
-    if (!trv_builder_failed(builder)) {
-        trv_operation operation = {node->op, node->attributes, inputs, node->input_count};
-        trv_ops[node->op].decompose(builder, &operation, inputs + node->input_count);
-        for (size_t i = 0; i < node->output_count; i++) {
-            trv_output(builder, NULL, inputs[node->input_count + i]);
-        }
-    }
-
-    trv_status status = trv_builder_finish(builder, out_function);
-    trv_builder_release(builder);
-    return status;
-}
-
-// Whether any of the ops that a composite stands for is in the set.
-static trv_status stands_for(const trv_node *node, const bool *ops, bool *out_found) {
-    trv_function *parts = NULL;
-    TRV_TRY(take_apart(node, &parts));
-
-    trv_status status = TRV_OK;
-    *out_found = false;
-    for (size_t i = 0; i < parts->node_count && !status && !*out_found; i++) {
-        const trv_node *part = parts->nodes[i];
-        *out_found = ops[part->op];
-        if (!*out_found && trv_ops[part->op].decompose) {
-            status = stands_for(part, ops, out_found);
-        }
-    }
-    trv_function_release(parts);
-    return status;
-}
-
-// NULL if the user has nothing against the node being on the device.
-static trv_status ask_user(const trv_split_rules *rules, const trv_node *node,
-                           const char **out_reason) {
-    *out_reason = rules->is_host_op[node->op] ? "it is a host op" : NULL;
-    if (*out_reason || !trv_ops[node->op].decompose || !trv_split_rules_name_ops(rules)) {
-        return TRV_OK;
-    }
-
-    bool found = false;
-    TRV_TRY(stands_for(node, rules->is_host_op, &found));
-    *out_reason = found ? "a host op is a part of it" : NULL;
-    return TRV_OK;
-}
-
-typedef struct expansion {
-    const trv_split_target *target;
-    trv_status *error;
-} expansion;
-
-// A sort or an argmax that has been taken apart runs a region for each comparison. A device that
-// does not take such a region has nothing to gain, and the host has a kernel for the whole.
-static trv_status leaves_region_behind(const trv_capabilities *capabilities, const trv_node *node,
-                                       bool *out_found) {
-    trv_function *parts = NULL;
-    trv_function *primitives = NULL;
-    TRV_TRY(take_apart(node, &parts));
-    trv_status status = trv_decompose(parts, &(trv_capabilities){takes_nothing}, &primitives);
-    trv_function_release(parts);
-    TRV_TRY(status);
-
-    *out_found = false;
-    for (size_t i = 0; i < primitives->node_count; i++) {
-        const trv_node *part = primitives->nodes[i];
-        *out_found |= part->region_count > 0 && !capabilities->takes(capabilities->context, part);
-    }
-    trv_function_release(primitives);
-    return TRV_OK;
-}
-
-static bool stays_whole(const void *context, const trv_node *node) {
-    const expansion *self = context;
-    const trv_capabilities *capabilities = self->target->capabilities;
-    if (*self->error || capabilities->takes(capabilities->context, node)) {
-        return true;
-    }
-
-    const char *reason = NULL;
-    bool stays = true;
-    *self->error = ask_user(&self->target->rules, node, &reason);
-    if (!*self->error && !reason) {
-        *self->error = leaves_region_behind(capabilities, node, &stays);
-    }
-    return stays;
-}
-
-trv_status trv_expand_for_device(const trv_function *function, void *context,
-                                 trv_function **out_function) {
-    trv_status error = TRV_OK;
-    trv_capabilities whole = {stays_whole, &(expansion){context, &error}};
-    trv_status status = trv_decompose(function, &whole, out_function);
-    if (!error) {
-        return status;
-    }
-
-    trv_status_release(status);
-    trv_function_release(*out_function);
-    *out_function = NULL;
-    return error;
-}
-
 static trv_status find_reason(const trv_split_target *target, const trv_node *node,
                               const char **out_reason) {
-    TRV_TRY(ask_user(&target->rules, node, out_reason));
+    TRV_TRY(trv_ask_user(&target->rules, node, out_reason));
     *out_reason = *out_reason ? *out_reason : ask_device(target->capabilities, node);
 
     for (size_t i = 0; i < node->region_count; i++) {

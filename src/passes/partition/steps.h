@@ -1,4 +1,4 @@
-// The steps of the partitioner, a file each, in the order in which they run.
+// The steps of the partitioner, in the order in which they run.
 #ifndef TRV_PASSES_PARTITION_STEPS_H
 #define TRV_PASSES_PARTITION_STEPS_H
 
@@ -8,9 +8,16 @@
 // The context is a trv_split_target.
 trv_transform trv_expand_for_device;
 
+// NULL if the user has nothing against the node being on the device.
+TRV_MUST_USE trv_status trv_ask_user(const trv_split_rules *rules, const trv_node *node,
+                                     const char **out_reason);
+
 // Gives a reason to each node that must stay on the host, and marks the repeated ones.
 TRV_MUST_USE trv_status trv_choose_sides(const trv_split_target *target, trv_arena *scratch,
                                          trv_partition *partition);
+
+// Whether a device segment, whose crossing bytes are counted, is worth having.
+bool trv_repays_transfers(const trv_segment *segment);
 
 // Groups the nodes into segments, which have all but their functions and ports afterwards.
 TRV_MUST_USE trv_status trv_group_nodes(const trv_split_target *target, trv_arena *arena,

@@ -85,7 +85,7 @@ static trv_status check_job(const trv_node *node, size_t rank_count) {
 }
 
 static bool bind_node(trv_rewriter *rewriter, const trv_node *node) {
-    if (!trv_op_is_collective(node->op)) {
+    if (!trv_op_has(node->op, TRV_IS_COLLECTIVE)) {
         return false;
     }
 
@@ -109,22 +109,13 @@ static bool bind_node(trv_rewriter *rewriter, const trv_node *node) {
     return node->output_count == 0 || trv_rewriter_set(rewriter, node->outputs, value);
 }
 
-static bool has_collectives(const trv_function *function) {
-    for (size_t i = 0; function->has_effect && i < function->node_count; i++) {
-        if (trv_node_has_collectives(function->nodes[i])) {
-            return true;
-        }
-    }
-    return false;
+static bool is_collective(const void *context, const trv_node *node) {
+    (void)context;
+    return trv_op_has(node->op, TRV_IS_COLLECTIVE);
 }
 
-// The builder has bounded the nesting of regions.
 bool trv_node_has_collectives(const trv_node *node) {
-    bool is_found = trv_op_is_collective(node->op);
-    for (size_t i = 0; !is_found && i < node->region_count; i++) {
-        is_found = has_collectives(node->regions[i].function);
-    }
-    return is_found;
+    return trv_node_any(node, is_collective, NULL);
 }
 
 static trv_status bind_function(const trv_function *function, void *communicator,
@@ -135,7 +126,8 @@ static trv_status bind_function(const trv_function *function, void *communicator
 trv_status trv_bind_collectives(const trv_module *module, trv_communicator *communicator,
                                 trv_module **out_module) {
     for (size_t i = 0; i < module->entries.count; i++) {
-        if (has_collectives(module->entries.items[i].function)) {
+        const trv_function *function = module->entries.items[i].function;
+        if (function->has_effect && trv_function_any(function, is_collective, NULL)) {
             return trv_module_transform(module, bind_function, communicator, out_module);
         }
     }

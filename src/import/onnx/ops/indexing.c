@@ -7,7 +7,7 @@ static void check_in_run(trv_onnx_site *site, trv_value *indices, trv_value *siz
     while (trv_rank_of(size) == 0 && trv_match(indices, TRV_OP_BROADCAST)) {
         indices = indices->node->inputs[0];
     }
-    trv_custom(site->builder, site->translator->import->index_check, NULL, 0,
+    trv_custom(site->builder, site->translator->import->checks.indices, NULL, 0,
                (trv_value *[]){indices, size}, 2, NULL, 0);
 }
 
