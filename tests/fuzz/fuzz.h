@@ -15,6 +15,7 @@
     X(matrix_market)    \
     X(tns)              \
     X(onnx)             \
+    X(onnx_tensor)      \
     X(stablehlo)        \
     X(module_json)      \
     X(tokenizer)        \

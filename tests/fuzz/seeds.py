@@ -9,7 +9,7 @@ import warnings
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
-sys.path += [str(TESTS / "support"), str(TESTS / "text")]
+sys.path += [str(TESTS / "support"), str(TESTS / "text"), str(TESTS / "import")]
 
 SEEDS = {}
 LARGEST = 64 << 10
@@ -110,14 +110,52 @@ def tns(scratch):
     yield b"3 2\n2 3 4\n1 1 1 2.5\n2 3 4 -1\n"
 
 
+def with_settings_inside(case):
+    """A node test whose short inputs, such as shapes, axes and scales, are in the file, where they
+    can be mutated. Its results are not declared, so that a changed shape is no error."""
+    import numpy as np
+    from onnx import helper, numpy_helper
+
+    graph = case.model.graph
+    for port, value in list(zip(graph.input, case.data_sets[0][0], strict=True))[1:]:
+        if isinstance(value, np.ndarray | np.generic) and value.size <= 8 and value.ndim <= 2:
+            tensor = numpy_helper.from_array(np.asarray(value), port.name)
+            if value.dtype.kind == "i":
+                tensor = helper.make_tensor(port.name, tensor.data_type, value.shape, value.ravel())
+            graph.initializer.append(tensor)
+            graph.input.remove(port)
+    for port in graph.output:
+        port.ClearField("type")
+    graph.name = case.model.producer_name = ""
+    return case.model
+
+
 @target
 def onnx(scratch):
     from onnx.backend.test.case.node import collect_testcases
+    from test_onnx_ops import CASES, parse
 
+    yield from (parse(*case).SerializeToString() for case in CASES.values())
     with warnings.catch_warnings(action="ignore"):
         for case in collect_testcases(None):
             if "expanded" not in case.name:
-                yield case.model.SerializeToString()
+                yield with_settings_inside(case).SerializeToString()
+
+
+@target
+def onnx_tensor(scratch):
+    import numpy as np
+    from onnx import TensorProto, helper, numpy_helper
+
+    yield numpy_helper.from_array(np.eye(2, dtype="f4"), "raw").SerializeToString()
+    for kind in ["FLOAT", "DOUBLE", "INT64", "UINT32", "BOOL", "FLOAT16", "INT4"]:
+        tensor = helper.make_tensor("list", getattr(TensorProto, kind), [3, 1], [1, 0, 1])
+        yield tensor.SerializeToString()
+
+    tensor = TensorProto(data_type=TensorProto.INT16, dims=[2], data_location=TensorProto.EXTERNAL)
+    for key, value in {"location": "a.pb", "offset": "3", "length": "4"}.items():
+        tensor.external_data.add(key=key, value=value)
+    yield tensor.SerializeToString()
 
 
 @target
@@ -128,10 +166,67 @@ def stablehlo(scratch):
         yield lower(*make()).encode()
 
 
+# The ops that no importer makes: their operands, their results' dtypes and ranks, and attributes.
+PLACES = "i32[3] i32[3] i32[3,1]"
+HEADS = {"scale": 0, "soft_cap": 0, "window": 0, "causal": True}
+CACHE = "f16[3,1,1,8,64] f16[3,1,1,64,8]"
+ROUNDED_CACHE = "i8[3,1,1,8,64] i8[3,1,1,64,8] f16[3,1,1,1,64] f16[3,1,1,1,64]"
+COMBINE = {"combiner": 0, "is_union": True, "axes": [1]}
+NATIVE_OPS = [
+    ("linear", "f32[n,32] q4_0[5,32]", "f32[n,5]", {}),
+    ("embedding", "q8_0[5,32] i32[n]", "f32[n,32]", {}),
+    ("convert", "f32[2,256]", "q4_k[2,256]", {"dtype": "q4_k"}),
+    ("slice", "q5_0[4,64]", "q5_0[2,32]", {"starts": [1, 32], "limits": [3, 64], "steps": [1, 1]}),
+    ("rope", "f32[n,2,8] f32[n,3] f32[n,3]", "f32[n,2,8]", {"interleaved": True}),
+    ("ragged_attention", "f32[3,2,8] f32[3,1,8] f32[3,1,4] i32[3] f32[2,5]", "f32[3,2,4]", HEADS),
+    ("paged_attention", f"f32[3,2,8] {PLACES} {CACHE}", "f32[3,2,8]", HEADS),
+    ("paged_attention", f"f32[3,2,8] {PLACES} {ROUNDED_CACHE}", "f32[3,2,8]", HEADS),
+    ("cache_write", f"f32[3,1,8] f32[3,1,8] {PLACES} {CACHE}", CACHE, {}),
+    ("cache_write", f"f32[3,1,8] f32[3,1,8] {PLACES} {ROUNDED_CACHE}", ROUNDED_CACHE, {}),
+    ("contract", "~f32[3,4] f32[4,2]", "f32[3,2]", {"spec": "ij,jk->ik", "semiring": 0, "has_mask": False}),
+    ("contract", "~f32[3,3] ~f32[3,3] ~f32[3,3]", "~f32[3,3]", {"spec": "ij,jk->ik", "semiring": 1, "has_mask": True}),
+    ("combine", "~f32[3,4] ~f32[3,4]", "~f32[3,4]", COMBINE),
+    ("reduce_sparse", "~f32[3,4]", "~f32[3]", COMBINE),
+    ("reformat", "f32[3,4]", "~f64[3,4]", {"format": "Dense(SparseList(Element(0)))", "dtype": "f64", "is_stand_in": False}),
+    ("all_gather", "f32[3]", "f32[3]", {"rank_count": 1, "axis": 0}),
+]  # fmt: skip
+
+
+def native_module(op, operands, results, attributes):
+    """Sparse operands, which are marked with ~, are constants. The results' dimensions are
+    declared as symbols, which agree with whatever a mutation makes of them."""
+
+    def declare(number, text):
+        dtype, dims = text.strip("~]").split("[")
+        dims = [int(dim) if dim.isdigit() else dim for dim in dims.split(",")]
+        storage = {"storage": "sparse"} if text[0] == "~" else {}
+        return {"id": number, "dtype": dtype, "dims": dims, **storage}
+
+    def node(op, inputs, attributes, outputs):
+        return {"op": op, "inputs": inputs, "attributes": attributes, "outputs": outputs}
+
+    values = [declare(*each) for each in enumerate(f"{operands} {results}".split())]
+    count = len(operands.split())
+    for value in values[count:]:
+        value["dims"] = [f"d{value['id']}_{axis}" for axis in range(len(value["dims"]))]
+
+    sparse = {"format": "Dense(SparseList(Element(0)))", "entries": [[0, 1, 5], [2, 2, 7]]}
+    constants = [value for value in values[:count] if "storage" in value]
+    nodes = [node("constant", [], {"tensor": value | sparse}, [value]) for value in constants]
+    main = {
+        "name": "main",
+        "inputs": [value for value in values[:count] if value not in constants],
+        "nodes": [*nodes, node(op, list(range(count)), attributes, values[count:])],
+        "outputs": [{"id": value["id"]} for value in values[count:]],
+    }
+    return json.dumps({"format": "trivet.module", "version": 1, "functions": [main]}).encode()
+
+
 @target
 def module_json(scratch):
     from harness import trivet
 
+    yield from (native_module(*row) for row in NATIVE_OPS)
     for text in stablehlo(scratch):
         (scratch / "a.mlir").write_bytes(text)
         trivet("compile", scratch / "a.mlir", "--to", "json", "-o", scratch / "a.json")
