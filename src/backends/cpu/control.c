@@ -95,10 +95,14 @@ static trv_status run_while(const void *arguments, const trv_frame *frame) {
     void **carried = resolve(&self->body.inputs, frame);
     void **spares = resolve(&self->spares, frame);
 
+    // The condition may hold a loop of its own, so it can be cancelled too. It is not reported.
+    const trv_run_options *options = frame->options;
+    trv_run_options polled = {sizeof polled, .user = options ? options->user : NULL,
+                              .poll = options ? options->poll : NULL};
     for (;;) {
         uint8_t goes_on = 0;
         memcpy(tested, carried, self->spares.count * sizeof(void *));
-        TRV_TRY(trv_plan_run(self->condition.plan, tested, (void *[]){&goes_on}, memory, NULL));
+        TRV_TRY(trv_plan_run(self->condition.plan, tested, (void *[]){&goes_on}, memory, &polled));
         if (!goes_on) {
             break;
         }
