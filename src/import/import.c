@@ -2,10 +2,13 @@
 #include "import/import.h"
 
 #include "base/cursor.h"
+#include "base/limits.h"
 #include "base/number.h"
 #include "ir/ops/attributes.h"
 #include "ir/shape.h"
 #include "passes/passes.h"
+
+#define EXPECTED_FORMATS "expected ONNX, StableHLO text or module JSON, found "
 
 trv_status trv_import_note_unsupported(trv_import *import, const char *kind, trv_string name) {
     uintptr_t ignored = 0;
@@ -72,6 +75,53 @@ trv_value *trv_import_main_input(const trv_import *import, trv_builder *builder,
     return trv_input(builder, name, type);
 }
 
+bool trv_import_spend(trv_import *import, trv_builder *builder, size_t work) {
+    import->work += work;
+    if (import->work > TRV_LIMIT_IMPORTED_OPS) {
+        trv_builder_check(
+            builder, trv_fail(TRV_OUT_OF_RANGE,
+                              "with its calls inlined, the module has more than %d ops and values",
+                              TRV_LIMIT_IMPORTED_OPS));
+    }
+    return !trv_builder_failed(builder);
+}
+
+const char *trv_import_copy_text(trv_import *import, trv_builder *builder, trv_string text) {
+    const char *copy = trv_string_copy(&import->arena.allocator, text);
+    return trv_builder_check(builder, TRV_ALLOCATED(copy)) ? "" : copy;
+}
+
+trv_value *trv_import_literal(trv_builder *builder, trv_type type, const void *elements) {
+    trv_tensor *tensor = NULL;
+    if (!trv_builder_failed(builder)) {
+        trv_builder_check(builder, trv_tensor_create(builder->runtime, type, elements,
+                                                     trv_type_bytes(&type), &tensor));
+    }
+    trv_value *value = trv_constant(builder, tensor);
+    trv_tensor_release(tensor);
+    return value;
+}
+
+int trv_import_find_word(const char *words, trv_string word) {
+    for (int place = 0; *words; place++) {
+        size_t size = strcspn(words, " |");
+        if (trv_string_equal((trv_string){words, size}, word)) {
+            return place;
+        }
+        words += size + (words[size] != '\0');
+    }
+    return -1;
+}
+
+trv_status trv_import_blame_file(trv_status status) {
+    if (trv_status_code(status) != TRV_INVALID_ARGUMENT) {
+        return status;
+    }
+    trv_status fault = trv_fail(TRV_INVALID_DATA, "%s", trv_status_message(status));
+    trv_status_release(status);
+    return fault;
+}
+
 void trv_load_options_init(trv_load_options *options) {
     if (options) {
         *options = (trv_load_options){.size = sizeof *options};
@@ -93,10 +143,42 @@ static trv_status check_options(const trv_load_options *options) {
     return TRV_OK;
 }
 
+static bool is_within_line(int byte) {
+    return byte != '\n' && byte != '\r';
+}
+
+// Moves past spaces and the comments of C. True if there was a comment.
+static bool skip_comments(trv_cursor *text) {
+    for (bool has_skipped = false;; has_skipped = true) {
+        trv_cursor_take_while(text, trv_is_space);
+        if (trv_cursor_accept(text, "//")) {
+            trv_cursor_take_while(text, is_within_line);
+        } else if (trv_cursor_accept(text, "/*")) {
+            size_t end = trv_string_find(text->input, trv_string_of("*/"), text->at);
+            text->at = end == SIZE_MAX ? text->input.size : end + 2;
+        } else {
+            return has_skipped;
+        }
+    }
+}
+
 static bool is_json(trv_string bytes) {
     trv_cursor text = trv_cursor_of_text(bytes);
-    trv_cursor_take_while(&text, trv_is_space);
-    return trv_cursor_peek(&text, 0) == '{';
+    skip_comments(&text);
+    return trv_cursor_peek(&text, 0) == '{' || trv_cursor_peek(&text, 0) == '[';
+}
+
+static trv_status read_text(trv_import *import, trv_module *module) {
+    trv_cursor text = trv_cursor_of_text(import->bytes);
+    bool has_comment = skip_comments(&text);
+    TRV_REQUIRE(trv_cursor_left(&text) > 0, TRV_INVALID_DATA, EXPECTED_FORMATS "%s",
+                has_comment ? "nothing but comments" : "an empty file");
+    if (!is_json(import->bytes)) {
+        return trv_import_stablehlo(import, module);
+    }
+    TRV_REQUIRE(!has_comment, TRV_INVALID_DATA,
+                "this JSON starts with a comment, which JSON does not allow");
+    return trv_import_json(import, module);
 }
 
 // Protocol Buffers have no signature. A model starts with the key of its IR version or, without
@@ -108,8 +190,8 @@ static bool is_onnx(trv_string bytes) {
 
 // A serialized jax.export holds MLIR bytecode somewhere inside a flatbuffer.
 static trv_status read_any_format(trv_import *import, trv_module *module) {
-    if (is_onnx(import->bytes) ||
-        (import->path && trv_string_ends_with(trv_string_of(import->path), ".onnx"))) {
+    bool is_named_onnx = import->path && trv_string_ends_with(trv_string_of(import->path), ".onnx");
+    if (is_onnx(import->bytes) || (is_named_onnx && import->bytes.size > 0)) {
         return trv_import_onnx(import, module);
     }
 
@@ -123,8 +205,8 @@ static trv_status read_any_format(trv_import *import, trv_module *module) {
                         "stablehlo-translate --deserialize");
     }
     TRV_REQUIRE(!is_binary, TRV_INVALID_DATA,
-                "expected ONNX, StableHLO text or module JSON, found another binary file");
-    return (is_json(import->bytes) ? trv_import_json : trv_import_stablehlo)(import, module);
+                EXPECTED_FORMATS "another binary file");
+    return read_text(import, module);
 }
 
 static trv_status import_module(trv_runtime *runtime, trv_string bytes, trv_file *file,

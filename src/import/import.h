@@ -20,6 +20,7 @@ typedef struct trv_import {
 
     TRV_ARRAY(const char *) unsupported;
     trv_map noted;
+    size_t work; // Counted against TRV_LIMIT_IMPORTED_OPS.
     trv_checks checks;
 } trv_import;
 
@@ -39,6 +40,21 @@ trv_custom_op *trv_import_find_custom_op(const trv_import *import, trv_string na
 // declared. Unknown dimensions become symbols.
 trv_value *trv_import_main_input(const trv_import *import, trv_builder *builder, const char *name,
                                  trv_type declared, size_t index);
+
+// Counts ops and values against the limit on a module's size. False after any error.
+bool trv_import_spend(trv_import *import, trv_builder *builder, size_t work);
+
+// A C string that lasts as long as the import. After an error it is empty.
+const char *trv_import_copy_text(trv_import *import, trv_builder *builder, trv_string text);
+
+// A constant with a copy of these elements.
+trv_value *trv_import_literal(trv_builder *builder, trv_type type, const void *elements);
+
+// The place of `word` among `words`, which spaces or "|" separate, or -1.
+int trv_import_find_word(const char *words, trv_string word);
+
+// What a builder takes for a wrong argument is, in an import, a fault of the file.
+TRV_MUST_USE trv_status trv_import_blame_file(trv_status status);
 
 // The formats. Each adds its functions to the module.
 TRV_MUST_USE trv_status trv_import_stablehlo(trv_import *import, trv_module *module);

@@ -56,20 +56,23 @@ static void malformed_cyclic_and_inconsistent_files_are_refused(void **state) {
     assert_edit_fails(test, "[0, 0]", "[0, 0", TRV_INVALID_DATA, "line 4");
     assert_edit_fails(test, "[0, 0]", "[0, 4]", TRV_INVALID_DATA,
                       "node 0: value 4 is used before it is made");
-    assert_edit_fails(test, "[0, 0]", "[0]", TRV_INVALID_ARGUMENT, "at least 2 operands");
+    assert_edit_fails(test, "[0, 0]", "[0]", TRV_INVALID_DATA, "at least 2 operands");
     assert_edit_fails(test, "\"id\": 1", "\"id\": 0", TRV_INVALID_DATA, "made twice");
     assert_edit_fails(test, "1, \"dtype\": \"f32\"", "1, \"dtype\": \"i32\"", TRV_INVALID_DATA,
                       "declared i32[?0,2], but is f32[?0,2]");
     assert_edit_fails(test, "[1, \"inf\"]", "[1]", TRV_INVALID_DATA, "has 2 elements, but 1");
     assert_edit_fails(test, "\"inf\"", "\"nan:0\"", TRV_INVALID_DATA, "expected a value of f32");
-    assert_edit_fails(test, "\"axes\": [1]", "\"axes\": [7]", TRV_INVALID_ARGUMENT, "axes below 2");
+    assert_edit_fails(test, "\"axes\": [1]", "\"axes\": [7]", TRV_INVALID_DATA, "axes below 2");
     assert_edit_fails(test, "[\"rows\", 2], \"axes\"", "[\"other\", 2], \"axes\"",
-                      TRV_INVALID_ARGUMENT, "symbol");
+                      TRV_INVALID_DATA, "symbol");
     assert_edit_fails(test, "\"mul\"", "\"frobnicate\"", TRV_UNSUPPORTED, "op frobnicate");
     assert_edit_fails(test, "\"version\": 1", "\"version\": 2", TRV_UNSUPPORTED, "version 2");
     assert_edit_fails(test, "\"version\": 1", "\"version\": 1, \"weights\": \"w\"",
                       TRV_INVALID_DATA, "by its path");
     assert_edit_fails(test, "trivet.module", "other", TRV_INVALID_DATA, "not a module");
+    assert_edit_fails(test, "{", "// note\n{", TRV_INVALID_DATA, "JSON starts with a comment");
+    assert_edit_fails(test, "{", " /* a\nb */ {", TRV_INVALID_DATA, "JSON starts with a comment");
+    assert_edit_fails(test, version_1, "[1, 2]", TRV_INVALID_DATA, "not a module");
 
     for (size_t size = 1; size < strlen(version_1); size++) {
         trv_module *module = NULL;

@@ -167,7 +167,9 @@ static void malformed_text_gives_its_line_and_column(void **state) {
         {"func.func @main() {\n}", "does not end with a return"},
         {MAIN("") MAIN(""), "@main is defined twice"},
         {"HloModule example", "line 1, column 1: expected an op, found 'HloModule'"},
-        {"", "found none"},
+        {"module {}", "a public function, found none"},
+        {"", "or module JSON, found an empty file"},
+        {"// note", "found nothing but comments"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         assert_fails(run(cases[i][0]), TRV_INVALID_DATA, cases[i][1]);

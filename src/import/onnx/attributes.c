@@ -147,18 +147,11 @@ trv_ints trv_onnx_sizes(trv_onnx_site *site, const char *name, int count, int64_
 
 int trv_onnx_choice(trv_onnx_site *site, const char *name, const char *choices) {
     trv_string text = trv_onnx_text(site, name);
-    for (int place = 0; text.size > 0 && *choices; place++) {
-        size_t size = strcspn(choices, "|");
-        if (trv_string_equal((trv_string){choices, size}, text)) {
-            return place;
-        }
-        choices += size + (choices[size] == '|');
-    }
-
-    if (text.size > 0) {
+    int place = text.size > 0 ? trv_import_find_word(choices, text) : 0;
+    if (place < 0) {
         trv_onnx_refuse(site, "%s \"%.*s\"", name, TRV_SHOW(text));
     }
-    return 0;
+    return TRV_MAX(place, 0);
 }
 
 int trv_onnx_place(trv_onnx_site *site, int64_t axis, int rank) {
@@ -183,7 +176,7 @@ const trv_onnx_graph *trv_onnx_subgraph(trv_onnx_site *site, const char *name) {
 // A list has an entry for each of its elements, all under its name.
 static void list_attribute(trv_onnx_site *site, trv_string name, trv_attribute *entries,
                            size_t *count) {
-    const trv_allocator *arena = &site->translator->import->arena.allocator;
+    trv_import *import = site->translator->import;
     const trv_onnx_attribute *found = trv_onnx_attribute_of(site, name, 0);
     if (!found) {
         return;
@@ -193,16 +186,14 @@ static void list_attribute(trv_onnx_site *site, trv_string name, trv_attribute *
     }
 
     size_t length = TRV_MAX(TRV_MAX(found->integers.count, found->reals.count), found->texts.count);
-    const char *copy = entries ? trv_string_copy(arena, name) : "";
-    trv_builder_check(site->builder, TRV_ALLOCATED(copy));
+    const char *copy = entries ? trv_import_copy_text(import, site->builder, name) : "";
     for (size_t i = 0; entries && i < length; i++) {
         trv_attribute *entry = &entries[*count + i];
         entry->name = copy;
         entry->integer = i < found->integers.count ? found->integers.items[i] : 0;
         entry->real = i < found->reals.count ? found->reals.items[i] : 0;
         if (i < found->texts.count) {
-            entry->text = trv_string_copy(arena, found->texts.items[i]);
-            trv_builder_check(site->builder, TRV_ALLOCATED(entry->text));
+            entry->text = trv_import_copy_text(import, site->builder, found->texts.items[i]);
         }
     }
     *count += length;

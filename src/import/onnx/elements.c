@@ -224,5 +224,5 @@ trv_value *trv_term_fold(trv_onnx_site *site, trv_value *tensor) {
         }
         memcpy((char *)elements + i * size, element, size);
     }
-    return trv_onnx_literal(site->builder, tensor->type, elements);
+    return trv_import_literal(site->builder, tensor->type, elements);
 }

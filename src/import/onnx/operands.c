@@ -31,7 +31,7 @@ trv_term_list trv_onnx_list(trv_onnx_site *site, const char *name, size_t input)
     const trv_onnx_attribute *found = trv_onnx_find(site, name, TRV_ONNX_INTS);
     return trv_onnx_terms(
         site,
-        found ? trv_onnx_literal(site->builder, TRV_TYPE(TRV_I64, (int64_t)found->integers.count),
+        found ? trv_import_literal(site->builder, TRV_TYPE(TRV_I64, (int64_t)found->integers.count),
                                  found->integers.items)
               : site->inputs[input]);
 }
@@ -91,17 +91,6 @@ int64_t trv_dim_of(const trv_value *x, int axis) {
 }
 
 // ---- Making tensors ----
-
-trv_value *trv_onnx_literal(trv_builder *builder, trv_type type, const void *elements) {
-    trv_tensor *tensor = NULL;
-    if (!trv_builder_failed(builder)) {
-        trv_builder_check(builder, trv_tensor_create(builder->runtime, type, elements,
-                                                     trv_type_bytes(&type), &tensor));
-    }
-    trv_value *value = trv_constant(builder, tensor);
-    trv_tensor_release(tensor);
-    return value;
-}
 
 // A weight that is not aligned in its file stays there as bytes, for the ops that pack it or read
 // only a few of its rows.

@@ -66,27 +66,16 @@ static trv_status check_type(const resolver *self, int64_t data_type, bool may_b
     return is_supported ? TRV_OK : note(self, "type", "%s", type.name);
 }
 
-static bool is_listed(const char *list, trv_string word) {
-    while (*list) {
-        size_t size = strcspn(list, " ");
-        if (trv_string_equal((trv_string){list, size}, word)) {
-            return true;
-        }
-        list += size + (list[size] == ' ');
-    }
-    return false;
-}
-
 static trv_status resolve_attribute(resolver *self, const trv_onnx_node *node,
                                     trv_onnx_attribute *attribute, int64_t opset) {
     trv_string name = attribute->name;
-    if (node && node->row && !is_listed(node->row->attributes, name) &&
+    if (node && node->row && trv_import_find_word(node->row->attributes, name) < 0 &&
         !trv_string_starts_with(name, "_")) {
         TRV_TRY(note(self, "attribute", "%.*s of %s", TRV_SHOW(name), node->row->name));
     }
 
     if (node && node->row && attribute->integers.count == 1 &&
-        is_listed("to dtype output_dtype output_datatype", name)) {
+        trv_import_find_word("to dtype output_dtype output_datatype", name) >= 0) {
         TRV_TRY(check_type(self, attribute->integers.items[0], false));
     }
     if (attribute->constant) {

@@ -399,7 +399,7 @@ static trv_value *emit(trv_onnx_site *site, const content *is) {
     case TRV_OP_SLICE:
         return is->tensor;
     case TRV_OP_CONSTANT:
-        return trv_onnx_literal(builder, TRV_SCALAR(is->dtype), &is->bits);
+        return trv_import_literal(builder, TRV_SCALAR(is->dtype), &is->bits);
     case TRV_OP_DIM_TO_VALUE:
         return trv_dim_to_value(builder, is->bits);
     case TRV_OP_CONVERT:

@@ -44,18 +44,6 @@ static trv_onnx_value look_up(trv_onnx_site *site, trv_string name, bool may_be_
                                 : trv_onnx_load(site, found->initializer)};
 }
 
-bool trv_onnx_spend(trv_onnx_site *site, size_t work) {
-    site->translator->work += work;
-    if (site->translator->work > TRV_LIMIT_IMPORTED_OPS) {
-        trv_builder_check(
-            site->builder,
-            trv_fail(TRV_OUT_OF_RANGE,
-                     "with its calls inlined, the model has more than %d ops and values",
-                     TRV_LIMIT_IMPORTED_OPS));
-    }
-    return !trv_builder_failed(site->builder);
-}
-
 // ---- Nodes ----
 
 static trv_onnx_value *translate_graph(trv_onnx_site site, trv_onnx_scope scope,
@@ -159,7 +147,7 @@ static void translate_node(trv_onnx_site site, const trv_onnx_node *node) {
         site.inputs[i] = site.operands[i].tensor;
     }
 
-    size_t work = site.translator->work;
+    size_t work = site.translator->import->work;
     size_t node_count = builder->nodes.count;
     if (node->function) {
         call_function(&site);
@@ -171,8 +159,8 @@ static void translate_node(trv_onnx_site site, const trv_onnx_node *node) {
     define_outputs(&site);
 
     // The nodes of an op that inlined others are paid for.
-    bool is_leaf = work == site.translator->work;
-    trv_onnx_spend(&site, site.input_count + (is_leaf ? builder->nodes.count - node_count : 0));
+    bool is_leaf = work == site.translator->import->work;
+    trv_import_spend(site.translator->import, site.builder, site.input_count + (is_leaf ? builder->nodes.count - node_count : 0));
     trv_free(heap, site.inputs);
     trv_free(heap, site.operands);
 }
@@ -264,7 +252,7 @@ static trv_onnx_value *translate_body(trv_onnx_site *site, const trv_onnx_graph 
     const char *label = site->builder->label;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const trv_onnx_node *node = &graph->nodes.items[i];
-        for (size_t k = 0; k < node->outputs.count && trv_onnx_spend(site, 1); k++) {
+        for (size_t k = 0; k < node->outputs.count && trv_import_spend(site->translator->import, site->builder, 1); k++) {
             trv_string name = node->outputs.items[k];
             trv_onnx_expect(site, !is_bound_here(site, name), "\"%.*s\" is given a value twice",
                             TRV_SHOW(name));
@@ -293,7 +281,7 @@ static trv_onnx_value *translate_graph(trv_onnx_site site, trv_onnx_scope scope,
                      "graphs are nested more than %d deep, or a function calls itself",
                      TRV_LIMIT_ONNX_NESTING));
     }
-    if (!trv_onnx_spend(&site,
+    if (!trv_import_spend(site.translator->import, site.builder,
                         1 + graph->inputs.count + graph->initializers.count + graph->nodes.count)) {
         return NULL;
     }
@@ -336,16 +324,11 @@ trv_onnx_site trv_onnx_enter(const trv_onnx_site *site) {
 
 // ---- The model ----
 
-static const char *copy_name(trv_onnx_site *site, trv_string name) {
-    const char *copy = trv_string_copy(&site->translator->import->arena.allocator, name);
-    return trv_builder_check(site->builder, TRV_ALLOCATED(copy)) ? "" : copy;
-}
-
 // Each open dimension gets a symbol of its own. Exporters give one name to sizes that differ.
 static void add_input(trv_onnx_site *site, const trv_onnx_port *port) {
     const trv_import *import = site->translator->import;
     size_t index = site->builder->inputs.count;
-    const char *name = copy_name(site, port->name);
+    const char *name = trv_import_copy_text(site->translator->import, site->builder, port->name);
     trv_type type = trv_type_of(trv_onnx_element_type_of(port->data_type).dtype, port->dims);
     trv_onnx_expect(site, type.dtype, "the input \"%s\" has no element type", name);
 
@@ -362,7 +345,7 @@ static void add_input(trv_onnx_site *site, const trv_onnx_port *port) {
 
 // A sequence gives an output for each of its tensors, as in "name[0]".
 static void add_output(trv_onnx_site *site, const trv_onnx_port *port, trv_onnx_value value) {
-    const char *name = copy_name(site, port->name);
+    const char *name = trv_import_copy_text(site->translator->import, site->builder, port->name);
     for (size_t i = 0; i < value.count; i++) {
         char indexed[256];
         trv_format(indexed, sizeof indexed, "%.*s[%zu]", TRV_SHOW(port->name), i);
@@ -425,11 +408,5 @@ trv_status trv_import_onnx(trv_import *import, trv_module *module) {
     }
     trv_function_release(function);
 
-    // What a builder takes for a wrong argument is, here, a fault of the file.
-    if (trv_status_code(status) != TRV_INVALID_ARGUMENT) {
-        return status;
-    }
-    trv_status fault = trv_fail(TRV_INVALID_DATA, "%s", trv_status_message(status));
-    trv_status_release(status);
-    return fault;
+    return trv_import_blame_file(status);
 }

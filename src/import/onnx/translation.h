@@ -27,7 +27,6 @@ typedef struct trv_onnx_translator {
     trv_term_table terms;
     trv_map constants; // The tensors that are loaded, by the address of their trv_onnx_constant.
     int depth;
-    size_t work;   // Counted against TRV_LIMIT_IMPORTED_OPS.
     int64_t draws; // The random ops so far.
 } trv_onnx_translator;
 
@@ -92,9 +91,6 @@ bool trv_onnx_expect_rank(trv_onnx_site *site, const trv_value *value, int least
 
 // For what is valid but beyond Trivet, as in "a rank that depends on data". Gives NULL.
 TRV_FORMAT(2, 3) trv_value *trv_onnx_refuse(trv_onnx_site *site, const char *format, ...);
-
-// Counts work against the limit on a model's size. False after any error.
-bool trv_onnx_spend(trv_onnx_site *site, size_t work);
 
 // ---- Attributes ----
 
@@ -168,7 +164,6 @@ static inline trv_ints trv_dims_of(const trv_value *x) {
 // The axis may count from the end. One that is not there has the size 1.
 int64_t trv_dim_of(const trv_value *x, int axis);
 
-trv_value *trv_onnx_literal(trv_builder *builder, trv_type type, const void *elements);
 trv_value *trv_onnx_load(trv_onnx_site *site, const trv_onnx_constant *constant);
 trv_value *trv_onnx_vector(trv_onnx_site *site, const trv_term_list *terms);
 

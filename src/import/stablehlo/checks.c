@@ -137,8 +137,7 @@ static void translate_close(trv_site *site) {
 
 static void translate_shape_assertion(trv_site *site) {
     trv_string found = trv_mlir_find_text(&site->op->attributes, "error_message");
-    const char *message = trv_string_copy(&site->import->arena.allocator, found);
-    trv_builder_check(site->builder, TRV_ALLOCATED(message));
+    const char *message = trv_import_copy_text(site->import, site->builder, found);
     trv_assert_shapes(site->builder, &site->import->checks, message, site->inputs,
                       site->input_count);
 }

@@ -1,5 +1,6 @@
 #include "import/stablehlo/groups.h"
 
+#include "import/import.h"
 #include "ir/ops/collectives.h"
 
 trv_groups trv_groups_of_all(trv_builder *builder, int64_t rank_count) {
@@ -18,19 +19,6 @@ bool trv_groups_are_all_in_order(const trv_groups *groups) {
     return is_so;
 }
 
-static trv_value *table_of(trv_builder *builder, const int32_t *entries, trv_type type) {
-    trv_tensor *tensor = NULL;
-    if (trv_builder_failed(builder) ||
-        trv_builder_check(builder, trv_tensor_create(builder->runtime, type, entries,
-                                                     trv_type_bytes(&type), &tensor))) {
-        return NULL;
-    }
-
-    trv_value *table = trv_constant(builder, tensor);
-    trv_tensor_release(tensor);
-    return table;
-}
-
 trv_value *trv_entry_of_rank(trv_builder *builder, const int32_t *table, int64_t rank_count) {
     if (trv_builder_failed(builder) || rank_count == 1) {
         return trv_integer(builder, TRV_I32, table ? table[0] : 0);
@@ -38,7 +26,7 @@ trv_value *trv_entry_of_rank(trv_builder *builder, const int32_t *table, int64_t
 
     trv_value *rank =
         trv_emit(builder, TRV_OP_OWN_RANK, &(trv_ranks_attributes){rank_count}, NULL, 0);
-    return trv_take(builder, table_of(builder, table, TRV_TYPE(TRV_I32, rank_count)), rank, 0);
+    return trv_take(builder, trv_import_literal(builder, TRV_TYPE(TRV_I32, rank_count), table), rank, 0);
 }
 
 // The number of this rank's group or, with `is_within`, its place in that group.
@@ -61,7 +49,7 @@ trv_value *trv_stack_group(trv_builder *builder, const trv_groups *groups, trv_v
     }
 
     trv_type type = TRV_TYPE(TRV_I32, groups->rank_count / groups->size, groups->size);
-    trv_value *all = table_of(builder, groups->members, type);
+    trv_value *all = trv_import_literal(builder, type, groups->members);
     trv_value *own = trv_take(builder, all, locate(builder, groups, false), 0);
     return trv_take(builder, trv_stack_ranks(builder, x, groups->rank_count), own, 0);
 }

@@ -41,18 +41,11 @@ int trv_site_axis(trv_site *site, const char *names, int rank) {
 
 int trv_site_choice(trv_site *site, const char *names, const char *choices) {
     trv_string text = trv_mlir_find_text(&site->op->attributes, names);
-    const char *next = choices;
-    for (int place = 0;; place++) {
-        trv_string choice = {next, strcspn(next, "|")};
-        if (trv_string_equal(choice, text)) {
-            return place;
-        }
-        if (next[choice.size] == '\0') {
-            reject(site, names, choices);
-            return 0;
-        }
-        next += choice.size + 1;
+    int place = trv_import_find_word(choices, text);
+    if (place < 0) {
+        reject(site, names, choices);
     }
+    return place < 0 ? 0 : place;
 }
 
 // Room for a pair of numbers for each axis.

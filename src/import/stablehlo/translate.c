@@ -16,31 +16,18 @@ typedef struct trv_translator {
     trv_map translations;
     trv_map functions;
     int depth;
-    size_t work;                // Counted against TRV_LIMIT_IMPORTED_OPS.
     const trv_mlir_op *culprit; // The innermost op that was under way at the first error.
 } trv_translator;
 
 // Ends a block. The parser has put the meshes in the module.
 static const trv_translation structure[] = {{"func.return"}, {"sdy.mesh"}, {NULL}};
 
-static bool spend(trv_site *site, size_t work) {
-    site->translator->work += work;
-    if (site->translator->work > TRV_LIMIT_IMPORTED_OPS) {
-        trv_builder_check(
-            site->builder,
-            trv_fail(TRV_OUT_OF_RANGE,
-                     "with its calls inlined, the module has more than %d ops and values",
-                     TRV_LIMIT_IMPORTED_OPS));
-    }
-    return !trv_builder_failed(site->builder);
-}
-
 static trv_leaves gather_operands(trv_site *site, const trv_mlir_op *op) {
     size_t count = 0;
     for (size_t i = 0; i < op->operands.count; i++) {
         count += site->values[op->operands.items[i]].count;
     }
-    trv_leaves operands = {spend(site, count)
+    trv_leaves operands = {trv_import_spend(site->import, site->builder, count)
                                ? trv_builder_allocate(site->builder, count, sizeof(trv_value *))
                                : NULL};
 
@@ -135,7 +122,7 @@ static void translate_op(trv_site site, const trv_mlir_op *op) {
     site.output_types = flatten_types(site.builder, &op->result_types, &site.output_count);
     site.outputs = trv_builder_allocate(site.builder, site.output_count, sizeof *site.outputs);
 
-    size_t work = site.translator->work;
+    size_t work = site.import->work;
     size_t node_count = site.builder->nodes.count;
     label_with_line(site.builder, op->line);
     trv_site_apply(&site, op->translation);
@@ -143,8 +130,8 @@ static void translate_op(trv_site site, const trv_mlir_op *op) {
            (trv_leaves){site.outputs, site.output_count}, "result");
 
     // The nodes of an op that inlined others are paid for.
-    bool is_leaf = work == site.translator->work;
-    spend(&site, 1 + site.output_count + (is_leaf ? site.builder->nodes.count - node_count : 0));
+    bool is_leaf = work == site.import->work;
+    trv_import_spend(site.import, site.builder, 1 + site.output_count + (is_leaf ? site.builder->nodes.count - node_count : 0));
     if (trv_builder_failed(site.builder) && !site.translator->culprit) {
         site.translator->culprit = op;
     }
@@ -172,7 +159,7 @@ static trv_leaves translate_body(trv_site site, trv_body body, trv_builder *buil
                                             "function calls itself",
                                             TRV_LIMIT_NESTING));
     }
-    if (body.function && spend(&site, body.function->value_count)) {
+    if (body.function && trv_import_spend(site.import, site.builder, body.function->value_count)) {
         site.values =
             trv_builder_allocate(builder, body.function->value_count, sizeof *site.values);
     }
@@ -247,11 +234,6 @@ const trv_translation *trv_site_find_translation(const trv_site *site, trv_strin
     return (const trv_translation *)found;
 }
 
-static const char *copy_name(trv_site *site, trv_string name) {
-    const char *copy = trv_string_copy(&site->import->arena.allocator, name);
-    return trv_builder_check(site->builder, TRV_ALLOCATED(copy)) ? "" : copy;
-}
-
 static trv_leaves add_inputs(trv_site *site, const trv_mlir_block *block, bool is_main) {
     trv_leaves inputs = {0};
     const trv_type *types = flatten_types(site->builder, &block->argument_types, &inputs.count);
@@ -265,7 +247,7 @@ static trv_leaves add_inputs(trv_site *site, const trv_mlir_block *block, bool i
 
     bool are_named = inputs.count == block->argument_names.count;
     for (size_t i = 0; inputs.items && i < inputs.count; i++) {
-        const char *name = are_named ? copy_name(site, block->argument_names.items[i]) : NULL;
+        const char *name = are_named ? trv_import_copy_text(site->import, site->builder, block->argument_names.items[i]) : NULL;
         inputs.items[i] = trv_import_main_input(site->import, site->builder, name, types[i],
                                                 is_main ? i : SIZE_MAX);
     }
@@ -280,14 +262,13 @@ static void add_outputs(trv_site *site, const trv_mlir_op *function, trv_leaves 
         const trv_mlir_attribute *note = are_named ? &notes->items.items[i] : NULL;
         const char *name =
             note && note->kind == TRV_MLIR_DICTIONARY
-                ? copy_name(site, trv_mlir_find_text(&note->items, "jax.result_info"))
+                ? trv_import_copy_text(site->import, site->builder, trv_mlir_find_text(&note->items, "jax.result_info"))
                 : NULL;
         trv_output(site->builder, name, outputs.items[i]);
     }
 }
 
-// What a builder takes for a wrong argument is, here, a fault of the text. Its label gives way to
-// the exact place.
+// The builder's label gives way to the exact place.
 static trv_status place_error(const trv_import *import, const trv_mlir_op *op, trv_status error) {
     if (trv_status_code(error) == TRV_OUT_OF_MEMORY) {
         return error;
@@ -296,18 +277,16 @@ static trv_status place_error(const trv_import *import, const trv_mlir_op *op, t
     if (trv_string_starts_with(trv_string_of(message), "line ") && strstr(message, ": ")) {
         message = strstr(message, ": ") + 2;
     }
-    trv_code code = trv_status_code(error);
-    trv_status plain = trv_fail(code == TRV_INVALID_ARGUMENT ? TRV_INVALID_DATA : code, "%.*s: %s",
-                                TRV_SHOW(op->name), message);
+    trv_status plain = trv_fail(trv_status_code(error), "%.*s: %s", TRV_SHOW(op->name), message);
     trv_status_release(error);
-    return trv_cursor_annotate(&(trv_cursor){import->bytes, op->offset}, plain);
+    return trv_cursor_annotate(&(trv_cursor){import->bytes, op->offset}, trv_import_blame_file(plain));
 }
 
 static trv_status add_function(trv_site site, const trv_mlir_op *source, bool is_main,
                                trv_module *module) {
     trv_body body = {source->regions.items[0], source};
     TRV_TRY(trv_builder_create(site.import->runtime, &site.builder));
-    const char *name = copy_name(&site, trv_mlir_find_text(&source->attributes, "sym_name"));
+    const char *name = trv_import_copy_text(site.import, site.builder, trv_mlir_find_text(&source->attributes, "sym_name"));
     trv_leaves inputs = add_inputs(&site, body.block, is_main);
 
     trv_function *function = NULL;

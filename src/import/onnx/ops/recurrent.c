@@ -23,7 +23,22 @@ enum {
     PEEPHOLES
 };
 
+typedef enum activation_kind {
+    SIGMOID,
+    TANH,
+    RELU,
+    SOFTSIGN,
+    SOFTPLUS,
+    ELU,
+    LEAKY_RELU,
+    THRESHOLDED_RELU,
+    AFFINE,
+    SCALED_TANH,
+    HARD_SIGMOID,
+} activation_kind;
+
 typedef struct activation {
+    activation_kind kind;
     const char *name;
     int parameter_count;
     float alpha;
@@ -31,49 +46,47 @@ typedef struct activation {
 } activation;
 
 static const activation activations[] = {
-    {"Sigmoid"},
-    {"Tanh"},
-    {"Relu"},
-    {"Softsign"},
-    {"Softplus"},
-    {"Elu", 1, 1},
-    {"LeakyRelu", 1, 0.01F},
-    {"ThresholdedRelu", 1, 1},
-    {"Affine", 2, 1, 0},
-    {"ScaledTanh", 2, 1, 1},
-    {"HardSigmoid", 2, 0.2F, 0.5F},
+    {SIGMOID, "Sigmoid"},
+    {TANH, "Tanh"},
+    {RELU, "Relu"},
+    {SOFTSIGN, "Softsign"},
+    {SOFTPLUS, "Softplus"},
+    {ELU, "Elu", 1, 1},
+    {LEAKY_RELU, "LeakyRelu", 1, 0.01F},
+    {THRESHOLDED_RELU, "ThresholdedRelu", 1, 1},
+    {AFFINE, "Affine", 2, 1, 0},
+    {SCALED_TANH, "ScaledTanh", 2, 1, 1},
+    {HARD_SIGMOID, "HardSigmoid", 2, 0.2F, 0.5F},
 };
 
 static trv_value *activate(trv_builder *builder, const activation *function, trv_value *x) {
     trv_value *alpha = trv_scalar_like(builder, x, function->alpha);
-    trv_string name = trv_string_of(function->name);
-    if (trv_string_is(name, "Sigmoid") || trv_string_is(name, "Tanh")) {
-        return (name.data[0] == 'S' ? trv_sigmoid : trv_tanh)(builder, x);
-    }
-    if (trv_string_is(name, "Relu") || trv_string_is(name, "Softplus")) {
-        return (name.data[0] == 'R' ? trv_relu : trv_softplus)(builder, x);
-    }
-    if (trv_string_is(name, "Softsign")) {
+    switch (function->kind) {
+    case SIGMOID:
+        return trv_sigmoid(builder, x);
+    case TANH:
+        return trv_tanh(builder, x);
+    case RELU:
+        return trv_relu(builder, x);
+    case SOFTSIGN:
         return trv_div(builder, x, trv_onnx_plus(builder, trv_abs(builder, x), 1));
-    }
-    if (trv_string_is(name, "Elu")) {
+    case SOFTPLUS:
+        return trv_softplus(builder, x);
+    case ELU:
         return trv_elu(builder, x, function->alpha);
-    }
-    if (trv_string_is(name, "LeakyRelu")) {
+    case LEAKY_RELU:
         return trv_leaky_relu(builder, x, alpha);
-    }
-    if (trv_string_is(name, "ThresholdedRelu")) {
+    case THRESHOLDED_RELU:
         return trv_select(builder, trv_greater(builder, x, alpha), x,
                           trv_scalar_like(builder, x, 0));
-    }
-    if (trv_string_is(name, "Affine")) {
+    case AFFINE:
         return trv_onnx_plus(builder, trv_mul(builder, x, alpha), function->beta);
-    }
-    if (trv_string_is(name, "ScaledTanh")) {
+    case SCALED_TANH:
         return trv_mul(builder, trv_tanh(builder, trv_onnx_times(builder, x, function->beta)),
                        alpha);
+    default:
+        return trv_hard_sigmoid(builder, x, function->alpha, function->beta);
     }
-    return trv_hard_sigmoid(builder, x, function->alpha, function->beta);
 }
 
 // Those that have parameters take them from the lists in turn.
@@ -83,7 +96,7 @@ static void read_activations(trv_onnx_site *site, int each, int directions, acti
                                          trv_onnx_find(site, "activation_beta", TRV_ONNX_FLOATS)};
     size_t used[2] = {0};
     for (int i = 0; i < each * directions; i++) {
-        chosen[i] = activations[each == 1 || i % each > 0];
+        chosen[i] = activations[each == 1 || i % each > 0 ? TANH : SIGMOID];
         if (!names ||
             !trv_onnx_expect(site, (size_t)i < names->texts.count, "too few activations")) {
             continue;

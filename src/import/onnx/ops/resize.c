@@ -172,7 +172,7 @@ static trv_term scaled_size(trv_onnx_site *site, trv_term from, trv_term scale) 
 static void measure(trv_onnx_site *site, resized_axis *axes, int count) {
     const trv_onnx_attribute *listed = trv_onnx_find(site, "scales", TRV_ONNX_FLOATS);
     trv_value *scales =
-        listed ? trv_onnx_literal(site->builder, TRV_TYPE(TRV_F32, (int64_t)listed->reals.count),
+        listed ? trv_import_literal(site->builder, TRV_TYPE(TRV_F32, (int64_t)listed->reals.count),
                                   listed->reals.items)
                : unless_empty(site->inputs[site->opset < 11 ? 1 : 2]);
     trv_value *sizes = unless_empty(site->inputs[3]);

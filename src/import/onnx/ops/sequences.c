@@ -8,7 +8,7 @@ static const trv_onnx_value *sequence_of(trv_onnx_site *site) {
 
 // Makes an output a sequence, and gives its items, or NULL.
 static trv_value **give_sequence(trv_onnx_site *site, size_t output, size_t count) {
-    trv_value **items = trv_onnx_spend(site, count)
+    trv_value **items = trv_import_spend(site->translator->import, site->builder, count)
                             ? trv_builder_allocate(site->builder, count, sizeof *items)
                             : NULL;
     site->results[output] = (trv_onnx_value){NULL, true, items, items ? count : 0};

@@ -64,7 +64,7 @@ static trv_value *transform(trv_onnx_site *site, trv_value *x, trv_term length, 
     if (trv_dim_of(x, 3) == 1) {
         return trv_concat(builder, products, 2, 3);
     }
-    trv_value *signs = trv_onnx_literal(builder, TRV_TYPE(TRV_F64, 2), (double[]){-1, 1});
+    trv_value *signs = trv_import_literal(builder, TRV_TYPE(TRV_F64, 2), (double[]){-1, 1});
     return trv_add(builder, products[0],
                    trv_mul(builder, trv_reverse(builder, products[1], TRV_INTS(3)), signs));
 }

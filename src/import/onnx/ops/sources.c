@@ -23,7 +23,7 @@ static trv_value *translate_constant(trv_onnx_site *site) {
     size_t count = is_real ? value->reals.count : value->integers.count;
     trv_type type = {is_real ? TRV_F32 : TRV_I64, TRV_DENSE, is_list, {(int64_t)count}};
     const void *elements = is_real ? (void *)value->reals.items : (void *)value->integers.items;
-    return trv_onnx_literal(site->builder, type, count > 0 ? elements : &(int64_t){0});
+    return trv_import_literal(site->builder, type, count > 0 ? elements : &(int64_t){0});
 }
 
 static trv_value *translate_constant_of_shape(trv_onnx_site *site) {
