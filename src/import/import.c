@@ -204,8 +204,7 @@ static trv_status read_any_format(trv_import *import, trv_module *module) {
                         "jax.jit(f).lower(x).as_text() or jax.export's mlir_module() gives, or run "
                         "stablehlo-translate --deserialize");
     }
-    TRV_REQUIRE(!is_binary, TRV_INVALID_DATA,
-                EXPECTED_FORMATS "another binary file");
+    TRV_REQUIRE(!is_binary, TRV_INVALID_DATA, EXPECTED_FORMATS "another binary file");
     return read_text(import, module);
 }
 

@@ -63,8 +63,8 @@ static void malformed_cyclic_and_inconsistent_files_are_refused(void **state) {
     assert_edit_fails(test, "[1, \"inf\"]", "[1]", TRV_INVALID_DATA, "has 2 elements, but 1");
     assert_edit_fails(test, "\"inf\"", "\"nan:0\"", TRV_INVALID_DATA, "expected a value of f32");
     assert_edit_fails(test, "\"axes\": [1]", "\"axes\": [7]", TRV_INVALID_DATA, "axes below 2");
-    assert_edit_fails(test, "[\"rows\", 2], \"axes\"", "[\"other\", 2], \"axes\"",
-                      TRV_INVALID_DATA, "symbol");
+    assert_edit_fails(test, "[\"rows\", 2], \"axes\"", "[\"other\", 2], \"axes\"", TRV_INVALID_DATA,
+                      "symbol");
     assert_edit_fails(test, "\"mul\"", "\"frobnicate\"", TRV_UNSUPPORTED, "op frobnicate");
     assert_edit_fails(test, "\"version\": 1", "\"version\": 2", TRV_UNSUPPORTED, "version 2");
     assert_edit_fails(test, "\"version\": 1", "\"version\": 1, \"weights\": \"w\"",

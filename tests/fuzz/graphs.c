@@ -93,10 +93,10 @@ static bool have_same_bits(const trv_tensor *a, const trv_tensor *b) {
     size_t size = trv_dtype_size(dtype);
     bool is_so = trv_type_equal(&a->type, &b->type);
     for (size_t i = 0; is_so && a->type.storage == TRV_DENSE && i < a->size / size; i++) {
-        is_so = memcmp((char *)a->data + i * size, (char *)b->data + i * size, size) == 0 ||
-                (trv_dtype_is(dtype, TRV_KIND_FLOAT) &&
-                 isnan(trv_element_get_f64(dtype, a->data, i)) &&
-                 isnan(trv_element_get_f64(dtype, b->data, i)));
+        is_so =
+            memcmp((char *)a->data + i * size, (char *)b->data + i * size, size) == 0 ||
+            (trv_dtype_is(dtype, TRV_KIND_FLOAT) && isnan(trv_element_get_f64(dtype, a->data, i)) &&
+             isnan(trv_element_get_f64(dtype, b->data, i)));
     }
     return is_so;
 }

@@ -27,7 +27,8 @@ static size_t pick(size_t count) {
 static int64_t another_number(int64_t old) {
     static const int powers[] = {4, 7, 8, 16, 24, 30, 31, 32, 40, 47, 48, 61, 62, 63, 63, 63};
     uint64_t edge = ((uint64_t)1 << powers[pick(TRV_COUNT_OF(powers))]) + pick(3) - 1;
-    uint64_t choices[] = {0, 1, pick(10), pick(10), -pick(5), (uint64_t)old + pick(3) - 1, edge, edge, -edge};
+    uint64_t choices[] = {0,    1,    pick(10), pick(10), -pick(5), (uint64_t)old + pick(3) - 1,
+                          edge, edge, -edge};
     return (int64_t)choices[pick(TRV_COUNT_OF(choices))];
 }
 
@@ -43,7 +44,8 @@ typedef enum token_kind {
 static size_t token_at(trv_string text, size_t start, token_kind kind) {
     const unsigned char *at = (const unsigned char *)text.data;
     int before = start > 0 ? at[start - 1] : '\n';
-    bool follows_dim = before == 'x' && start > 1 && (isdigit(at[start - 2]) || at[start - 2] == '?');
+    bool follows_dim =
+        before == 'x' && start > 1 && (isdigit(at[start - 2]) || at[start - 2] == '?');
     bool starts_word = follows_dim || !(isalnum(before) || before == '_' || before == '%');
     size_t end = start;
     if (kind == LINE && before == '\n') {
@@ -72,12 +74,13 @@ static void mutate_text(trv_string text, trv_writer *out) {
         return;
     }
 
-    static const char *const types[] = {"f32", "f64", "f16", "bf16", "i8", "i32", "i64", "i1",
-                                        "ui8", "ui64", "u8", "u64", "bool"};
+    static const char *const types[] = {"f32", "f64", "f16",  "bf16", "i8",  "i32", "i64",
+                                        "i1",  "ui8", "ui64", "u8",   "u64", "bool"};
     trv_string old = tokens[pick(count)];
     trv_string other = kind == LINE && pick(2) ? trv_string_of("") : tokens[pick(count)];
     for (size_t i = 0; i < TRV_COUNT_OF(types); i++) {
-        other = trv_string_is(old, types[i]) ? trv_string_of(types[pick(TRV_COUNT_OF(types))]) : other;
+        other =
+            trv_string_is(old, types[i]) ? trv_string_of(types[pick(TRV_COUNT_OF(types))]) : other;
     }
     char number[24];
     snprintf(number, sizeof number, "%lld", (long long)another_number(old.data[0] - '0'));
@@ -189,8 +192,8 @@ static void mutate_fields(trv_writer *out) {
         it->copies = (size_t[]){0, 0, 0, 2, 2, 3, 7, 9}[pick(8)];
     } else if (it->wire_type == TRV_WIRE_VARINT) {
         it->integer = pick(6) ? another_number(it->integer) : (int64_t)pick(25);
-    } else if (it->bytes.size > 0 && (it->wire_type != TRV_WIRE_BYTES ||
-                                      !isalpha((unsigned char)it->bytes.data[0]))) {
+    } else if (it->bytes.size > 0 &&
+               (it->wire_type != TRV_WIRE_BYTES || !isalpha((unsigned char)it->bytes.data[0]))) {
         mutate_list(it, &list);
     } else if (it->wire_type == TRV_WIRE_BYTES) {
         const field *other = &fields[pick(field_count)];

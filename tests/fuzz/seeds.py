@@ -172,6 +172,10 @@ HEADS = {"scale": 0, "soft_cap": 0, "window": 0, "causal": True}
 CACHE = "f16[3,1,1,8,64] f16[3,1,1,64,8]"
 ROUNDED_CACHE = "i8[3,1,1,8,64] i8[3,1,1,64,8] f16[3,1,1,1,64] f16[3,1,1,1,64]"
 COMBINE = {"combiner": 0, "is_union": True, "axes": [1]}
+PRODUCT = {"spec": "ij,jk->ik", "semiring": 0, "has_mask": False}
+MASKED_PRODUCT = PRODUCT | {"semiring": 1, "has_mask": True}
+CSR = "Dense(SparseList(Element(0)))"
+REFORMAT = {"format": CSR, "dtype": "f64", "is_stand_in": False}
 NATIVE_OPS = [
     ("linear", "f32[n,32] q4_0[5,32]", "f32[n,5]", {}),
     ("embedding", "q8_0[5,32] i32[n]", "f32[n,32]", {}),
@@ -183,13 +187,13 @@ NATIVE_OPS = [
     ("paged_attention", f"f32[3,2,8] {PLACES} {ROUNDED_CACHE}", "f32[3,2,8]", HEADS),
     ("cache_write", f"f32[3,1,8] f32[3,1,8] {PLACES} {CACHE}", CACHE, {}),
     ("cache_write", f"f32[3,1,8] f32[3,1,8] {PLACES} {ROUNDED_CACHE}", ROUNDED_CACHE, {}),
-    ("contract", "~f32[3,4] f32[4,2]", "f32[3,2]", {"spec": "ij,jk->ik", "semiring": 0, "has_mask": False}),
-    ("contract", "~f32[3,3] ~f32[3,3] ~f32[3,3]", "~f32[3,3]", {"spec": "ij,jk->ik", "semiring": 1, "has_mask": True}),
+    ("contract", "~f32[3,4] f32[4,2]", "f32[3,2]", PRODUCT),
+    ("contract", "~f32[3,3] ~f32[3,3] ~f32[3,3]", "~f32[3,3]", MASKED_PRODUCT),
     ("combine", "~f32[3,4] ~f32[3,4]", "~f32[3,4]", COMBINE),
     ("reduce_sparse", "~f32[3,4]", "~f32[3]", COMBINE),
-    ("reformat", "f32[3,4]", "~f64[3,4]", {"format": "Dense(SparseList(Element(0)))", "dtype": "f64", "is_stand_in": False}),
+    ("reformat", "f32[3,4]", "~f64[3,4]", REFORMAT),
     ("all_gather", "f32[3]", "f32[3]", {"rank_count": 1, "axis": 0}),
-]  # fmt: skip
+]
 
 
 def native_module(op, operands, results, attributes):
@@ -210,7 +214,7 @@ def native_module(op, operands, results, attributes):
     for value in values[count:]:
         value["dims"] = [f"d{value['id']}_{axis}" for axis in range(len(value["dims"]))]
 
-    sparse = {"format": "Dense(SparseList(Element(0)))", "entries": [[0, 1, 5], [2, 2, 7]]}
+    sparse = {"format": CSR, "entries": [[0, 1, 5], [2, 2, 7]]}
     constants = [value for value in values[:count] if "storage" in value]
     nodes = [node("constant", [], {"tensor": value | sparse}, [value]) for value in constants]
     main = {

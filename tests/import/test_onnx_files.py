@@ -163,6 +163,23 @@ def test_an_inconsistent_model_is_a_clear_error(tmp_path, body, message):
     assert outcome.code == INVALID_DATA and message in outcome.message
 
 
+@pytest.mark.parametrize(
+    ("inputs", "node", "message"),
+    [
+        ("float[1,4,2] x", "DFT<axis = 2>(x)", "the last axis holds the parts"),
+        ("float[1,4,2] x", "DFT<axis = -9223372036854775807>(x)", "there is no axis"),
+        ("float[1,4,2] x", "DFT(x, zero)", "the length must be positive"),
+        ("float[1,4,1] x", "STFT(x, zero)", "the step must be positive"),
+        ("float[1,1,2] x, float[1,3,2] w, float[1,2,2] r", "RNN(x, w, r)", "W must start with"),
+        ("float[1,1,2] x, float[2,2,2] r", "RNN(x, r, r)", "dimensions 1 and 2, found f32[2,2,2]"),
+    ],
+)
+def test_nonsense_that_would_compute_something_is_refused(tmp_path, inputs, node, message):
+    model = model_of(f"g ({inputs}) => (float[] y) {{y = {node}}}", zero=np.array(0))
+    outcome = run_model(tmp_path, model, [])
+    assert outcome.code == INVALID_DATA and message in outcome.message
+
+
 @pytest.mark.parametrize("kind", ["int64", "int32"])
 @pytest.mark.parametrize(
     "node",

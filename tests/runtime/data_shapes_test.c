@@ -220,11 +220,29 @@ static void build_idle_loop(trv_builder *g) {
     trv_output(g, NULL, x);
 }
 
+static void build_loop_in_condition(trv_builder *g) {
+    trv_value *x = open_input(g, TRV_F32);
+    trv_value *goes_on = trv_convert(g, trv_input(g, "n", TRV_SCALAR(TRV_I32)), TRV_BOOL);
+    trv_builder *outer[] = {trv_region(g), trv_region(g)};
+    trv_builder *inner[] = {trv_region(outer[0]), trv_region(outer[0])};
+    for (size_t i = 0; i < 2; i++) {
+        trv_output(inner[i], NULL, trv_input(inner[i], NULL, TRV_SCALAR(TRV_BOOL)));
+    }
+    trv_while(outer[0], inner[0], inner[1], &goes_on, 1, &goes_on);
+    trv_input(outer[0], NULL, *trv_value_type(x));
+    trv_output(outer[0], NULL, goes_on);
+    trv_output(outer[1], NULL, trv_input(outer[1], NULL, *trv_value_type(x)));
+    trv_while(g, outer[0], outer[1], &x, 1, &x);
+    trv_output(g, NULL, x);
+}
+
 static void polling_ends_a_loop_that_never_would(void **state) {
     (void)state;
     test_graph *test = test_graph_start(1);
-    for (int grows = 0; grows < 2; grows++) {
-        (grows ? build_growing_loop : build_idle_loop)(test->builder);
+    void (*builds[])(trv_builder *) = {build_idle_loop, build_growing_loop,
+                                       build_loop_in_condition};
+    for (size_t i = 0; i < 3; i++) {
+        builds[i](test->builder);
         trv_executable *executable = test_compile(test);
 
         int left = 100;

@@ -154,7 +154,8 @@ static trv_status read_body(body *self, const trv_json *object, const body *oute
     TRV_TRY(trv_json_require(object, "outputs", TRV_JSON_ARRAY, &outputs));
 
     for (size_t i = 0; i < nodes->count; i++) {
-        TRV_TRY(trv_annotate(trv_import_blame_file(read_node(self, &nodes->items[i])), "node %zu", i));
+        TRV_TRY(
+            trv_annotate(trv_import_blame_file(read_node(self, &nodes->items[i])), "node %zu", i));
     }
     for (size_t i = 0; i < outputs->count; i++) {
         trv_value *value = NULL;

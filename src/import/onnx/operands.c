@@ -32,7 +32,7 @@ trv_term_list trv_onnx_list(trv_onnx_site *site, const char *name, size_t input)
     return trv_onnx_terms(
         site,
         found ? trv_import_literal(site->builder, TRV_TYPE(TRV_I64, (int64_t)found->integers.count),
-                                 found->integers.items)
+                                   found->integers.items)
               : site->inputs[input]);
 }
 

@@ -160,7 +160,8 @@ static void translate_node(trv_onnx_site site, const trv_onnx_node *node) {
 
     // The nodes of an op that inlined others are paid for.
     bool is_leaf = work == site.translator->import->work;
-    trv_import_spend(site.translator->import, site.builder, site.input_count + (is_leaf ? builder->nodes.count - node_count : 0));
+    trv_import_spend(site.translator->import, site.builder,
+                     site.input_count + (is_leaf ? builder->nodes.count - node_count : 0));
     trv_free(heap, site.inputs);
     trv_free(heap, site.operands);
 }
@@ -252,7 +253,9 @@ static trv_onnx_value *translate_body(trv_onnx_site *site, const trv_onnx_graph 
     const char *label = site->builder->label;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const trv_onnx_node *node = &graph->nodes.items[i];
-        for (size_t k = 0; k < node->outputs.count && trv_import_spend(site->translator->import, site->builder, 1); k++) {
+        for (size_t k = 0; k < node->outputs.count &&
+                           trv_import_spend(site->translator->import, site->builder, 1);
+             k++) {
             trv_string name = node->outputs.items[k];
             trv_onnx_expect(site, !is_bound_here(site, name), "\"%.*s\" is given a value twice",
                             TRV_SHOW(name));
@@ -282,7 +285,8 @@ static trv_onnx_value *translate_graph(trv_onnx_site site, trv_onnx_scope scope,
                      TRV_LIMIT_ONNX_NESTING));
     }
     if (!trv_import_spend(site.translator->import, site.builder,
-                        1 + graph->inputs.count + graph->initializers.count + graph->nodes.count)) {
+                          1 + graph->inputs.count + graph->initializers.count +
+                              graph->nodes.count)) {
         return NULL;
     }
 

@@ -26,7 +26,8 @@ trv_value *trv_entry_of_rank(trv_builder *builder, const int32_t *table, int64_t
 
     trv_value *rank =
         trv_emit(builder, TRV_OP_OWN_RANK, &(trv_ranks_attributes){rank_count}, NULL, 0);
-    return trv_take(builder, trv_import_literal(builder, TRV_TYPE(TRV_I32, rank_count), table), rank, 0);
+    return trv_take(builder, trv_import_literal(builder, TRV_TYPE(TRV_I32, rank_count), table),
+                    rank, 0);
 }
 
 // The number of this rank's group or, with `is_within`, its place in that group.

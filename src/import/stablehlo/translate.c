@@ -131,7 +131,9 @@ static void translate_op(trv_site site, const trv_mlir_op *op) {
 
     // The nodes of an op that inlined others are paid for.
     bool is_leaf = work == site.import->work;
-    trv_import_spend(site.import, site.builder, 1 + site.output_count + (is_leaf ? site.builder->nodes.count - node_count : 0));
+    trv_import_spend(site.import, site.builder,
+                     1 + site.output_count +
+                         (is_leaf ? site.builder->nodes.count - node_count : 0));
     if (trv_builder_failed(site.builder) && !site.translator->culprit) {
         site.translator->culprit = op;
     }
@@ -247,7 +249,9 @@ static trv_leaves add_inputs(trv_site *site, const trv_mlir_block *block, bool i
 
     bool are_named = inputs.count == block->argument_names.count;
     for (size_t i = 0; inputs.items && i < inputs.count; i++) {
-        const char *name = are_named ? trv_import_copy_text(site->import, site->builder, block->argument_names.items[i]) : NULL;
+        const char *name = are_named ? trv_import_copy_text(site->import, site->builder,
+                                                            block->argument_names.items[i])
+                                     : NULL;
         inputs.items[i] = trv_import_main_input(site->import, site->builder, name, types[i],
                                                 is_main ? i : SIZE_MAX);
     }
@@ -262,7 +266,8 @@ static void add_outputs(trv_site *site, const trv_mlir_op *function, trv_leaves 
         const trv_mlir_attribute *note = are_named ? &notes->items.items[i] : NULL;
         const char *name =
             note && note->kind == TRV_MLIR_DICTIONARY
-                ? trv_import_copy_text(site->import, site->builder, trv_mlir_find_text(&note->items, "jax.result_info"))
+                ? trv_import_copy_text(site->import, site->builder,
+                                       trv_mlir_find_text(&note->items, "jax.result_info"))
                 : NULL;
         trv_output(site->builder, name, outputs.items[i]);
     }
@@ -279,14 +284,16 @@ static trv_status place_error(const trv_import *import, const trv_mlir_op *op, t
     }
     trv_status plain = trv_fail(trv_status_code(error), "%.*s: %s", TRV_SHOW(op->name), message);
     trv_status_release(error);
-    return trv_cursor_annotate(&(trv_cursor){import->bytes, op->offset}, trv_import_blame_file(plain));
+    return trv_cursor_annotate(&(trv_cursor){import->bytes, op->offset},
+                               trv_import_blame_file(plain));
 }
 
 static trv_status add_function(trv_site site, const trv_mlir_op *source, bool is_main,
                                trv_module *module) {
     trv_body body = {source->regions.items[0], source};
     TRV_TRY(trv_builder_create(site.import->runtime, &site.builder));
-    const char *name = trv_import_copy_text(site.import, site.builder, trv_mlir_find_text(&source->attributes, "sym_name"));
+    const char *name = trv_import_copy_text(site.import, site.builder,
+                                            trv_mlir_find_text(&source->attributes, "sym_name"));
     trv_leaves inputs = add_inputs(&site, body.block, is_main);
 
     trv_function *function = NULL;

@@ -275,6 +275,17 @@ static void run_pass(trv_onnx_site *site, pass *self, trv_value *x, trv_value **
     }
 }
 
+// Only slices of the weights are used, so any that are too large would otherwise pass.
+static void expect_rows(trv_onnx_site *site, int input, const char *name, int directions,
+                        int64_t rows) {
+    const trv_value *x = site->inputs[input];
+    trv_onnx_expect(site,
+                    !x || (trv_dims_agree(trv_dim_of(x, 0), directions) &&
+                           trv_dims_agree(trv_dim_of(x, 1), rows)),
+                    "%s must start with the dimensions %d and %lld, found %s", name, directions,
+                    (long long)rows, TRV_SHOW_TYPE(trv_value_type(x)));
+}
+
 static trv_value *translate_recurrent(trv_onnx_site *site) {
     trv_builder *builder = site->builder;
     int gates = site->node->row->variant;
@@ -284,11 +295,13 @@ static trv_value *translate_recurrent(trv_onnx_site *site) {
     int64_t size = trv_onnx_has(site, "hidden_size") ? trv_onnx_count(site, "hidden_size")
                                                      : trv_dim_of(site->inputs[R], 2);
     if (!trv_onnx_expect_rank(site, site->inputs[X], 3, 3) ||
-        !trv_onnx_expect(site,
-                         size > 0 && trv_dims_agree(trv_dim_of(site->inputs[R], 1), gates * size),
-                         "hidden_size does not fit the weights")) {
+        !trv_onnx_expect(site, size > 0, "the hidden size must be a positive number")) {
         return NULL;
     }
+    expect_rows(site, W, "W", count, gates * size);
+    expect_rows(site, R, "R", count, gates * size);
+    expect_rows(site, B, "B", count, 2 * size * gates);
+    expect_rows(site, PEEPHOLES, "P", count, 3 * size);
 
     activation functions[6];
     int each = gates == RNN ? 1 : gates - 1;
@@ -370,6 +383,8 @@ static trv_value *translate_linear_attention(trv_onnx_site *site) {
     int64_t group = trv_onnx_count(site, "q_num_heads") / heads;
     int64_t value_heads =
         trv_onnx_integer(site, "v_num_heads", 0) ? trv_onnx_count(site, "v_num_heads") : heads;
+    trv_onnx_expect(site, group > 0 && value_heads % heads == 0,
+                    "the counts of heads must be multiples of kv_num_heads");
     int rule = trv_onnx_choice(site, "update_rule", "gated_delta|gated|delta|linear");
     trv_onnx_expect(site, !given[4] == (rule >= 2) && !given[5] == (rule % 2 == 1),
                     "the decay and beta inputs do not fit the update rule");

@@ -173,7 +173,7 @@ static void measure(trv_onnx_site *site, resized_axis *axes, int count) {
     const trv_onnx_attribute *listed = trv_onnx_find(site, "scales", TRV_ONNX_FLOATS);
     trv_value *scales =
         listed ? trv_import_literal(site->builder, TRV_TYPE(TRV_F32, (int64_t)listed->reals.count),
-                                  listed->reals.items)
+                                    listed->reals.items)
                : unless_empty(site->inputs[site->opset < 11 ? 1 : 2]);
     trv_value *sizes = unless_empty(site->inputs[3]);
     trv_value *given = sizes ? sizes : scales;

@@ -36,11 +36,16 @@ static trv_value *translate_window(trv_onnx_site *site) {
     return trv_convert(builder, y, trv_onnx_dtype(site, "output_datatype", TRV_F32));
 }
 
+static void expect_positive(trv_onnx_site *site, trv_term term, const char *what) {
+    trv_onnx_expect(site, !trv_term_is(TERM_LESS(site, 0, term), 0), "%s must be positive", what);
+}
+
 // The first `count` frequencies of x[before, samples, after, 1 or 2], with a period of `length`.
 // `sign` is that of the exponent.
 static trv_value *transform(trv_onnx_site *site, trv_value *x, trv_term length, trv_term count,
                             double sign) {
     trv_builder *builder = site->builder;
+    expect_positive(site, length, "the length");
     int64_t used = trv_term_dim(site, TERM_MIN(site, trv_dim_of(x, 1), length));
     x = trv_convert(builder, trv_slice_axis(builder, x, 1, 0, used), TRV_F64);
 
@@ -92,12 +97,12 @@ static trv_value *translate_dft(trv_onnx_site *site) {
     trv_builder *builder = site->builder;
     trv_value *x = site->inputs[0];
     int rank = trv_rank_of(x);
-    trv_term_list axes = {
-        1,
-        {trv_onnx_term(site, site->inputs[2],
-                       trv_onnx_integer(site, "axis", site->opset < 20 ? 1 : -2))}};
+    int fallback = trv_onnx_axis(site, site->opset < 20 ? 1 : -2, rank);
+    trv_term_list axes = {1, {trv_onnx_term(site, site->inputs[2], fallback)}};
     trv_onnx_settle_axes(site, &axes, rank);
-    if (!trv_onnx_expect_rank(site, x, 2, TRV_MAX_RANK)) {
+    if (!trv_onnx_expect_rank(site, x, 2, TRV_MAX_RANK) ||
+        !trv_onnx_expect(site, !trv_term_is(axes.items[0], rank - 1),
+                         "the last axis holds the parts of a number, and cannot be transformed")) {
         return NULL;
     }
 
@@ -132,6 +137,7 @@ static trv_value *translate_stft(trv_onnx_site *site) {
     trv_term step = trv_onnx_term(site, site->inputs[1], 1);
     trv_term length =
         trv_onnx_term(site, site->inputs[3], window ? trv_dim_of(window, 0) : trv_dim_of(x, 1));
+    expect_positive(site, step, "the step");
     trv_term frames =
         TERM_ADD(site, TERM_DIV(site, TERM_SUB(site, trv_dim_of(x, 1), length), step), 1);
 

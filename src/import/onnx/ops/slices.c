@@ -54,8 +54,9 @@ static trv_value *translate_split(trv_onnx_site *site) {
     const trv_onnx_attribute *listed = trv_onnx_find(site, "split", TRV_ONNX_INTS);
     trv_value *sizes = site->inputs[1];
     if (listed) {
-        sizes = trv_import_literal(site->builder, TRV_TYPE(TRV_I64, (int64_t)listed->integers.count),
-                                 listed->integers.items);
+        sizes =
+            trv_import_literal(site->builder, TRV_TYPE(TRV_I64, (int64_t)listed->integers.count),
+                               listed->integers.items);
     }
 
     int64_t count = (int64_t)site->output_count;
