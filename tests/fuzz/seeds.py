@@ -198,7 +198,8 @@ NATIVE_OPS = [
 
 def native_module(op, operands, results, attributes):
     """Sparse operands, which are marked with ~, are constants. The results' dimensions are
-    declared as symbols, which agree with whatever a mutation makes of them."""
+    declared as symbols, which agree with whatever a mutation makes of them, unless they must
+    be known to be whole blocks."""
 
     def declare(number, text):
         dtype, dims = text.strip("~]").split("[")
@@ -212,7 +213,8 @@ def native_module(op, operands, results, attributes):
     values = [declare(*each) for each in enumerate(f"{operands} {results}".split())]
     count = len(operands.split())
     for value in values[count:]:
-        value["dims"] = [f"d{value['id']}_{axis}" for axis in range(len(value["dims"]))]
+        if value["dtype"][0] != "q":
+            value["dims"] = [f"d{value['id']}_{axis}" for axis in range(len(value["dims"]))]
 
     sparse = {"format": CSR, "entries": [[0, 1, 5], [2, 2, 7]]}
     constants = [value for value in values[:count] if "storage" in value]
