@@ -5,6 +5,7 @@
 #include "ir/shape.h"
 #include "runtime/collectives/bind.h"
 #include "runtime/collectives/communicator.h"
+#include "tensor/overlap.h"
 
 void trv_compile_options_init(trv_compile_options *options) {
     *options = (trv_compile_options){.size = sizeof *options, .fold_constants = true, .fuse = true};
@@ -106,6 +107,7 @@ void trv_executable_release(trv_executable *executable) {
     if (executable->split) {
         executable->split->methods->destroy(executable->split);
     }
+    trv_free(&session->runtime->allocator, executable->index_words.items);
     trv_free(&session->runtime->allocator, executable);
     trv_session_release(session);
 }
@@ -153,18 +155,37 @@ trv_status trv_executable_find_course(trv_executable *executable, trv_tensor *co
     return TRV_OK;
 }
 
-static trv_status await_inputs(trv_tensor *const *inputs, size_t count, const trv_use *uses) {
-    for (size_t i = 0; i < count; i++) {
-        TRV_TRY(trv_tensor_wait(inputs[i]));
-    }
-
-    for (size_t donated = 0; uses && donated < count; donated++) {
-        for (size_t i = 0; uses[donated] == TRV_READ_WRITE && i < count; i++) {
+static trv_status check_donations(trv_tensor *const *inputs, size_t count, const trv_use *uses,
+                                  uintptr_t *words) {
+    trv_overlap_index index = trv_overlap_index_of(inputs, count, words);
+    for (size_t donated = 0; donated < count; donated++) {
+        bool is_shared =
+            uses[donated] == TRV_READ_WRITE && trv_overlap_count(&index, inputs[donated]) > 1;
+        for (size_t i = 0; is_shared && i < count; i++) {
             TRV_EXPECT(i == donated || !trv_tensors_overlap(inputs[donated], inputs[i]),
                        "input %zu is donated, but shares its memory with input %zu", donated, i);
         }
     }
     return TRV_OK;
+}
+
+static trv_status await_inputs(trv_executable *executable, trv_tensor *const *inputs, size_t count,
+                               const trv_use *uses) {
+    for (size_t i = 0; i < count; i++) {
+        TRV_TRY(trv_tensor_wait(inputs[i]));
+    }
+
+    size_t words = trv_overlap_index_words(count);
+    if (!uses || words == 0) {
+        return uses ? check_donations(inputs, count, uses, NULL) : TRV_OK;
+    }
+
+    pthread_mutex_lock(&executable->plans.lock);
+    trv_status status = TRV_ARRAY_RESERVE(&executable->session->runtime->allocator,
+                                          &executable->index_words, words);
+    status = status ? status : check_donations(inputs, count, uses, executable->index_words.items);
+    pthread_mutex_unlock(&executable->plans.lock);
+    return status;
 }
 
 static trv_status await_outputs(const trv_backend *backend, trv_tensor *const *outputs,
@@ -186,7 +207,7 @@ static trv_status follow(trv_executable *executable, const trv_course *course,
     TRV_EXPECT(output_count == course->function->output_count, "expected %zu outputs, found %zu",
                course->function->output_count, output_count);
     TRV_TRY(await_outputs(executable->plans.backend, outputs, output_count));
-    TRV_TRY(await_inputs(inputs, course->function->input_count, options->uses));
+    TRV_TRY(await_inputs(executable, inputs, course->function->input_count, options->uses));
 
     return course->staged ? trv_staged_run(course->staged, inputs, outputs, options)
                           : trv_cached_plan_run(course->plan, inputs, outputs, options);

@@ -16,6 +16,9 @@ struct trv_executable {
     // The stages of each function whose shapes depend on data, by the function's address.
     trv_map staged;
     trv_arena arena;
+
+    // For the index of a run's inputs, if they are many. Under the lock of `plans`.
+    TRV_ARRAY(uintptr_t) index_words;
 };
 
 // How a function runs on inputs of certain types: by one plan, or in stages.

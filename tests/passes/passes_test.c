@@ -186,6 +186,19 @@ static void buffers_alive_together_never_overlap_and_others_share(void **state) 
                         a->offset + a->size <= b->offset || b->offset + b->size <= a->offset);
         }
     }
+
+    // The list is now in the order of placing. No lower place was free for any of them.
+    for (size_t i = 0; i < COUNT; i++) {
+        for (size_t offset = 0; offset < list[i]->offset; offset += TRV_ALIGNMENT) {
+            bool is_taken = false;
+            for (size_t k = 0; k < i && !is_taken; k++) {
+                is_taken = list[k]->last >= list[i]->first &&
+                           list[k]->offset < offset + list[i]->size &&
+                           offset < list[k]->offset + list[k]->size;
+            }
+            assert_true(is_taken);
+        }
+    }
 }
 
 int main(void) {

@@ -3,6 +3,7 @@
 #include "backends/cpu/call.h"
 
 #include "base/arithmetic.h"
+#include "tensor/overlap.h"
 
 typedef struct call {
     const trv_plan *plan;
@@ -15,17 +16,10 @@ typedef struct call {
     void **input_data;
     void **output_data; // Where each result first goes.
     trv_tensor **made;  // For each output that is not bound.
+    trv_overlap_index input_index;
+    trv_overlap_index output_index;
     char *staging;
 } call;
-
-static bool overlaps_any(const trv_tensor *tensor, trv_tensor *const *others, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        if (others[i] && trv_tensors_overlap(tensor, others[i])) {
-            return true;
-        }
-    }
-    return false;
-}
 
 static trv_tensor *home_of(const call *self, size_t output) {
     size_t home = self->plan->output_homes[output];
@@ -36,20 +30,17 @@ static size_t staging_size(const call *self, size_t output) {
     const trv_tensor *bound = self->outputs[output];
     const trv_tensor *home = home_of(self, output);
     bool is_staged = bound && !(home && home->data == bound->data) &&
-                     overlaps_any(bound, self->inputs, self->input_count);
+                     trv_overlap_count(&self->input_index, bound) > 0;
     return is_staged ? trv_round_up(bound->size, TRV_ALIGNMENT) : 0;
 }
 
-static trv_status lay_out(call *self, trv_workspace *workspace) {
+static trv_status lay_out(call *self, trv_workspace *workspace, size_t staged) {
+    size_t input_words = trv_overlap_index_words(self->input_count);
+    size_t words = self->input_count + 2 * self->output_count + input_words +
+                   trv_overlap_index_words(self->output_count);
     size_t lists = trv_round_up(self->plan->memory_size, TRV_ALIGNMENT);
-    size_t staging =
-        lists +
-        trv_round_up((self->input_count + 2 * self->output_count) * sizeof(void *), TRV_ALIGNMENT);
-    size_t size = staging;
-    for (size_t i = 0; i < self->output_count; i++) {
-        size += staging_size(self, i);
-    }
-
+    size_t staging = lists + trv_round_up(words * sizeof(void *), TRV_ALIGNMENT);
+    size_t size = staging + staged;
     if (size > workspace->size) {
         const trv_allocator *allocator = &self->plan->function->runtime->allocator;
         trv_free(allocator, workspace->memory);
@@ -65,7 +56,24 @@ static trv_status lay_out(call *self, trv_workspace *workspace) {
     self->made = (trv_tensor **)(self->output_data + self->output_count);
     self->staging = workspace->memory + staging;
     memset(self->made, 0, self->output_count * sizeof(trv_tensor *));
+
+    uintptr_t *spans = (uintptr_t *)(self->made + self->output_count);
+    self->input_index = trv_overlap_index_of(self->inputs, self->input_count, spans);
+    self->output_index =
+        trv_overlap_index_of(self->outputs, self->output_count, spans + input_words);
     return TRV_OK;
+}
+
+// What must be staged is known only once the indices are there, which lie in the workspace too.
+static trv_status prepare_workspace(call *self, trv_workspace *workspace) {
+    TRV_TRY(lay_out(self, workspace, 0));
+    size_t staged = 0;
+    for (size_t i = 0; i < self->output_count; i++) {
+        staged += staging_size(self, i);
+    }
+
+    size_t room = workspace->size - (size_t)(self->staging - workspace->memory);
+    return staged > room ? lay_out(self, workspace, staged) : TRV_OK;
 }
 
 // A result that is left in a donated input is handed over as it lies, unless a bound output is
@@ -74,7 +82,7 @@ static trv_status make_output(call *self, size_t index) {
     const trv_function *function = self->plan->function;
     const trv_type *type = &function->outputs[index]->type;
     trv_tensor *home = home_of(self, index);
-    if (!home || overlaps_any(home, self->outputs, self->output_count)) {
+    if (!home || trv_overlap_count(&self->output_index, home) > 0) {
         return trv_tensor_allocate(function->runtime, type, &self->made[index]);
     }
     if (!trv_type_equal(type, &home->type)) {
@@ -121,7 +129,7 @@ static void deliver_outputs(const call *self) {
 trv_status trv_plan_call(const trv_plan *plan, trv_workspace *workspace, trv_tensor *const *inputs,
                          trv_tensor **outputs, const trv_run_options *options) {
     call self = {plan, inputs, plan->function->input_count, outputs, plan->function->output_count};
-    TRV_TRY(lay_out(&self, workspace));
+    TRV_TRY(prepare_workspace(&self, workspace));
     for (size_t i = 0; i < self.input_count; i++) {
         self.input_data[i] = inputs[i]->data;
     }

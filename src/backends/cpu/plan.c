@@ -9,7 +9,10 @@
 #include "base/clock.h"
 
 enum {
-    MOST_RANGES = 16
+    MOST_RANGES = 16,
+
+    // A task's step is found by counting through the steps, so a wider wave runs in parts.
+    MOST_STEPS_AT_ONCE = 64,
 };
 
 typedef struct range {
@@ -92,7 +95,8 @@ static trv_status run_wave(const trv_frame *frame, const trv_step *steps, size_t
 
 static trv_status run_waves(const trv_plan *plan, const trv_frame *frame) {
     for (size_t start = 0, end = 0; start < plan->step_count; start = end) {
-        while (end < plan->step_count && plan->steps[end].wave == plan->steps[start].wave) {
+        size_t last = TRV_MIN(plan->step_count, start + MOST_STEPS_AT_ONCE);
+        while (end < last && plan->steps[end].wave == plan->steps[start].wave) {
             end++;
         }
         TRV_TRY(run_wave(frame, &plan->steps[start], end - start));

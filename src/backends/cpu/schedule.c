@@ -15,8 +15,27 @@ trv_status trv_schedule_add_buffer(trv_schedule *schedule, trv_buffer where, siz
     return TRV_ARRAY_PUSH(schedule->allocator, &schedule->buffers, buffer);
 }
 
+// A touch holds for each step of its node from then on. Those run one after another, so it need be
+// applied only to the first and the last, however many a concatenation or a loop has between them.
+static void apply_touch(trv_schedule *schedule, trv_touch touch) {
+    trv_buffer_state *buffer = &schedule->buffers.items[touch.buffer];
+    size_t wave = schedule->node_wave - 1;
+    buffer->life.first = buffer->is_used ? TRV_MIN(buffer->life.first, wave) : wave;
+    buffer->life.last = TRV_MAX(buffer->life.last, wave);
+    buffer->ready_wave = touch.writes ? wave + 1 : buffer->ready_wave;
+    buffer->is_used = true;
+}
+
+static void end_node(trv_schedule *schedule) {
+    for (size_t i = 0; i < schedule->applied_count; i++) {
+        apply_touch(schedule, schedule->touches.items[i]);
+    }
+}
+
 void trv_schedule_begin_node(trv_schedule *schedule) {
+    end_node(schedule);
     schedule->touches.count = 0;
+    schedule->applied_count = 0;
     schedule->node_wave = 0;
 }
 
@@ -29,7 +48,11 @@ void trv_schedule_touch(trv_schedule *schedule, size_t buffer, bool writes) {
 void trv_schedule_seal(trv_schedule *schedule, size_t buffer) {
     schedule->buffers.items[buffer].is_writable = false;
     for (size_t i = 0; i < schedule->touches.count; i++) {
-        schedule->touches.items[i].writes &= schedule->touches.items[i].buffer != buffer;
+        trv_touch *touch = &schedule->touches.items[i];
+        if (touch->buffer == buffer && i < schedule->applied_count) {
+            apply_touch(schedule, *touch);
+        }
+        touch->writes &= touch->buffer != buffer;
     }
 }
 
@@ -40,7 +63,7 @@ static size_t earliest_wave(const trv_schedule *schedule) {
         wave = schedule->wave_count - WAVES_LOOKED_BACK;
     }
 
-    for (size_t i = 0; i < schedule->touches.count; i++) {
+    for (size_t i = schedule->applied_count; i < schedule->touches.count; i++) {
         const trv_touch *touch = &schedule->touches.items[i];
         const trv_buffer_state *buffer = &schedule->buffers.items[touch->buffer];
         size_t free_wave =
@@ -60,13 +83,8 @@ trv_status trv_schedule_add_step(trv_schedule *schedule, trv_step step) {
     schedule->node_wave = step.wave + 1;
     schedule->open_wave = step.run ? step.wave + 1 : schedule->open_wave;
 
-    for (size_t i = 0; i < schedule->touches.count; i++) {
-        const trv_touch *touch = &schedule->touches.items[i];
-        trv_buffer_state *buffer = &schedule->buffers.items[touch->buffer];
-        buffer->life.first = buffer->is_used ? TRV_MIN(buffer->life.first, step.wave) : step.wave;
-        buffer->life.last = TRV_MAX(buffer->life.last, step.wave);
-        buffer->ready_wave = touch->writes ? step.wave + 1 : buffer->ready_wave;
-        buffer->is_used = true;
+    while (schedule->applied_count < schedule->touches.count) {
+        apply_touch(schedule, schedule->touches.items[schedule->applied_count++]);
     }
     return TRV_ARRAY_PUSH(schedule->allocator, &schedule->steps, step);
 }
@@ -126,6 +144,7 @@ static trv_status place_buffers(trv_schedule *schedule, trv_plan *plan) {
 }
 
 trv_status trv_schedule_finish(trv_schedule *schedule, trv_plan *plan) {
+    end_node(schedule);
     TRV_TRY(order_steps(schedule, plan));
     return place_buffers(schedule, plan);
 }
