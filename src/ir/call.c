@@ -28,7 +28,11 @@ void trv_call(trv_builder *builder, const trv_function *function, trv_value *con
         for (size_t i = 0; i < input_count; i++) {
             trv_rewriter_set(&rewriter, function->inputs[i], inputs[i]);
         }
+
+        // The rewriter lies in the scratch, which a stream keeps while a region is open.
+        builder->root->open_regions++;
         trv_rewriter_replay_nodes(&rewriter);
+        builder->root->open_regions--;
     }
 
     for (size_t i = 0; out_outputs && i < output_count; i++) {

@@ -337,6 +337,42 @@ static void regions_do_not_pile_up_in_a_loop_that_never_reads(void **state) {
     test_graph_end(test);
 }
 
+static trv_value *add_one_in_a_branch(trv_builder *g, trv_value *x) {
+    trv_builder *branch = trv_region(g);
+    trv_output(branch, NULL, trv_add(branch, x, trv_integer(branch, TRV_I32, 1)));
+    trv_case(g, trv_integer(g, TRV_I32, 0), &branch, 1, &x, 1);
+    return x;
+}
+
+static void regions_and_calls_do_not_pile_up_in_a_loop_that_only_ends_scopes(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    trv_value *input = trv_input(test->builder, NULL, TRV_TYPE(TRV_I32, 3));
+    trv_output(test->builder, NULL,
+               add_one_in_a_branch(test->builder, add_one_in_a_branch(test->builder, input)));
+    trv_function *add_two = test_finish(test);
+
+    trv_stream *stream = NULL;
+    trv_stream_options options = {sizeof options, 8};
+    assert_ok(trv_stream_create(test->session, &options, &stream));
+    trv_builder *g = trv_stream_builder(stream);
+    size_t scope = trv_scope_begin(g);
+    trv_value *x = trv_iota(g, TRV_TYPE(TRV_I32, 3), 0);
+    size_t early = 0;
+    for (size_t step = 0; step < 600; step++) {
+        trv_call(g, add_two, &x, 1, &x, 1);
+        x = trv_scope_end(g, scope, add_one_in_a_branch(g, x));
+        early = step < 100 ? TRV_MAX(early, test->watched.live) : early;
+        assert_true(test->watched.live <= early);
+    }
+
+    trv_tensor *result = NULL;
+    assert_ok(trv_stream_read(stream, x, &result));
+    assert_elements(test_adopt(test, result), TRV_TYPE(TRV_I32, 3), ELEMENTS(1800, 1801, 1802));
+    trv_stream_release(stream);
+    test_graph_end(test);
+}
+
 static void a_dropped_value_is_refused_as_an_operand_and_in_a_region(void **state) {
     (void)state;
     eager self;
@@ -538,6 +574,7 @@ int main(void) {
         cmocka_unit_test(a_failure_that_no_value_holds_reaches_the_flush),
         cmocka_unit_test(a_label_outlasts_a_call_during_which_the_queue_runs),
         cmocka_unit_test(regions_do_not_pile_up_in_a_loop_that_never_reads),
+        cmocka_unit_test(regions_and_calls_do_not_pile_up_in_a_loop_that_only_ends_scopes),
         cmocka_unit_test(a_dropped_value_is_refused_as_an_operand_and_in_a_region),
         cmocka_unit_test(a_capture_holds_constants_loops_and_custom_ops),
         cmocka_unit_test(mistakes_are_reported_at_the_call),

@@ -116,6 +116,14 @@ static size_t begin_scope(trv_builder *builder) {
     return stream_of(builder)->handle_count;
 }
 
+// A loop that never reads must end scopes or release values, so those two free what its regions and
+// calls have left in the builder's scratch.
+static void free_stale_scratch(trv_stream *stream) {
+    if (stream->has_stale_scratch && stream->builder.open_regions == 0) {
+        trv_stream_run_queue(stream, true);
+    }
+}
+
 static void end_scope(trv_builder *builder, size_t scope, trv_value *kept) {
     trv_handle_list *scoped = &stream_of(builder)->scoped;
     size_t start = scoped->count;
@@ -133,6 +141,7 @@ static void end_scope(trv_builder *builder, size_t scope, trv_value *kept) {
             let_go(handle);
         }
     }
+    free_stale_scratch(stream_of(builder));
 }
 
 static trv_status compute(trv_builder *builder, trv_value *value, trv_tensor **out_tensor) {
@@ -154,14 +163,12 @@ trv_value *trv_value_retain(trv_value *value) {
     return value;
 }
 
-// No op function releases a value, so this is where a loop that never reads can free what its
-// regions and calls have left in the builder's scratch.
 void trv_value_release(trv_value *value) {
     if (value && value->is_handle) {
         trv_stream *stream = trv_handle_of(value)->stream;
         let_go(trv_handle_of(value));
-        if (stream->has_stale_scratch && stream->references > 1) {
-            trv_stream_run_queue(stream, true);
+        if (stream->references > 1) {
+            free_stale_scratch(stream);
         }
         trv_stream_release(stream);
     }

@@ -40,6 +40,7 @@ trv_status trv_stream_create(trv_session *session, const trv_stream_options *opt
 
 static void free_values(trv_stream *stream) {
     stream->options.op_registered = NULL;
+    stream->has_stale_scratch = false;
     trv_scope_end(&stream->builder, 0, NULL);
     trv_stream_discard_queue(stream, TRV_OK);
 
