@@ -83,9 +83,10 @@ trv_status read_text(const char *path, line_ends ends, input_text *out_text) {
                !convert_utf16(&text)) {
         return fail("%s starts as UTF-16 but is not valid UTF-16", name);
     }
-    if (ends == UNIFY_LINE_ENDS) {
+    if (ends != KEEP_LINE_ENDS) {
         unify_line_ends(&text);
     }
+    text.size -= ends == AS_IF_TYPED && text.size > 0 && text.data[text.size - 1] == '\n';
 
     text.data[text.size] = '\0';
     *out_text = (input_text){text.data, text.size};

@@ -14,6 +14,7 @@ typedef struct input_text {
 typedef enum line_ends {
     KEEP_LINE_ENDS,
     UNIFY_LINE_ENDS, // CRLF and CR become LF.
+    AS_IF_TYPED,     // The same, without the one that editors and `echo` put after the last line.
 } line_ends;
 
 // "-" is standard input. A byte-order mark is dropped, and one of UTF-16 has the text converted.

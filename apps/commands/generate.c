@@ -223,7 +223,7 @@ static trv_status run(text_list operands) {
     if (token_ids) {
         work.prompt = parse_ids(token_ids);
     } else if (prompt_is_given() || (!messages_file && !load_file)) {
-        TRY(read_prompt(raw ? KEEP_LINE_ENDS : UNIFY_LINE_ENDS, &work.text));
+        TRY(read_prompt(raw ? KEEP_LINE_ENDS : AS_IF_TYPED, &work.text));
     }
 
     model_use use = work.text.data || messages_file ? WITH_TEXT : WITH_TEXT_IF_POSSIBLE;

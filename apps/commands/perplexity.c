@@ -84,7 +84,7 @@ static trv_status score(language_model *loaded, void *text) {
 
 static trv_status run(text_list operands) {
     input_text text = {0};
-    TRY(read_prompt(UNIFY_LINE_ENDS, &text));
+    TRY(read_prompt(AS_IF_TYPED, &text));
     return with_language_model(operands.items[0], WITH_TEXT, score, &text);
 }
 

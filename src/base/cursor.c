@@ -53,6 +53,11 @@ trv_status trv_cursor_annotate(const trv_cursor *cursor, trv_status status) {
     if (!status) {
         return TRV_OK;
     }
+    if (trv_string_starts_with(cursor->input, "\xFF\xFE") ||
+        trv_string_starts_with(cursor->input, "\xFE\xFF")) {
+        trv_status_release(status);
+        return trv_fail(TRV_INVALID_DATA, "it is UTF-16: save it as UTF-8");
+    }
 
     size_t line = 1;
     size_t column = 1;

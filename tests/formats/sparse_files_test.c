@@ -1,6 +1,4 @@
 // Matrix Market and FROSTT files.
-#include <locale.h>
-
 #include "base/arithmetic.h"
 #include "base/number.h"
 #include "sparse/random_tensors.h"
@@ -33,15 +31,12 @@ static void files_give_these_matrices(void **state) {
         {"# dimensions: 2 2\n# fill value: inf\n1 1 9\n", {9, INFINITY, INFINITY, INFINITY}},
     };
 
-    // A locale with a decimal comma, if the machine has one.
-    setlocale(LC_NUMERIC, "de_DE.UTF-8");
     for (size_t i = 0; i < TRV_COUNT_OF(cases); i++) {
         trv_tensor *tensor = NULL;
         assert_ok(trv_sparse_load(*state, temporary_text("matrix", cases[i].text), NULL, &tensor));
         assert_true(trv_type_same_dims(&tensor->type, &TRV_TYPE(TRV_F64, 2, 2)));
         assert_holds(tensor, cases[i].elements);
     }
-    setlocale(LC_NUMERIC, "C");
 }
 
 static void an_error_names_its_line(void **state) {

@@ -61,7 +61,11 @@ static trv_status find_template(const reader *self, trv_string *out_source) {
         TRV_TRY(trv_file_open(checkpoint->arena->parent, path, &file));
         trv_cursor text = trv_cursor_of_text(file->bytes);
         *out_source = trv_cursor_rest(&text);
-        return trv_arena_adopt(checkpoint->arena, trv_file_release, file);
+        TRV_TRY(trv_arena_adopt(checkpoint->arena, trv_file_release, file));
+        text.at = trv_string_find(text.input, (trv_string){"", 1}, 0);
+        return text.at == SIZE_MAX
+                   ? TRV_OK
+                   : trv_annotate(trv_cursor_fail(&text, "found a NUL"), "%s", path);
     }
 
     static const char *const older_places[] = {"tokenizer_config.json", "chat_template.json"};
