@@ -75,7 +75,8 @@ static void run_matrix(trial *run, size_t shape) {
 
     trv_tensor *dense = NULL;
     int64_t width = shape == SQUARE ? DENSE_COLUMNS : 1;
-    require(trv_tensor_create(run->runtime, TRV_TYPE(TRV_F64, type.dims[1], width), NULL, 0, &dense));
+    require(
+        trv_tensor_create(run->runtime, TRV_TYPE(TRV_F64, type.dims[1], width), NULL, 0, &dense));
     measure_einsum(run, "Times a dense matrix", "ij,jk->ik", matrix, dense);
     measure_einsum(run, "Times its transpose", "ij,kj->ik", matrix, matrix);
     trv_tensor_release(dense);

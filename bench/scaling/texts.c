@@ -2,12 +2,8 @@
 #include "trial.h"
 
 static const char *const shapes[][2] = {
-    {"words", "a bab ab, b\n"},
-    {"one word", "ab"},
-    {"spaces", " "},
-    {"accents", "\u0301\u0323"},
-    {"added tokens", "<s>a"},
-    {NULL},
+    {"words", "a bab ab, b\n"},  {"one word", "ab"},       {"spaces", " "},
+    {"accents", "\u0301\u0323"}, {"added tokens", "<s>a"}, {NULL},
 };
 
 #define ADDED "\"added_tokens\": [{\"content\": \"<s>\", \"special\": true, \"lstrip\": true}], "
@@ -16,7 +12,8 @@ static const char *const tokenizers[][2] = {
     {"Tokenize with BPE",
      "{" ADDED "\"normalizer\": {\"type\": \"NFC\"}, \"decoder\": {\"type\": \"ByteLevel\"},"
      "\"pre_tokenizer\": {\"type\": \"ByteLevel\", \"add_prefix_space\": false},"
-     "\"model\": {\"type\": \"BPE\", \"unk_token\": \"?\", \"merges\": [\"a b\", \"ab ab\", \"Ġ Ġ\"],"
+     "\"model\": {\"type\": \"BPE\", \"unk_token\": \"?\", \"merges\": [\"a b\", \"ab ab\", \"Ġ "
+     "Ġ\"],"
      "\"vocab\": {\"?\": 0, \"a\": 1, \"b\": 2, \"ab\": 3, \"abab\": 4, \"Ġ\": 5, \"ĠĠ\": 6}}}"},
     {"Tokenize with Unigram",
      "{" ADDED "\"normalizer\": {\"type\": \"NFKC\"}, \"decoder\": {\"type\": \"Fuse\"},"

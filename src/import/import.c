@@ -46,6 +46,13 @@ trv_status trv_import_check_support(const trv_import *import) {
     return trv_fail(TRV_UNSUPPORTED, "not supported: %s", list.bytes.items);
 }
 
+trv_status trv_import_check_size(size_t count) {
+    TRV_REQUIRE(count <= TRV_LIMIT_IMPORTED_OPS, TRV_OUT_OF_RANGE,
+                "with its calls inlined, it has more than %d ops and values",
+                TRV_LIMIT_IMPORTED_OPS);
+    return TRV_OK;
+}
+
 trv_custom_op *trv_import_find_custom_op(const trv_import *import, trv_string name) {
     for (size_t i = 0; i < import->options.custom_op_count; i++) {
         if (trv_string_is(name, import->options.custom_ops[i]->options.name)) {
@@ -77,13 +84,7 @@ trv_value *trv_import_main_input(const trv_import *import, trv_builder *builder,
 
 bool trv_import_spend(trv_import *import, trv_builder *builder, size_t work) {
     import->work += work;
-    if (import->work > TRV_LIMIT_IMPORTED_OPS) {
-        trv_builder_check(
-            builder, trv_fail(TRV_OUT_OF_RANGE,
-                              "with its calls inlined, the module has more than %d ops and values",
-                              TRV_LIMIT_IMPORTED_OPS));
-    }
-    return !trv_builder_failed(builder);
+    return !trv_builder_check(builder, trv_import_check_size(import->work));
 }
 
 const char *trv_import_copy_text(trv_import *import, trv_builder *builder, trv_string text) {
@@ -204,7 +205,10 @@ static trv_status read_any_format(trv_import *import, trv_module *module) {
                         "jax.jit(f).lower(x).as_text() or jax.export's mlir_module() gives, or run "
                         "stablehlo-translate --deserialize");
     }
-    TRV_REQUIRE(!is_binary, TRV_INVALID_DATA, EXPECTED_FORMATS "another binary file");
+
+    // UTF-16 goes on to the parser, whose error names it.
+    TRV_REQUIRE(!is_binary || (uint8_t)start.data[0] >= 0xFE, TRV_INVALID_DATA,
+                EXPECTED_FORMATS "another binary file");
     return read_text(import, module);
 }
 

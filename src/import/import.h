@@ -33,6 +33,10 @@ TRV_MUST_USE trv_status trv_import_note_formatted(trv_import *import, const char
 // An error that names everything listed, if anything is.
 TRV_MUST_USE trv_status trv_import_check_support(const trv_import *import);
 
+// An error if so many ops and values are past the limit. Each format counts them before it builds
+// anything, so that calls which double at each level cost no memory, and again as it builds.
+TRV_MUST_USE trv_status trv_import_check_size(size_t count);
+
 // The caller's custom op of that name, or Trivet's own, or NULL.
 trv_custom_op *trv_import_find_custom_op(const trv_import *import, trv_string name);
 

@@ -51,8 +51,9 @@ static trv_lifetime *join(trv_lifetime *below, trv_lifetime *above) {
     if (!below || !above) {
         return below ? below : above;
     }
-    return outranks(below, above) ? attach(below->tree.below, below, join(below->tree.above, above))
-                                  : attach(join(below, above->tree.below), above, above->tree.above);
+    return outranks(below, above)
+               ? attach(below->tree.below, below, join(below->tree.above, above))
+               : attach(join(below, above->tree.below), above, above->tree.above);
 }
 
 // A child that outranks its parent is rotated above it.

@@ -8,6 +8,7 @@
 enum {
     MOST_KEYS = 16,
     MOST_COMPARED_NODES = 4096,
+    DEEPEST_KEY = 128,
 };
 
 static bool is_binary(const trv_value *value, trv_op op, const trv_value *a, const trv_value *b) {
@@ -71,6 +72,7 @@ typedef struct comparator {
     const trv_region_use *region;
     int budget;
     trv_op direction;
+    int depth;
     size_t key_count;
     const trv_value *keys[MOST_KEYS];
 } comparator;
@@ -93,9 +95,11 @@ static bool are_twins(comparator *self, const trv_value *a, size_t a_side, const
     bool same =
         self->budget-- > 0 && a->node->op == b->node->op && a->type.dtype == b->type.dtype &&
         (!constant || memcmp(constant->data, trv_match_constant(b)->data, constant->size) == 0);
+    same &= ++self->depth <= DEEPEST_KEY;
     for (size_t i = 0; same && i < a->node->input_count; i++) {
         same = are_twins(self, a->node->inputs[i], a_side, b->node->inputs[i], b_side);
     }
+    self->depth--;
     return same;
 }
 

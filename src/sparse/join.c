@@ -380,9 +380,9 @@ static trv_status prepare(join *self) {
     }
     TRV_REQUIRE(count_full_loops(self, true) <= (double)TRV_LIMIT_EINSUM_FILL_TERMS,
                 TRV_OUT_OF_RANGE,
-                "an operand's fill value is not the semiring's zero, which makes %.3g terms: "
-                "change the fill value, or use a union or a reduction",
-                count_full_loops(self, true));
+                "an operand's fill value is not the semiring's zero, which makes %.3g terms, and "
+                "the limit is %.3g: change the fill value, or use a union or a reduction",
+                count_full_loops(self, true), (double)TRV_LIMIT_EINSUM_FILL_TERMS);
 
     // A sparse result has a place for one element at a time.
     int last = self->depth_count - 1;

@@ -168,7 +168,9 @@ def test_every_other_path_may_be_odd_too(folder):
     (snapshots.parent / "refs").mkdir()
     (snapshots.parent / "refs" / "main").write_text("0" * 40)
     assert "org/name" in command("list")
-    assert json.loads(command("tokenize", "org/name", "--offline", "-p", "a", "--json"))["tokens"] == [97]
+    assert json.loads(command("tokenize", "org/name", "--offline", "-p", "a", "--json"))[
+        "tokens"
+    ] == [97]
 
     with serving(model, "-t", 1, env=env) as server:
         (listed,) = server.call("/v1/models").json["data"]
@@ -187,14 +189,18 @@ def test_a_host_in_a_decimal_comma_locale_reads_and_writes_the_same(tmp_path, cl
     matrix = MATRIX.upper().replace("2 2 2", f"2 2 3\n1 1 {digits}")
     (tmp_path / "a.mtx").write_text(matrix, encoding="utf-8")
     (tmp_path / "a.mlir").write_text(GRAPH, encoding="utf-8")
-    template = "{{ x * 0.5 }} {{ '3.5'|float }} {{ '%.2f' % x }} {{ 1.26|round(1) }} {{ [x]|tojson }}"
+    template = (
+        "{{ x * 0.5 }} {{ '3.5'|float }} {{ '%.2f' % x }} {{ 1.26|round(1) }} {{ [x]|tojson }}"
+    )
     template += " {{ 'i'|upper }}{{ 'I'|lower }}"
     arguments = [*(tmp_path / name for name in ["a.mtx", "b.mtx", "a.mlir"]), clean / "llama"]
 
     outputs = {}
     for locale, own in [("C", "0.5"), (name, "0,5")]:
         env = {"LOCPATH": str(tmp_path), "LC_ALL": locale}
-        *outputs[locale], last = run("tests/formats_locale_driver", *arguments, template, env=env).stdout.splitlines()
+        *outputs[locale], last = run(
+            "tests/formats_locale_driver", *arguments, template, env=env
+        ).stdout.splitlines()
         assert last == own
         assert (tmp_path / "b.mtx").read_text().endswith("1 1 0.1\n1 2 1000.5\n2 1 -2.25\n")
 

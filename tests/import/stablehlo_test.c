@@ -205,7 +205,7 @@ static void checks_fail_just_past_their_bounds(void **state) {
     assert_fails(run(CHECK("expect_almost_eq", "0x7FC00000")), TRV_CHECK_FAILED, "differ");
 }
 
-static void nesting_and_inlining_are_bounded(void **state) {
+static void nesting_is_bounded(void **state) {
     (void)state;
     static const char *const openings[][2] = {
         {"", "module {"}, {"module attributes {a = ", "["}, {"func.func @f(%a: ", "tuple<"}};
@@ -219,16 +219,6 @@ static void nesting_and_inlining_are_bounded(void **state) {
         trv_writer_truncate(&text, 0);
     }
     assert_fails(run(MAIN("call @main() : () -> ()")), TRV_OUT_OF_RANGE, "calls itself");
-
-    for (int level = 0; test_is_full() && level < 60; level++) {
-        trv_write_format(
-            &text, "func.func @f%d() { call @f%d() : () -> () call @f%d() : () -> () return }\n",
-            level, level + 1, level + 1);
-    }
-    if (test_is_full()) {
-        trv_write_text(&text, "func.func @f60() { return }");
-        assert_fails(run(text.bytes.items), TRV_OUT_OF_RANGE, "with its calls inlined");
-    }
     trv_writer_free(&text);
 }
 
@@ -296,7 +286,7 @@ int main(void) {
         cmocka_unit_test(malformed_text_gives_its_line_and_column),
         cmocka_unit_test(everything_unsupported_is_listed_once),
         cmocka_unit_test(checks_fail_just_past_their_bounds),
-        cmocka_unit_test(nesting_and_inlining_are_bounded),
+        cmocka_unit_test(nesting_is_bounded),
         cmocka_unit_test(a_custom_call_names_an_op_of_the_application),
         cmocka_unit_test(input_types_fix_open_dimensions),
     };

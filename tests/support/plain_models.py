@@ -67,7 +67,9 @@ def encoder(folder, scores=False):
     layer = "encoder.layer.0."
     linears = [f"{layer}attention.self.{name}" for name in ("query", "key", "value")]
     linears += [f"{layer}{name}.dense" for name in ("attention.output", "intermediate", "output")]
-    norms = [f"{name}.LayerNorm" for name in ("embeddings", f"{layer}attention.output", f"{layer}output")]
+    norms = [
+        f"{name}.LayerNorm" for name in ("embeddings", f"{layer}attention.output", f"{layer}output")
+    ]
     tables = {"word": len(WORDS), "position": 256, "token_type": 2}
     shapes = {f"embeddings.{name}_embeddings.weight": (n, WIDTH) for name, n in tables.items()}
     shapes |= {f"{name}.weight": (WIDTH, WIDTH) for name in [*linears, "pooler.dense"]}

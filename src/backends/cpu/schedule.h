@@ -25,7 +25,7 @@ typedef struct trv_schedule {
     TRV_ARRAY(trv_buffer_state) buffers;
     TRV_ARRAY(trv_step) steps;
     TRV_ARRAY(trv_touch) touches; // By the node being lowered, so far.
-    size_t applied_count; // Those of them that a step has followed.
+    size_t applied_count;         // Those of them that a step has followed.
     bool lost_touch;              // Memory ran out while one was recorded.
 
     size_t wave_count;

@@ -82,6 +82,7 @@ typedef struct trv_onnx_function {
     trv_onnx_attributes defaults;
     int64_t opset; // Of ONNX's own domain, or 0 if none is named.
     bool is_resolved;
+    size_t size; // Then, its nodes and their values once its calls are inlined.
 } trv_onnx_function;
 
 typedef struct trv_onnx_model {

@@ -34,6 +34,7 @@ typedef struct resolver {
     trv_map rows;
     trv_map functions;
     int depth;
+    size_t size; // The nodes and values so far, a function's once for each call.
 } resolver;
 
 static trv_status resolve_graph(resolver *self, trv_onnx_graph *graph, int64_t opset);
@@ -85,7 +86,9 @@ static trv_status resolve_attribute(resolver *self, const trv_onnx_node *node,
 }
 
 static trv_status resolve_function(resolver *self, trv_onnx_function *function, int64_t opset) {
+    size_t size_before = self->size;
     if (function->is_resolved) {
+        self->size += function->size;
         return TRV_OK;
     }
 
@@ -94,7 +97,9 @@ static trv_status resolve_function(resolver *self, trv_onnx_function *function, 
     for (size_t i = 0; i < function->defaults.count; i++) {
         TRV_TRY(resolve_attribute(self, NULL, &function->defaults.items[i], function->opset));
     }
-    return resolve_graph(self, &function->graph, function->opset);
+    TRV_TRY(resolve_graph(self, &function->graph, function->opset));
+    function->size = self->size - size_before;
+    return TRV_OK;
 }
 
 // The caller's ops come first, then the model's functions, and then the table.
@@ -140,6 +145,8 @@ static trv_status resolve_graph(resolver *self, trv_onnx_graph *graph, int64_t o
         for (size_t k = 0; k < node->attributes.count; k++) {
             TRV_TRY(resolve_attribute(self, node, &node->attributes.items[k], opset));
         }
+        self->size += 1 + node->inputs.count + node->outputs.count;
+        TRV_TRY(trv_import_check_size(self->size));
     }
     self->depth--;
     return TRV_OK;

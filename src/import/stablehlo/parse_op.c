@@ -232,14 +232,12 @@ static trv_status parse_module(trv_mlir_parser *parser, trv_mlir_op *op) {
     int64_t replicas = parser->module->replica_count = device_count(op, "mhlo.num_replicas");
     int64_t partitions = parser->module->partition_count = device_count(op, "mhlo.num_partitions");
 
-    const char *fault = NULL;
-    if (replicas > TRV_LIMIT_RANKS || partitions > TRV_LIMIT_RANKS) {
-        fault = "for more devices than a job can have ranks";
-    } else if (replicas > 1 && partitions > 1) {
-        fault = "with both replicas and partitions";
-    }
-    return fault ? trv_import_note_unsupported(parser->import, "module", trv_string_of(fault))
-                 : TRV_OK;
+    TRV_REQUIRE(replicas <= TRV_LIMIT_RANKS && partitions <= TRV_LIMIT_RANKS, TRV_OUT_OF_RANGE,
+                "the module is for more than %d devices", TRV_LIMIT_RANKS);
+    return replicas > 1 && partitions > 1
+               ? trv_import_note_unsupported(parser->import, "module",
+                                             trv_string_of("with both replicas and partitions"))
+               : TRV_OK;
 }
 
 static trv_status parse_op(trv_mlir_parser *parser, trv_mlir_block *block) {

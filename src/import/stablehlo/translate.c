@@ -15,6 +15,7 @@ typedef struct trv_leaves {
 typedef struct trv_translator {
     trv_map translations;
     trv_map functions;
+    trv_map sizes; // By a function's address, its ops and values once its calls are inlined.
     int depth;
     const trv_mlir_op *culprit; // The innermost op that was under way at the first error.
 } trv_translator;
@@ -182,13 +183,16 @@ trv_body trv_site_body(trv_site *site, size_t region) {
     return (trv_body){site->op->regions.items[region]};
 }
 
-trv_body trv_site_callee(trv_site *site, const char *names) {
-    const trv_mlir_attribute *symbol = trv_mlir_find(&site->op->attributes, names);
+static trv_string callee_name(const trv_mlir_op *op, const char *names) {
+    const trv_mlir_attribute *symbol = trv_mlir_find(&op->attributes, names);
     if (symbol && symbol->kind == TRV_MLIR_LIST && symbol->items.count == 1) {
         symbol = symbol->items.items;
     }
-    trv_string name = symbol && symbol->kind == TRV_MLIR_TEXT ? symbol->text : trv_string_of("");
+    return symbol && symbol->kind == TRV_MLIR_TEXT ? symbol->text : trv_string_of("");
+}
 
+trv_body trv_site_callee(trv_site *site, const char *names) {
+    trv_string name = callee_name(site->op, names);
     uintptr_t found = 0;
     if (!trv_map_get(&site->translator->functions, name, &found)) {
         trv_builder_fail(site->builder, "there is no function @%.*s", TRV_SHOW(name));
@@ -288,9 +292,45 @@ static trv_status place_error(const trv_import *import, const trv_mlir_op *op, t
                                trv_import_blame_file(plain));
 }
 
+static trv_status measure_op(trv_translator *self, const trv_mlir_op *op, int depth, size_t *size);
+
+static trv_status measure_function(trv_translator *self, uintptr_t function, int depth,
+                                   size_t *size) {
+    uintptr_t own = 0;
+    if (!trv_map_get_integer(&self->sizes, function, &own)) {
+        size_t measured = 0;
+        TRV_TRY(trv_map_put_integer(&self->sizes, function, 0));
+        TRV_TRY(measure_op(self, (const trv_mlir_op *)function, depth, &measured));
+        TRV_TRY(trv_map_put_integer(&self->sizes, function, own = measured));
+    }
+    *size += own;
+    return TRV_OK;
+}
+
+// Adds to `size` no more than translating the op will spend. Calls that are too deep or go round in
+// a circle are left for the translation to refuse.
+static trv_status measure_op(trv_translator *self, const trv_mlir_op *op, int depth, size_t *size) {
+    *size += op->operands.count + op->value_count;
+    for (size_t i = 0; i < op->regions.count && depth < TRV_LIMIT_NESTING; i++) {
+        const trv_mlir_block *block = op->regions.items[i];
+        for (size_t k = 0; k < block->ops.count; k++) {
+            *size += k > 0;
+            TRV_TRY(measure_op(self, block->ops.items[k], depth + 1, size));
+        }
+    }
+
+    const char *names = trv_string_is(op->name, "func.call") ? "callee|$0" : "decomposition";
+    uintptr_t callee = 0;
+    if (trv_map_get(&self->functions, callee_name(op, names), &callee)) {
+        TRV_TRY(measure_function(self, callee, depth, size));
+    }
+    return trv_import_check_size(*size);
+}
+
 static trv_status add_function(trv_site site, const trv_mlir_op *source, bool is_main,
                                trv_module *module) {
     trv_body body = {source->regions.items[0], source};
+    TRV_TRY(measure_function(site.translator, (uintptr_t)source, 0, &(size_t){0}));
     TRV_TRY(trv_builder_create(site.import->runtime, &site.builder));
     const char *name = trv_import_copy_text(site.import, site.builder,
                                             trv_mlir_find_text(&source->attributes, "sym_name"));
@@ -368,7 +408,8 @@ static bool is_entry(const trv_mlir_module *parsed, const trv_mlir_op *function)
 }
 
 trv_status trv_import_stablehlo(trv_import *import, trv_module *module) {
-    trv_translator translator = {{&import->arena.allocator}, {&import->arena.allocator}};
+    const trv_allocator *arena = &import->arena.allocator;
+    trv_translator translator = {{arena}, {arena}, {arena}};
     trv_mlir_module parsed;
     TRV_TRY(list_translations(import, &translator.translations));
     TRV_TRY(trv_mlir_parse(import, &translator.translations, &parsed));

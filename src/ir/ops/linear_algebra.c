@@ -43,7 +43,7 @@ trv_status trv_infer_lu(trv_node *node) {
     TRV_TRY(check_matrices(a));
     int64_t rows = a->dims[a->rank - 2];
     int64_t columns = a->dims[a->rank - 1];
-    TRV_EXPECT(trv_dim_fits(rows, INT32_MAX), "the matrix has too many rows");
+    TRV_EXPECT(trv_dim_fits(rows, INT32_MAX), "the matrix has more than %d rows", INT32_MAX);
 
     bool is_known = rows == columns || !(trv_dim_is_symbol(rows) || trv_dim_is_symbol(columns));
     trv_ints dims = trv_type_dims(a);

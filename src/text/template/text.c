@@ -58,6 +58,10 @@ void trv_jinja_write_literal(jinja_builder *builder, const char *text) {
 }
 
 void trv_jinja_write_repeated(jinja_builder *builder, jinja_text text, int64_t count) {
+    if (count > 0 && text.size > TRV_LIMIT_TEMPLATE_MEMORY / (uint64_t)count) {
+        builder->state->over_budget = true;
+        trv_jinja_check(builder->state, trv_out_of_memory());
+    }
     for (int64_t i = 0; i < count && text.size > 0 && !builder->state->status; i++) {
         trv_jinja_write(builder, text);
     }

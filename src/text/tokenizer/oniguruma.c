@@ -211,7 +211,8 @@ static void write_union(trv_writer *output, const class_union *set) {
 
 // Reads what follows a '['. [A&&B] becomes (?:(?=(?=A)(?=B))(?s:.)), with (?! for [^.
 static trv_status translate_class(trv_cursor *cursor, size_t depth, trv_writer *output) {
-    TRV_REQUIRE(depth < TRV_LIMIT_NESTING, TRV_OUT_OF_RANGE, "classes nest too deeply");
+    TRV_REQUIRE(depth < TRV_LIMIT_NESTING, TRV_OUT_OF_RANGE, "classes nest more than %d deep",
+                TRV_LIMIT_NESTING);
     bool is_negated = trv_cursor_accept(cursor, "^");
 
     trv_status status = TRV_OK;
@@ -295,7 +296,8 @@ static void translate_group_options(trv_cursor *cursor, trv_writer *output) {
 
 // Translates up to the end of the pattern, or of the group that is `depth` levels in.
 static trv_status translate_group(trv_cursor *cursor, size_t depth, trv_writer *output) {
-    TRV_REQUIRE(depth < TRV_LIMIT_NESTING, TRV_OUT_OF_RANGE, "groups nest too deeply");
+    TRV_REQUIRE(depth < TRV_LIMIT_NESTING, TRV_OUT_OF_RANGE, "groups nest more than %d deep",
+                TRV_LIMIT_NESTING);
 
     size_t atom_start = output->bytes.count;
     while (trv_cursor_left(cursor) > 0) {
