@@ -34,6 +34,18 @@ static size_t staging_size(const call *self, size_t output) {
     return is_staged ? trv_round_up(bound->size, TRV_ALIGNMENT) : 0;
 }
 
+// Only bound outputs are looked for among the inputs, and only the others' homes among those.
+static void index_tensors(call *self, uintptr_t *words, size_t input_words) {
+    size_t bound = 0;
+    for (size_t i = 0; i < self->output_count; i++) {
+        bound += self->outputs[i] != NULL;
+    }
+
+    self->input_index = trv_overlap_index_of(self->inputs, bound ? self->input_count : 0, words);
+    self->output_index = trv_overlap_index_of(
+        self->outputs, bound < self->output_count ? self->output_count : 0, words + input_words);
+}
+
 static trv_status lay_out(call *self, trv_workspace *workspace, size_t staged) {
     size_t input_words = trv_overlap_index_words(self->input_count);
     size_t words = self->input_count + 2 * self->output_count + input_words +
@@ -56,11 +68,7 @@ static trv_status lay_out(call *self, trv_workspace *workspace, size_t staged) {
     self->made = (trv_tensor **)(self->output_data + self->output_count);
     self->staging = workspace->memory + staging;
     memset(self->made, 0, self->output_count * sizeof(trv_tensor *));
-
-    uintptr_t *spans = (uintptr_t *)(self->made + self->output_count);
-    self->input_index = trv_overlap_index_of(self->inputs, self->input_count, spans);
-    self->output_index =
-        trv_overlap_index_of(self->outputs, self->output_count, spans + input_words);
+    index_tensors(self, (uintptr_t *)(self->made + self->output_count), input_words);
     return TRV_OK;
 }
 
