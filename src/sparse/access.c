@@ -100,7 +100,8 @@ trv_status trv_sparse_write(trv_tensor *tensor, size_t task, const int64_t *inde
                   : TRV_OK;
 }
 
-trv_datum trv_sparse_at(const trv_tensor *tensor, const int64_t *index) {
+// The element at a valid index.
+static trv_datum element_at(const trv_tensor *tensor, const int64_t *index) {
     const trv_sparse *sparse = trv_sparse_of(tensor);
     int64_t room[2] = {0};
     index = index ? reorder(sparse, index, room) : room;
@@ -120,7 +121,7 @@ trv_status trv_sparse_read(const trv_tensor *tensor, const int64_t *index, void 
     TRV_REQUIRE_ARGUMENT(out_value);
     TRV_TRY(trv_sparse_check(tensor));
     TRV_TRY(trv_sparse_check_index(&tensor->type, index));
-    trv_datum_set(tensor->type.dtype, out_value, 0, trv_sparse_at(tensor, index));
+    trv_datum_set(tensor->type.dtype, out_value, 0, element_at(tensor, index));
     return TRV_OK;
 }
 

@@ -55,9 +55,6 @@ TRV_MUST_USE trv_status trv_sparse_share(const trv_tensor *tensor, trv_tensor **
 TRV_MUST_USE trv_status trv_sparse_put(trv_tensor *tensor, size_t task, const int64_t *index,
                                        trv_datum value);
 
-// The element at a valid index.
-trv_datum trv_sparse_at(const trv_tensor *tensor, const int64_t *index);
-
 // Stored entries, or all the elements of a dense tensor.
 size_t trv_operand_count(const trv_tensor *tensor);
 

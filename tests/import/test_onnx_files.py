@@ -218,6 +218,16 @@ def test_index_checks_stay_in_json_and_do_not_hinder_devices(tmp_path):
     assert "index 7 is out of range" in failed.stderr
 
 
+@pytest.mark.parametrize("options", [[], ["--host-ops", "tanh", "--split", "always"]])
+def test_a_device_runs_a_graph_without_its_index_checks(tmp_path, options):
+    text = "g (int32[2] i) => (float[2] y) {t = Gather(w, i) y = Tanh(t)}"
+    onnx.save(model_of(text, w=np.arange(3, dtype="f")), tmp_path / "model.onnx")
+    np.save(tmp_path / "i.npy", np.array([0, 7], "i"))
+    files = [tmp_path / "model.onnx", "-i", tmp_path / "i.npy", "-o", tmp_path / "out"]
+    trivet("run", *files, "--device", f"pjrt:{pjrt_plugin()}", *options)
+    np.testing.assert_allclose(np.load(tmp_path / "out" / "0.npy"), np.tanh([0, 2]), rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("attributes", "shape"),
     [("axis = 1", ()), ("axis = 1", (400,)), ("axis = 0, block_size = 16", (4, 400))],

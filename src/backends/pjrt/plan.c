@@ -27,7 +27,12 @@ trv_status trv_pjrt_prepare(trv_backend *backend, const trv_module *module,
         {trv_merge_common},
     };
     TRV_TRY(trv_run_passes(module, passes, TRV_COUNT_OF(passes), out_module));
-    return trv_annotate(trv_stablehlo_check(*out_module), "device %s", backend->device.name);
+    trv_status status = trv_stablehlo_check(*out_module);
+    if (status) {
+        trv_module_release(*out_module);
+        *out_module = NULL;
+    }
+    return trv_annotate(status, "device %s", backend->device.name);
 }
 
 static bool is_taken(const size_t *aliases, size_t count, size_t output) {

@@ -75,11 +75,7 @@ static trv_status prepare_side(trv_split_plan *plan, trv_backend *side,
         trv_float_mode_leave(host_mode);
     }
     trv_module_release(module);
-    if (status) {
-        trv_module_release(*out_module);
-        return status;
-    }
-    return trv_module_give(*out_module, &plan->arena);
+    return status ? status : trv_module_give(*out_module, &plan->arena);
 }
 
 static trv_status plan_side(trv_split_plan *plan, trv_backend *side,
