@@ -174,10 +174,36 @@ static void multiply_panels(const trv_matmul_block *block) {
     }
 }
 
+// ---- Few tokens ----
+//
+// They would leave memory idle while they meet a panel, so they go straight over the weights.
+
+enum {
+    FEW_STREAMS = GROUP_STRIPS == 1 ? 2 : 1,
+    FEW_STEP =
+        TRV_MIN(TILE_TOKENS * TILE_VECTORS / (FEW_STREAMS * GROUP_STRIPS), FLOAT_STREAM_TOKENS),
+    FEW_TOKENS = 2 * FEW_STEP,
+};
+
+FLOAT_STREAMS_KERNELS(by_two, FEW_STREAMS, 2)
+FLOAT_STREAMS_KERNELS(by_four, FEW_STREAMS, 4)
+FLOAT_STREAMS_KERNELS(by_six, FEW_STREAMS, 6)
+FLOAT_STREAMS_KERNELS(by_most, FEW_STREAMS, FEW_STEP)
+
+static void multiply_few_tokens(const trv_matmul_block *block) {
+    static float_streams_kernel *const *const kernels[] = {by_two, by_four, by_six, by_most};
+    size_t passes = trv_divide_up(block->token_count, FEW_STEP);
+    size_t pairs = trv_divide_up(block->token_count, 2 * passes);
+    multiply_in_float_streams(block, kernels[pairs - 1][block->dtype], FEW_STREAMS, 2 * pairs);
+}
+
 static trv_matmul_method find_method(trv_dtype dtype, size_t token_count) {
     (void)dtype;
     if (token_count == 1) {
         return (trv_matmul_method){TRV_FORM_F32, NULL, multiply_float_vector, 1};
+    }
+    if (token_count <= FEW_TOKENS) {
+        return (trv_matmul_method){TRV_FORM_F32, NULL, multiply_few_tokens, FEW_STREAMS};
     }
     return (trv_matmul_method){TRV_FORM_F32, NULL, multiply_panels, TILE_GROUPS};
 }
