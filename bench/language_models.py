@@ -30,14 +30,26 @@ from llm.cells import SIZES, summarize
 from llm.chart import chart
 from llm.checks import CHECKS, measure_limits, measure_memory
 from llm.files import MODELS, TYPES, weight_bytes
-from llm.programs import Case, Peer, Trivet, Workshop, absolute, ik_peers, llama_cpp_peers
+from llm.programs import (
+    Case,
+    Peer,
+    Sizes,
+    Speeds,
+    Trivet,
+    Workshop,
+    absolute,
+    ik_peers,
+    llama_cpp_peers,
+)
 from llm.records import Records
 from llm.report import report
 
 STAGES = ["prepare", "memory", "trials", "checks", "pairs"]
 TRIAL_SIZES = {"prefill": 128, "decode": 12}
 
-# A setting is timed in full if its trial came this close to the best.
+# A setting gets a second trial if its first came this close to the best, since one may be unlucky.
+# It is timed in full if its better trial came closer.
+PROMISING = 0.6
 CONTENDING = 0.9
 
 
@@ -89,19 +101,34 @@ class Benchmark:
 
     def trials(self) -> Iterator[object]:
         """A case's trials follow each other, since a machine's speed drifts."""
-        for case in self.widest:
-            if all(self.tried.find(**self.trial_key(case, peer)) for peer in self.peers):
+        for number, case in product(range(2), self.widest):
+            keys = [self.trial_key(case, peer) for peer in self.peers]
+            if any(self.tried.find(**key, number=number) for key in keys):
                 continue
             yield case
-            for peer in self.peers:
-                self.tried.add(**self.trial_key(case, peer), **peer.time(case, TRIAL_SIZES))
+            speeds = self.time_contenders(case, TRIAL_SIZES, PROMISING)
+            for peer, key in zip(self.peers, keys, strict=True):
+                self.tried.add(**key, number=number, **speeds[peer.name])
 
-    def contenders(self, case: Case, phase: str) -> list[Peer]:
+    def contenders(self, case: Case, phase: str, closeness: float) -> list[Peer]:
         """A peer that has had no trial contends."""
         rows = {peer.name: self.tried.find(**self.trial_key(case, peer)) for peer in self.peers}
-        speeds = {name: found[-1][phase] for name, found in rows.items() if found}
-        bar = CONTENDING * max(speeds.values(), default=0)
+        speeds = {
+            name: max(row.get(phase, 0) for row in found) for name, found in rows.items() if found
+        }
+        bar = closeness * max(speeds.values(), default=0)
         return [peer for peer in self.peers if speeds.get(peer.name, bar) >= bar]
+
+    def time_contenders(self, case: Case, sizes: Sizes, closeness: float) -> dict[str, Speeds]:
+        speeds = {}
+        for peer in self.peers:
+            wanted = {
+                phase: size
+                for phase, size in sizes.items()
+                if peer in self.contenders(case, phase, closeness)
+            }
+            speeds[peer.name] = peer.time(case, wanted) if wanted else {}
+        return speeds
 
     def checks(self) -> Iterator[object]:
         for number, (name, check) in product(range(self.pair_count), CHECKS.items()):
@@ -112,10 +139,7 @@ class Benchmark:
     def time_pair(self, case: Case, peers_first: bool) -> None:
         limits = measure_limits(self.trivet, case.threads)
         ours = {} if peers_first else self.trivet.time(case, SIZES)
-        theirs = {}
-        for peer in self.peers:
-            sizes = {key: SIZES[key] for key in SIZES if peer in self.contenders(case, key)}
-            theirs[peer.name] = peer.time(case, sizes) if sizes else {}
+        theirs = self.time_contenders(case, SIZES, CONTENDING)
         ours = ours or self.trivet.time(case, SIZES)
 
         size = weight_bytes(self.shop.model(case.model, case.kind))
