@@ -89,7 +89,7 @@ static trv_status pull_pieces(trv_generation *generation, bool stream, size_t ro
 
 trv_status generate_answers(trv_context *context, const answer_request *request, answer *answers,
                             trv_generation_counts *out_counts) {
-    const trv_model_info *info = trv_model_describe(trv_context_model(context));
+    const trv_model_info *info = trv_model_get_info(trv_context_model(context));
     trv_generation *generation = NULL;
     TRY(trv_generation_create(context, request->prompt.items, request->prompt.count,
                               request->options, &generation));

@@ -102,13 +102,13 @@ static trv_status read_texts(encoder_job *job) {
     return job->count > 0 ? TRV_OK : fail("%s is empty: expected a text on each line", job->source);
 }
 
-static bool show_progress(void *user, size_t done) {
+static trv_status show_progress(void *user, size_t done) {
     const encoder_job *job = user;
     fputs("\r\033[K", stderr);
     if (done < job->count) {
         fprintf(stderr, "%zu of %zu texts", done, job->count);
     }
-    return true;
+    return TRV_OK;
 }
 
 static void check_usage(void) {
@@ -154,7 +154,7 @@ trv_status with_encoder(const char *name, trv_encoder_task task,
     job.options.user = &job;
 
     TRY(load_encoder(name, weight_dtype, &job.encoder));
-    job.info = trv_encoder_describe(job.encoder);
+    job.info = trv_encoder_get_info(job.encoder);
     trv_status status =
         job.info->task == task ? run(&job)
         : task == TRV_ENCODER_EMBEDS
@@ -171,7 +171,7 @@ static trv_status save(trv_type type, const float *results, size_t size) {
     trv_tensor *tensor = NULL;
     trv_status status = trv_tensor_create(runtime, type, results, size, &tensor);
     if (!status) {
-        status = trv_npy_write(tensor, output_file);
+        status = trv_npy_save(tensor, output_file);
     }
     trv_tensor_release(tensor);
     trv_runtime_release(runtime);

@@ -26,10 +26,10 @@ static void print_ports(const char *label, const trv_port *ports, size_t count) 
 }
 
 static void print_functions(const trv_module *module) {
-    for (size_t i = 0; trv_module_name(module, i); i++) {
-        const trv_function *function = trv_module_find(module, trv_module_name(module, i));
+    for (size_t i = 0; trv_module_function_name(module, i); i++) {
+        const trv_function *function = trv_module_find(module, trv_module_function_name(module, i));
         size_t count = 0;
-        printf("function %s\n", trv_module_name(module, i));
+        printf("function %s\n", trv_module_function_name(module, i));
         const trv_port *ports = trv_function_inputs(function, &count);
         print_ports("input", ports, count);
         ports = trv_function_outputs(function, &count);
@@ -82,8 +82,8 @@ static trv_status put_facts(const graph_model *graph) {
     }
 
     put_open("functions", '[');
-    for (size_t i = 0; trv_module_name(graph->module, i); i++) {
-        put_text(NULL, trv_module_name(graph->module, i));
+    for (size_t i = 0; trv_module_function_name(graph->module, i); i++) {
+        put_text(NULL, trv_module_function_name(graph->module, i));
     }
     put_close(']');
     put_ports("inputs", graph->input_ports, graph->port_count);

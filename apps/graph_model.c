@@ -254,7 +254,6 @@ static trv_status choose_function(const graph_model *graph, trv_function **out_f
 static trv_status prepare_module(graph_model *graph, trv_module **out_module) {
     trv_tensor **constants = keep(allocate(graph->port_count + 1, sizeof *constants));
     TRY(select_constants(graph, constants));
-    TRY(trv_module_create(trv_session_runtime(graph->session), out_module));
 
     trv_function *chosen = NULL;
     trv_function *bound = NULL;
@@ -263,7 +262,7 @@ static trv_status prepare_module(graph_model *graph, trv_module **out_module) {
         status = trv_function_bind(chosen, constants, graph->port_count, &bound);
     }
     if (!status) {
-        status = trv_module_add(*out_module, "main", bound ? bound : chosen);
+        status = trv_module_from_function(bound ? bound : chosen, out_module);
     }
     trv_function_release(bound);
     trv_function_release(chosen);
@@ -305,15 +304,12 @@ static const trv_type *input_types(const graph_model *graph) {
 
 static trv_status keep_only(graph_model *graph, trv_function *function) {
     trv_module *module = NULL;
-    TRY(trv_module_create(trv_session_runtime(graph->session), &module));
-    trv_status status = trv_module_add(module, "main", function);
-    if (!status) {
-        graph->input_ports = trv_function_inputs(function, &graph->port_count);
-        graph->output_ports = trv_function_outputs(function, &graph->output_count);
-    }
+    TRY(trv_module_from_function(function, &module));
+    graph->input_ports = trv_function_inputs(function, &graph->port_count);
+    graph->output_ports = trv_function_outputs(function, &graph->output_count);
     trv_module_release(graph->module);
     graph->module = module;
-    return status;
+    return TRV_OK;
 }
 
 trv_status narrow_graph(graph_model *graph) {

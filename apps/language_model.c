@@ -140,7 +140,7 @@ static trv_status open_model(const char *name, model_use use, language_model *lo
     TRY(find(name, use, &loaded->path));
     TRY(load(loaded->session, loaded->path, use, 0, &loaded->model));
 
-    loaded->info = trv_model_describe(loaded->model);
+    loaded->info = trv_model_get_info(loaded->model);
     return use == TO_DESCRIBE ? TRV_OK : create_context(loaded);
 }
 
@@ -148,7 +148,7 @@ trv_status open_language_model(trv_session *session, const char *path, uint64_t 
                                language_model *out_loaded) {
     *out_loaded = (language_model){path, trv_session_retain(session)};
     TRY(load(session, path, WITH_TEXT, kv_limit, &out_loaded->model));
-    out_loaded->info = trv_model_describe(out_loaded->model);
+    out_loaded->info = trv_model_get_info(out_loaded->model);
     return create_context(out_loaded);
 }
 

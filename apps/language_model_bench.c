@@ -61,7 +61,8 @@ static void randomize(benchmark *bench, size_t start, size_t end) {
 
 // NULL ends it.
 static trv_status observe(trv_context *context, profile *kernels) {
-    trv_context_settings settings = *trv_context_get_settings(context);
+    trv_context_settings settings;
+    trv_context_get_settings(context, &settings);
     settings.kernel_ran = kernels ? add_to_profile : NULL;
     settings.user = kernels;
     return trv_context_set_settings(context, &settings);

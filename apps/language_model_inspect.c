@@ -43,16 +43,18 @@ static void show_boolean(const char *key, const char *label, bool truth) {
     }
 }
 
-static void show_defaults(const trv_model_info *info) {
-    const trv_sampling *sampling = info->sampling;
+static void show_defaults(const trv_model *model) {
+    const trv_model_info *info = trv_model_get_info(model);
+    trv_sampling sampling;
+    trv_model_get_sampling(model, &sampling);
     if (wants_json()) {
         put_tokens("stop_tokens", info->stop_tokens, info->stop_token_count);
         put_open("sampling", '{');
-        put_real("temperature", sampling->temperature);
-        put_count("top_k", sampling->top_k);
-        put_real("top_p", sampling->top_p);
-        put_real("min_p", sampling->min_p);
-        put_real("repetition_penalty", sampling->repetition_penalty);
+        put_real("temperature", sampling.temperature);
+        put_count("top_k", sampling.top_k);
+        put_real("top_p", sampling.top_p);
+        put_real("min_p", sampling.min_p);
+        put_real("repetition_penalty", sampling.repetition_penalty);
         put_close('}');
         return;
     }
@@ -64,8 +66,8 @@ static void show_defaults(const trv_model_info *info) {
     show_text(NULL, "stop tokens", ids);
     show_text(NULL, "sampling",
               format_text("--temp %g --top-k %zu --top-p %g --min-p %g --repeat-penalty %g",
-                          sampling->temperature, sampling->top_k, sampling->top_p, sampling->min_p,
-                          sampling->repetition_penalty));
+                          sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p,
+                          sampling.repetition_penalty));
 }
 
 static void show_facts(const language_model *loaded) {
@@ -85,7 +87,7 @@ static void show_facts(const language_model *loaded) {
     show_text("shapes", "shapes", info->shapes == TRV_SHAPES_STATIC ? "static" : "dynamic");
     show_boolean("tokenizer", "tokenizer", info->tokenizer != NULL);
     show_boolean("chat_template", "chat template", info->chat_template != NULL);
-    show_defaults(info);
+    show_defaults(loaded->model);
 }
 
 static void show_encoder_facts(const char *path, const trv_encoder_info *info) {
@@ -121,7 +123,8 @@ static trv_status plan_one_token(trv_executable *executable, trv_tensor **out_li
     const trv_module *module = trv_executable_module(executable);
     trv_run_options options;
     trv_run_options_init(&options);
-    options.function = trv_module_find(module, "prefill") ? "prefill" : trv_module_name(module, 0);
+    options.function =
+        trv_module_find(module, "prefill") ? "prefill" : trv_module_function_name(module, 0);
 
     size_t count = 0;
     const trv_port *ports = trv_function_inputs(trv_module_find(module, options.function), &count);
@@ -170,7 +173,7 @@ static trv_status inspect_encoder(const char *path, listings *wanted) {
     trv_encoder *encoder = NULL;
     TRY(load_encoder(path, chosen_weight_dtype(), &encoder));
 
-    const trv_encoder_info *info = trv_encoder_describe(encoder);
+    const trv_encoder_info *info = trv_encoder_get_info(encoder);
     trv_status status = start_report(info->executable, wanted);
     if (!status) {
         show_encoder_facts(path, info);

@@ -53,7 +53,8 @@ bool seed_is_given(void) {
 }
 
 trv_status apply_sampling(trv_context *context, bool new_seed) {
-    trv_sampling sampling = *trv_context_get_sampling(context);
+    trv_sampling sampling;
+    trv_context_get_sampling(context, &sampling);
     override(&sampling.temperature, temperature);
     override(&sampling.top_p, top_p);
     override(&sampling.min_p, min_p);

@@ -36,10 +36,10 @@ static trv_status make_vector(trv_tensor **tensor) {
 trv_status read_tensor_file(trv_runtime *runtime, const char *path, trv_dtype dtype, int rank,
                             trv_tensor **out_tensor) {
     if (has_extension(path, ".pb")) {
-        return trv_onnx_read_tensor(runtime, path, out_tensor);
+        return trv_onnx_load_tensor(runtime, path, out_tensor);
     }
     if (!is_sparse_file(path)) {
-        return trv_npy_read(runtime, path, out_tensor);
+        return trv_npy_load(runtime, path, out_tensor);
     }
 
     trv_sparse_options options;
@@ -60,7 +60,7 @@ trv_status write_tensor_file(const trv_tensor *tensor, const char *path) {
         return trv_sparse_save(tensor, path);
     }
     if (trv_tensor_type(tensor)->storage != TRV_SPARSE) {
-        return trv_npy_write(tensor, path);
+        return trv_npy_save(tensor, path);
     }
 
     trv_sparse_options options;
@@ -69,7 +69,7 @@ trv_status write_tensor_file(const trv_tensor *tensor, const char *path) {
     trv_tensor *dense = NULL;
     TRY(annotate(trv_sparse_convert(tensor, &options, &dense),
                  format_text("%s would be dense (.mtx and .tns are not)", path)));
-    trv_status status = trv_npy_write(dense, path);
+    trv_status status = trv_npy_save(dense, path);
     trv_tensor_release(dense);
     return status;
 }

@@ -108,7 +108,7 @@ int main(int count, char **arguments) {
     trv_context *context = NULL;
     require(trv_model_load(session, arguments[1], NULL, &model));
     require(trv_context_create(model, NULL, &context));
-    expect(trv_model_describe(model)->vocabulary_size == (size_t)header.vocabulary_size,
+    expect(trv_model_get_info(model)->vocabulary_size == (size_t)header.vocabulary_size,
            "the reference has another vocabulary than the model");
     score(context, header, file);
 

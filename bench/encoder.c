@@ -23,7 +23,7 @@ static text_array split_lines(trv_string text) {
 }
 
 static void time_lines(trv_encoder *encoder, text_array lines) {
-    size_t capacity = lines.count * trv_encoder_describe(encoder)->embedding_size;
+    size_t capacity = lines.count * trv_encoder_get_info(encoder)->embedding_size;
     float *vectors = NULL;
     trv_text_usage *usage = NULL;
     require(TRV_NEW(&trv_system_allocator, vectors, capacity));

@@ -80,8 +80,7 @@ static trv_function *build(trv_runtime *runtime, const product *job, trv_tensor 
 static trv_executable *compile(trv_session *session, trv_function *function) {
     trv_module *module = NULL;
     trv_executable *executable = NULL;
-    check(trv_module_create(trv_session_runtime(session), &module));
-    check(trv_module_add(module, "main", function));
+    check(trv_module_from_function(function, &module));
     check(trv_session_compile(session, module, NULL, &executable));
     trv_module_release(module);
     trv_function_release(function);

@@ -83,8 +83,7 @@ static inline trv_executable *compile_output(const timed_graph *graph, trv_value
     trv_executable *executable = NULL;
     trv_output(graph->builder, NULL, output);
     require(trv_builder_finish(graph->builder, &function));
-    require(trv_module_create(trv_session_runtime(graph->session), &module));
-    require(trv_module_add(module, "main", function));
+    require(trv_module_from_function(function, &module));
     require(trv_session_compile(graph->session, module, NULL, &executable));
     trv_module_release(module);
     trv_function_release(function);

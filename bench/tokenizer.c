@@ -47,7 +47,7 @@ static double best_milliseconds(void (*run)(job *work), job *work) {
 
 static void open_tokenizer(job *work) {
     trv_tokenizer_release(work->tokenizer);
-    check(trv_tokenizer_open(work->runtime, work->path, &work->tokenizer));
+    check(trv_tokenizer_load(work->runtime, work->path, &work->tokenizer));
 }
 
 static void encode(job *work) {

@@ -83,7 +83,7 @@ int main(void) {
     trv_module *module = NULL;
     check(trv_capture_begin(stream));
     trv_value *y = compute(runtime, trv_stream_builder(stream));
-    check(trv_capture_complete(stream, NULL, 0, &y, 1, &module));
+    check(trv_capture_end(stream, NULL, 0, &y, 1, &module));
     module = through_json(runtime, module);
 
     trv_executable *executable = NULL;

@@ -46,7 +46,7 @@ static void print_nearest(const trv_text *texts, const float *vectors, size_t co
 }
 
 static trv_status search(trv_encoder *encoder, char **strings, size_t count) {
-    size_t size = trv_encoder_describe(encoder)->embedding_size;
+    size_t size = trv_encoder_get_info(encoder)->embedding_size;
     trv_text *texts = calloc(count, sizeof *texts);
     float *vectors = calloc(count * size + 1, sizeof *vectors);
     if (!texts || !vectors) {

@@ -58,8 +58,7 @@ static trv_status run(trv_runtime *runtime, trv_tensor *const *inputs, trv_tenso
     trv_session *session = NULL;
     trv_executable *executable = NULL;
     trv_status status = build(runtime, inputs, &function);
-    status = status ? status : trv_module_create(runtime, &module);
-    status = status ? status : trv_module_add(module, "main", function);
+    status = status ? status : trv_module_from_function(function, &module);
     status = status ? status : trv_session_open(runtime, NULL, &session);
     status = status ? status : trv_session_compile(session, module, NULL, &executable);
     status =
@@ -89,10 +88,10 @@ int main(int count, char **arguments) {
     trv_status status = trv_runtime_create(NULL, &runtime);
     for (int i = 0; i < INPUT_COUNT && !status; i++) {
         status = i < 2 ? trv_sparse_load(runtime, arguments[i + 1], &options, &inputs[i])
-                       : trv_npy_read(runtime, arguments[i + 1], &inputs[i]);
+                       : trv_npy_load(runtime, arguments[i + 1], &inputs[i]);
     }
     status = status ? status : run(runtime, inputs, &logits);
-    status = status ? status : trv_npy_write(logits, arguments[INPUT_COUNT + 1]);
+    status = status ? status : trv_npy_save(logits, arguments[INPUT_COUNT + 1]);
     if (status) {
         fprintf(stderr, "%s\n", trv_status_message(status));
     }

@@ -36,8 +36,7 @@ static trv_module *build(trv_runtime *runtime) {
     trv_function *function = NULL;
     trv_module *module = NULL;
     check(trv_builder_finish(builder, &function));
-    check(trv_module_create(runtime, &module));
-    check(trv_module_add(module, "main", function));
+    check(trv_module_from_function(function, &module));
     trv_function_release(function);
     trv_builder_release(builder);
     return module;

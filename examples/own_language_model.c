@@ -27,8 +27,8 @@ static trv_value *sum_of_last_two(trv_builder *builder, trv_value *tokens) {
 
     trv_value *zeros = trv_full(builder, TRV_TYPE(TRV_F32, count, 1, 1), 0);
     trv_value *digits = trv_convert(builder, tokens, TRV_F32);
-    cache = trv_cache_write(builder, cache, zeros,
-                            trv_reshape(builder, digits, TRV_INTS(count, 1, 1)), places);
+    cache = trv_kv_cache_write(builder, cache, zeros,
+                               trv_reshape(builder, digits, TRV_INTS(count, 1, 1)), places);
     trv_output(builder, "state.keys", cache.keys);
     trv_output(builder, "state.values", cache.values);
 

@@ -115,7 +115,8 @@ static trv_status retry(conversation *talk, const char *argument) {
         return fail("there is nothing to retry");
     }
 
-    trv_sampling sampling = *trv_context_get_sampling(talk->loaded->context);
+    trv_sampling sampling;
+    trv_context_get_sampling(talk->loaded->context, &sampling);
     sampling.seed++;
     TRY(trv_context_set_sampling(talk->loaded->context, &sampling));
     if (sampling.temperature == 0) {
@@ -155,7 +156,8 @@ static trv_status save(conversation *talk, const char *path) {
 
 // The saved KV cache only spares a prefill, so a conversation also loads without it.
 static trv_status restore_context(trv_context *context, const char *path) {
-    trv_sampling sampling = *trv_context_get_sampling(context);
+    trv_sampling sampling;
+    trv_context_get_sampling(context, &sampling);
     bool exists = access(path, F_OK) == 0;
     TRY(SHARE(exists));
     trv_status status = exists ? trv_context_restore(context, path) : TRV_OK;

@@ -83,8 +83,7 @@ static trv_status write_specialized(const graph_model *graph) {
                                 &function));
 
     trv_module *module = NULL;
-    trv_status status = trv_module_create(trv_session_runtime(graph->session), &module);
-    status = status ? status : trv_module_add(module, "main", function);
+    trv_status status = trv_module_from_function(function, &module);
     status = status ? status : write_module(module);
     trv_module_release(module);
     trv_function_release(function);

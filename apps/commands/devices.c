@@ -34,12 +34,12 @@ static void print_device(void *runtime, const trv_device_info *device, trv_statu
 
 static trv_status list_devices(trv_runtime *runtime) {
     if (!wants_json()) {
-        return trv_devices_list(runtime, print_device, runtime);
+        return trv_runtime_list_devices(runtime, print_device, runtime);
     }
 
     put_open(NULL, '{');
     put_open("devices", '[');
-    trv_status status = trv_devices_list(runtime, put_device, runtime);
+    trv_status status = trv_runtime_list_devices(runtime, put_device, runtime);
     put_close(']');
     put_text("cache_folder", cache_folder());
     put_close('}');

@@ -52,11 +52,17 @@ static trv_status show_tree(const trv_tensor *tensor) {
     if (type->storage == TRV_DENSE) {
         TRY(trv_sparse_convert(tensor, &options, &tree));
     }
-    size_t size = trv_sparse_print(tree ? tree : tensor, SHOWN_CHILDREN, NULL, 0) + 1;
-    char *text = keep(allocate(size, 1));
-    trv_sparse_print(tree ? tree : tensor, SHOWN_CHILDREN, text, size);
-    printf("%s%s", trv_type_describe(type).text, strchr(text, '\n'));
+    trv_tensor *text = NULL;
+    trv_status status = trv_sparse_print(tree ? tree : tensor, SHOWN_CHILDREN, &text);
     trv_tensor_release(tree);
+    TRY(status);
+
+    // The first line has the type of the tree, and not that of a dense result.
+    const char *start = trv_tensor_data(text);
+    const char *rest = memchr(start, '\n', trv_tensor_size(text));
+    fputs(trv_type_describe(type).text, stdout);
+    fwrite(rest, 1, trv_tensor_size(text) - (size_t)(rest - start), stdout);
+    trv_tensor_release(text);
     return TRV_OK;
 }
 

@@ -112,7 +112,7 @@ static trv_status save_logits(const language_model *loaded, const answer *one) {
                           TRV_TYPE(TRV_F32, one->token_count, width), one->logits,
                           one->token_count * width * sizeof(float), &tensor));
 
-    trv_status status = trv_npy_write(tensor, logits_file);
+    trv_status status = trv_npy_save(tensor, logits_file);
     trv_tensor_release(tensor);
     return status;
 }
@@ -142,7 +142,9 @@ static void print_json(const language_model *loaded, const job *work) {
         put_close(']');
     }
 
-    put_count("seed", trv_context_get_sampling(loaded->context)->seed);
+    trv_sampling sampling;
+    trv_context_get_sampling(loaded->context, &sampling);
+    put_count("seed", sampling.seed);
     put_count("reused_tokens", counts->reused_tokens);
     put_count("drafted_tokens", counts->drafted_tokens);
     put_count("accepted_tokens", counts->accepted_tokens);

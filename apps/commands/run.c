@@ -60,7 +60,7 @@ static trv_status run_traced(graph_model *graph) {
 static trv_status save_output(trv_tensor *output, const char *path) {
     trv_tensor *host = NULL;
     TRY(trv_tensor_to_host(output, &host));
-    trv_status status = trv_npy_write(host, path);
+    trv_status status = trv_npy_save(host, path);
     trv_tensor_release(host);
     return status;
 }

@@ -74,7 +74,7 @@ static trv_status run(text_list operands) {
     TRY(open_runtime(&runtime));
 
     trv_tokenizer *tokenizer = NULL;
-    trv_status status = trv_tokenizer_open(runtime, path, &tokenizer);
+    trv_status status = trv_tokenizer_load(runtime, path, &tokenizer);
     if (!status) {
         status = tokenize(tokenizer, text);
     }

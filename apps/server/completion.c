@@ -169,8 +169,8 @@ completion *read_completion(job *work, field body, size_t prompt_count) {
     *request = (completion){.id = random_bits(),
                             .created = time(NULL),
                             .prompts = allocate(prompt_count, sizeof(prompt)),
-                            .prompt_count = prompt_count,
-                            .sampling = *trv_context_get_sampling(language->context)};
+                            .prompt_count = prompt_count};
+    trv_context_get_sampling(language->context, &request->sampling);
 
     trv_generation_options *options = &request->options;
     trv_generation_options_init(options);

@@ -90,7 +90,7 @@ static void read_embedding_request(job *work, field body) {
     }
 
     text_view format = {0};
-    request->dimensions = trv_encoder_describe(work->model->encoder)->embedding_size;
+    request->dimensions = trv_encoder_get_info(work->model->encoder)->embedding_size;
     read_count(member_of(body, "dimensions"), 1, request->dimensions, &request->dimensions);
     read_word(member_of(body, "encoding_format"), "float base64", &format);
     request->is_base64 = view_is(format, "base64");
@@ -155,7 +155,7 @@ static void append_embedding(encoding *request, size_t index, const float *vecto
 // A vector that is cut short gets the length 1 again, as OpenAI's do.
 static trv_status embed(trv_encoder *encoder, encoding *request, const trv_text *texts,
                         size_t count, trv_text_usage *out_usage) {
-    size_t width = trv_encoder_describe(encoder)->embedding_size;
+    size_t width = trv_encoder_get_info(encoder)->embedding_size;
     float *vectors = allocate(count * width, sizeof *vectors);
     trv_encoding_options options;
     trv_encoding_options_init(&options);
@@ -193,7 +193,7 @@ static void count_usage(job *work, const trv_text_usage *usage, size_t count) {
                    "text %zu has %zu tokens, and the model's maximum context length is %zu; "
                    "\"truncate\": true cuts it",
                    request->done + i, usage[i].tokens + usage[i].cut_tokens,
-                   trv_encoder_describe(work->model->encoder)->max_tokens);
+                   trv_encoder_get_info(work->model->encoder)->max_tokens);
         }
     }
 }

@@ -40,12 +40,14 @@ static const char *default_id(const char *operand, const char *path) {
 
 // A model without a taste of its own gets OpenAI's temperature, and the options come last.
 static trv_status set_defaults(trv_context *context) {
-    trv_sampling sampling = *trv_context_get_sampling(context);
+    trv_sampling sampling;
+    trv_context_get_sampling(context, &sampling);
     sampling.temperature = sampling.temperature > 0 ? sampling.temperature : 1;
     TRY(trv_context_set_sampling(context, &sampling));
     TRY(apply_sampling(context, false));
 
-    trv_context_settings settings = *trv_context_get_settings(context);
+    trv_context_settings settings;
+    trv_context_get_settings(context, &settings);
     settings.chunk_size = chunk_is_given() ? settings.chunk_size : DEFAULT_CHUNK;
     return trv_context_set_settings(context, &settings);
 }
@@ -65,7 +67,7 @@ static trv_status check_template(const served_model *model) {
 static trv_status open_model(trv_session *session, uint64_t kv_bytes, served_model *model) {
     if (model->task != TASK_GENERATE) {
         TRY(trv_encoder_load(session, model->path, NULL, &model->encoder));
-        bool embeds = trv_encoder_describe(model->encoder)->task == TRV_ENCODER_EMBEDS;
+        bool embeds = trv_encoder_get_info(model->encoder)->task == TRV_ENCODER_EMBEDS;
         model->task = embeds ? TASK_EMBED : TASK_RERANK;
         return TRV_OK;
     }
@@ -176,6 +178,6 @@ void append_model(buffer *to, const served_model *model) {
                   ",\"object\":\"model\",\"created\":%lld,\"owned_by\":\"trivet\",\"task\":\"%s\","
                   "\"context_length\":%zu}",
                   (long long)model->created, task_names[model->task],
-                  model->encoder ? trv_encoder_describe(model->encoder)->max_tokens
+                  model->encoder ? trv_encoder_get_info(model->encoder)->max_tokens
                                  : model->language.info->context_length);
 }

@@ -51,7 +51,7 @@ bool prefix_cache_evict(prefix_cache *cache) {
 
 // A page counts for each entry that holds it, so this is an upper bound.
 static uint64_t bytes_of(prefix entry) {
-    const trv_model_info *info = trv_model_describe(trv_context_model(entry.context));
+    const trv_model_info *info = trv_model_get_info(trv_context_model(entry.context));
     return (entry.count + info->page_size - 1) / info->page_size * info->page_bytes;
 }
 

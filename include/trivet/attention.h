@@ -35,7 +35,9 @@ typedef struct trv_attention_options {
     bool causal;
 } trv_attention_options;
 
-TRV_API void trv_attention_options_init(trv_attention_options *options);
+TRV_API void trv_attention_options_init_sized(trv_attention_options *options, size_t size);
+#define trv_attention_options_init(options) \
+    trv_attention_options_init_sized(options, sizeof(trv_attention_options))
 
 // softmax(queries keys^T * scale + mask) values, as [batch, heads, query_count, value_size].
 //
@@ -95,8 +97,8 @@ typedef struct trv_token_places {
 // The cache with keys[tokens, kv_heads, key_size] and values[tokens, kv_heads, value_size] stored
 // at their places, which should differ. Padding stores nothing. If this is the last use of `cache`,
 // it is updated in place.
-TRV_API trv_kv_cache trv_cache_write(trv_builder *builder, trv_kv_cache cache, trv_value *keys,
-                                     trv_value *values, trv_token_places places);
+TRV_API trv_kv_cache trv_kv_cache_write(trv_builder *builder, trv_kv_cache cache, trv_value *keys,
+                                        trv_value *values, trv_token_places places);
 
 // Attention of queries[tokens, heads, key_size] over their sequences, up to and including their own
 // positions, as [tokens, heads, value_size]. The tokens need not be those last written.

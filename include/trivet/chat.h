@@ -22,7 +22,9 @@ typedef struct trv_chat_options {
     const char *variables;
 } trv_chat_options;
 
-TRV_API void trv_chat_options_init(trv_chat_options *options);
+TRV_API void trv_chat_options_init_sized(trv_chat_options *options, size_t size);
+#define trv_chat_options_init(options) \
+    trv_chat_options_init_sized(options, sizeof(trv_chat_options))
 
 // Fails with TRV_NOT_FOUND if there is no template or no tokenizer.
 TRV_API TRV_MUST_USE trv_status trv_chat_create(trv_model *model, const trv_chat_options *options,

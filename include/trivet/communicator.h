@@ -4,6 +4,8 @@
 // Every rank makes the same collective calls in the same order, one at a time. Ranks that find
 // themselves in different calls, or with different shapes, all get one error that says so, and
 // every later collective on the communicator gives that error again.
+//
+// Any thread may make those calls, as long as they do not overlap.
 #ifndef TRIVET_COMMUNICATOR_H
 #define TRIVET_COMMUNICATOR_H
 
@@ -38,7 +40,9 @@ typedef struct trv_communicator_options {
     const trv_allocator *allocator;
 } trv_communicator_options;
 
-TRV_API void trv_communicator_options_init(trv_communicator_options *options);
+TRV_API void trv_communicator_options_init_sized(trv_communicator_options *options, size_t size);
+#define trv_communicator_options_init(options) \
+    trv_communicator_options_init_sized(options, sizeof(trv_communicator_options))
 
 TRV_API TRV_MUST_USE trv_status trv_communicator_create(const trv_communicator_options *options,
                                                         trv_communicator **out_communicator);

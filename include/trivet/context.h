@@ -40,7 +40,9 @@ typedef struct trv_context_settings {
     void *user;
 } trv_context_settings;
 
-TRV_API void trv_context_settings_init(trv_context_settings *settings);
+TRV_API void trv_context_settings_init_sized(trv_context_settings *settings, size_t size);
+#define trv_context_settings_init(settings) \
+    trv_context_settings_init_sized(settings, sizeof(trv_context_settings))
 
 // An empty context, which samples as the model's defaults say.
 TRV_API TRV_MUST_USE trv_status trv_context_create(trv_model *model,
@@ -51,11 +53,19 @@ TRV_API void trv_context_release(trv_context *context);
 
 TRV_API trv_model *trv_context_model(const trv_context *context);
 
-// To change a setting, copy the struct, edit it and set it.
-TRV_API const trv_context_settings *trv_context_get_settings(const trv_context *context);
+// To change a setting, get the struct, edit it and set it. `draft_model` is borrowed.
+TRV_API void trv_context_get_settings_sized(const trv_context *context,
+                                            trv_context_settings *out_settings, size_t size);
+#define trv_context_get_settings(context, out_settings) \
+    trv_context_get_settings_sized(context, out_settings, sizeof(trv_context_settings))
 TRV_API TRV_MUST_USE trv_status trv_context_set_settings(trv_context *context,
                                                          const trv_context_settings *settings);
-TRV_API const trv_sampling *trv_context_get_sampling(const trv_context *context);
+
+// The same for sampling. Setting NULL brings the model's defaults back.
+TRV_API void trv_context_get_sampling_sized(const trv_context *context, trv_sampling *out_sampling,
+                                            size_t size);
+#define trv_context_get_sampling(context, out_sampling) \
+    trv_context_get_sampling_sized(context, out_sampling, sizeof(trv_sampling))
 TRV_API TRV_MUST_USE trv_status trv_context_set_sampling(trv_context *context,
                                                          const trv_sampling *sampling);
 

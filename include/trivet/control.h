@@ -8,7 +8,7 @@ TRV_BEGIN_DECLARATIONS
 
 // A builder for the body of a loop, a branch or a reducer. It takes its arguments with trv_input,
 // gives its results with trv_output, and may use any value of the builders around it. It belongs to
-// `parent`, which also keeps its errors, and serves one op: do not finish or release it.
+// `parent`, which also keeps its errors, and serves one op: do not finish, retain or release it.
 TRV_API trv_builder *trv_region(trv_builder *parent);
 
 // Copies the nodes of `function` into the builder.

@@ -32,7 +32,9 @@ typedef struct trv_convolution_options {
     trv_dtype result_dtype;
 } trv_convolution_options;
 
-TRV_API void trv_convolution_options_init(trv_convolution_options *options);
+TRV_API void trv_convolution_options_init_sized(trv_convolution_options *options, size_t size);
+#define trv_convolution_options_init(options) \
+    trv_convolution_options_init_sized(options, sizeof(trv_convolution_options))
 
 // f16 and bf16 are summed in f32 and rounded once.
 TRV_API trv_value *trv_convolution(trv_builder *builder, trv_value *input, trv_value *kernel,

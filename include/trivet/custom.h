@@ -1,5 +1,7 @@
 // Ops of the application's own. They run on the host, in the order in which they were built, and
 // are never removed, merged or folded.
+//
+// An op never changes once it is made, so any number of threads may use it at once.
 #ifndef TRIVET_CUSTOM_H
 #define TRIVET_CUSTOM_H
 
@@ -46,7 +48,9 @@ typedef struct trv_custom_op_options {
     void (*release)(void *user); // May be NULL. Called when the op is destroyed.
 } trv_custom_op_options;
 
-TRV_API void trv_custom_op_options_init(trv_custom_op_options *options);
+TRV_API void trv_custom_op_options_init_sized(trv_custom_op_options *options, size_t size);
+#define trv_custom_op_options_init(options) \
+    trv_custom_op_options_init_sized(options, sizeof(trv_custom_op_options))
 
 TRV_API TRV_MUST_USE trv_status trv_custom_op_create(trv_runtime *runtime,
                                                      const trv_custom_op_options *options,

@@ -1,4 +1,6 @@
 // Devices: finding them, using one that the application has opened, and putting tensors on them.
+//
+// Each of these calls may be made from several threads at once.
 #ifndef TRIVET_DEVICE_H
 #define TRIVET_DEVICE_H
 
@@ -22,8 +24,8 @@ typedef void trv_device_callback(void *user, const trv_device_info *device, trv_
 
 // Reports the CPU, and then the devices of each plugin that "cuda" and "pjrt" find. It starts those
 // plugins, which can take seconds.
-TRV_API TRV_MUST_USE trv_status trv_devices_list(trv_runtime *runtime, trv_device_callback *found,
-                                                 void *user);
+TRV_API TRV_MUST_USE trv_status trv_runtime_list_devices(trv_runtime *runtime,
+                                                         trv_device_callback *found, void *user);
 
 struct PJRT_Api;
 struct PJRT_Client;

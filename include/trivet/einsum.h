@@ -37,7 +37,9 @@ typedef struct trv_einsum_options {
     const trv_sparse_options *result;
 } trv_einsum_options;
 
-TRV_API void trv_einsum_options_init(trv_einsum_options *options);
+TRV_API void trv_einsum_options_init_sized(trv_einsum_options *options, size_t size);
+#define trv_einsum_options_init(options) \
+    trv_einsum_options_init_sized(options, sizeof(trv_einsum_options))
 
 // `spec` is as in "ij,jk->ik". Where an operand's fill value is the semiring's zero, the terms that
 // it does not store are left out, even if another factor is NaN or infinite.

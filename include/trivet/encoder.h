@@ -26,7 +26,9 @@ typedef struct trv_encoder_options {
     size_t max_tokens;
 } trv_encoder_options;
 
-TRV_API void trv_encoder_options_init(trv_encoder_options *options);
+TRV_API void trv_encoder_options_init_sized(trv_encoder_options *options, size_t size);
+#define trv_encoder_options_init(options) \
+    trv_encoder_options_init_sized(options, sizeof(trv_encoder_options))
 
 TRV_API TRV_MUST_USE trv_status trv_encoder_load(trv_session *session, const char *path,
                                                  const trv_encoder_options *options,
@@ -61,7 +63,7 @@ typedef struct trv_encoder_info {
     size_t prompt_count;
 } trv_encoder_info;
 
-TRV_API const trv_encoder_info *trv_encoder_describe(const trv_encoder *encoder);
+TRV_API const trv_encoder_info *trv_encoder_get_info(const trv_encoder *encoder);
 
 // UTF-8, which need not end in a NUL.
 typedef struct trv_text {
@@ -87,12 +89,14 @@ typedef struct trv_encoding_options {
     bool refuse_long_texts;
 
     // Called after each batch of some hundred tokens, on the caller's thread, with the number of
-    // texts that are done. False ends the call with TRV_CANCELLED. May be NULL.
-    bool (*progress)(void *user, size_t done);
+    // texts that are done. An error from it ends the call. May be NULL.
+    trv_status (*progress)(void *user, size_t done);
     void *user;
 } trv_encoding_options;
 
-TRV_API void trv_encoding_options_init(trv_encoding_options *options);
+TRV_API void trv_encoding_options_init_sized(trv_encoding_options *options, size_t size);
+#define trv_encoding_options_init(options) \
+    trv_encoding_options_init_sized(options, sizeof(trv_encoding_options))
 
 // Both calls take NULL for the default options. After a failure the outputs hold unspecified
 // values.

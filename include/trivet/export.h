@@ -5,6 +5,8 @@
 //                device would split it, its nodes are coloured by side.
 //   "stablehlo"  One function without symbols, for XLA: see trv_function_specialize.
 //   "coreml"     The same as a folder of Core ML packages and host modules. It can only be saved.
+//
+// Exporting only reads the module, so other threads may use it meanwhile.
 #ifndef TRIVET_EXPORT_H
 #define TRIVET_EXPORT_H
 

@@ -52,7 +52,9 @@ typedef struct trv_generation_options {
     size_t alternative_count;
 } trv_generation_options;
 
-TRV_API void trv_generation_options_init(trv_generation_options *options);
+TRV_API void trv_generation_options_init_sized(trv_generation_options *options, size_t size);
+#define trv_generation_options_init(options) \
+    trv_generation_options_init_sized(options, sizeof(trv_generation_options))
 
 // `prompt` is the whole sequence, earlier turns included: what the context already holds of it is
 // not computed again. With a count of 0, the context's own tokens are the prompt.

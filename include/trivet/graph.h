@@ -22,6 +22,7 @@ typedef struct trv_function trv_function;
 typedef struct trv_module trv_module;
 
 TRV_API TRV_MUST_USE trv_status trv_builder_create(trv_runtime *runtime, trv_builder **out_builder);
+TRV_API trv_builder *trv_builder_retain(trv_builder *builder);
 TRV_API void trv_builder_release(trv_builder *builder);
 
 // A dimension that is known only when the function runs. Once an input's type has used it, it may
@@ -64,8 +65,19 @@ TRV_API TRV_MUST_USE trv_status trv_function_bind(const trv_function *function,
                                                   trv_tensor *const *constants, size_t count,
                                                   trv_function **out_function);
 
+// The function for inputs of these types, with a number for every symbol. Runs do this themselves:
+// it is for exporting.
+TRV_API TRV_MUST_USE trv_status trv_function_specialize(const trv_function *function,
+                                                        const trv_type *input_types, size_t count,
+                                                        trv_function **out_function);
+
 // A module's functions are compiled together, and share their weights.
 TRV_API TRV_MUST_USE trv_status trv_module_create(trv_runtime *runtime, trv_module **out_module);
+
+// A module that holds `function` as "main".
+TRV_API TRV_MUST_USE trv_status trv_module_from_function(trv_function *function,
+                                                         trv_module **out_module);
+
 TRV_API trv_module *trv_module_retain(trv_module *module);
 TRV_API void trv_module_release(trv_module *module);
 
@@ -74,7 +86,7 @@ TRV_API TRV_MUST_USE trv_status trv_module_add(trv_module *module, const char *n
                                                trv_function *function);
 
 // The name of the function at `index`, or NULL past the last.
-TRV_API const char *trv_module_name(const trv_module *module, size_t index);
+TRV_API const char *trv_module_function_name(const trv_module *module, size_t index);
 
 // Borrows the function of that name, or gives NULL. A NULL name means "main" or, without one, the
 // first function.

@@ -1,5 +1,7 @@
 // Loading a module. The format is recognised by its content: ONNX, StableHLO as text, such as
 // `jax.jit(f).lower(x).as_text()` gives, or the JSON that trv_module_save writes.
+//
+// Any number of threads may load at once. A module keeps the custom ops that it uses alive.
 #ifndef TRIVET_LOAD_H
 #define TRIVET_LOAD_H
 
@@ -27,7 +29,9 @@ typedef struct trv_load_options {
     void *user;
 } trv_load_options;
 
-TRV_API void trv_load_options_init(trv_load_options *options);
+TRV_API void trv_load_options_init_sized(trv_load_options *options, size_t size);
+#define trv_load_options_init(options) \
+    trv_load_options_init_sized(options, sizeof(trv_load_options))
 
 TRV_API TRV_MUST_USE trv_status trv_module_load(trv_runtime *runtime, const char *path,
                                                 const trv_load_options *options,

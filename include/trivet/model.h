@@ -59,7 +59,9 @@ typedef struct trv_model_options {
     size_t device_steps;
 } trv_model_options;
 
-TRV_API void trv_model_options_init(trv_model_options *options);
+TRV_API void trv_model_options_init_sized(trv_model_options *options, size_t size);
+#define trv_model_options_init(options) \
+    trv_model_options_init_sized(options, sizeof(trv_model_options))
 
 // `path` is a GGUF file or a Hugging Face folder.
 TRV_API TRV_MUST_USE trv_status trv_model_load(trv_session *session, const char *path,
@@ -96,7 +98,9 @@ typedef struct trv_model_definition {
     size_t suppressed_token_count;
 } trv_model_definition;
 
-TRV_API void trv_model_definition_init(trv_model_definition *definition);
+TRV_API void trv_model_definition_init_sized(trv_model_definition *definition, size_t size);
+#define trv_model_definition_init(definition) \
+    trv_model_definition_init_sized(definition, sizeof(trv_model_definition))
 
 // A model from a graph of one's own. Of the options, `kv_limit`, `shapes`, `prefill_lengths` and
 // those for devices apply, and `context_length` may lower the definition's.
@@ -129,21 +133,27 @@ typedef struct trv_model_info {
     size_t stop_token_count;
     const int32_t *suppressed_tokens;
     size_t suppressed_token_count;
-    const trv_sampling *sampling; // What a new context starts with.
 
     trv_executable *executable;
 } trv_model_info;
 
-TRV_API const trv_model_info *trv_model_describe(const trv_model *model);
+TRV_API const trv_model_info *trv_model_get_info(const trv_model *model);
+
+// What a new context starts with.
+TRV_API void trv_model_get_sampling_sized(const trv_model *model, trv_sampling *out_sampling,
+                                          size_t size);
+#define trv_model_get_sampling(model, out_sampling) \
+    trv_model_get_sampling_sized(model, out_sampling, sizeof(trv_sampling))
 
 // The bytes of KV cache that the model's contexts hold now. A shared page counts once.
-TRV_API uint64_t trv_model_kv_bytes(trv_model *model);
+TRV_API uint64_t trv_model_kv_bytes(const trv_model *model);
 
-// Writes a row for each token, as trv_context_prefill_embeddings takes them. `out_per_layer` may be
-// NULL.
+// Writes a row for each token, as trv_context_prefill_embeddings takes them. The capacities count
+// floats. `out_per_layer` may be NULL.
 TRV_API TRV_MUST_USE trv_status trv_model_embed_tokens(trv_model *model, const int32_t *tokens,
                                                        size_t count, float *out_embeddings,
-                                                       float *out_per_layer);
+                                                       size_t capacity, float *out_per_layer,
+                                                       size_t per_layer_capacity);
 
 TRV_END_DECLARATIONS
 

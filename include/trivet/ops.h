@@ -27,7 +27,7 @@ TRV_API int64_t trv_value_to_dim(trv_builder *builder, trv_value *scalar);
 TRV_API trv_value *trv_reshape(trv_builder *builder, trv_value *x, trv_ints dims);
 
 // Inserts an axis of size 1, so that it is `axis` of the result.
-TRV_API trv_value *trv_expand(trv_builder *builder, trv_value *x, int axis);
+TRV_API trv_value *trv_expand_dims(trv_builder *builder, trv_value *x, int axis);
 
 // Axis i of `x`, which has the size of axes[i] or is 1, becomes axes[i] of the result.
 TRV_API trv_value *trv_broadcast(trv_builder *builder, trv_value *x, trv_ints dims, trv_ints axes);

@@ -24,7 +24,9 @@ typedef struct trv_parallel_options {
     size_t chunk;
 } trv_parallel_options;
 
-TRV_API void trv_parallel_options_init(trv_parallel_options *options);
+TRV_API void trv_parallel_options_init_sized(trv_parallel_options *options, size_t size);
+#define trv_parallel_options_init(options) \
+    trv_parallel_options_init_sized(options, sizeof(trv_parallel_options))
 
 // Runs the iterations from `start` up to `end`. The calls for one task never overlap and come in
 // ascending order, so whatever belongs to `task` needs no lock.

@@ -39,7 +39,9 @@ typedef struct trv_runtime_options {
     const char *isa;
 } trv_runtime_options;
 
-TRV_API void trv_runtime_options_init(trv_runtime_options *options);
+TRV_API void trv_runtime_options_init_sized(trv_runtime_options *options, size_t size);
+#define trv_runtime_options_init(options) \
+    trv_runtime_options_init_sized(options, sizeof(trv_runtime_options))
 
 TRV_API TRV_MUST_USE trv_status trv_runtime_create(const trv_runtime_options *options,
                                                    trv_runtime **out_runtime);

@@ -52,8 +52,9 @@ typedef struct trv_sampling {
     uint32_t candidate;
 } trv_sampling;
 
-// Greedy, with everything else off. A model has defaults of its own: see trv_model_info.
-TRV_API void trv_sampling_init(trv_sampling *sampling);
+// Greedy, with everything else off. A model has defaults of its own: see trv_model_get_sampling.
+TRV_API void trv_sampling_init_sized(trv_sampling *sampling, size_t size);
+#define trv_sampling_init(sampling) trv_sampling_init_sized(sampling, sizeof(trv_sampling))
 
 TRV_END_DECLARATIONS
 

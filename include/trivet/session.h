@@ -32,12 +32,6 @@ typedef enum trv_split {
     TRV_SPLIT_ALWAYS = 1,
 } trv_split;
 
-// The function for inputs of these types, with a number for every symbol. Runs do this themselves:
-// it is for exporting.
-TRV_API TRV_MUST_USE trv_status trv_function_specialize(const trv_function *function,
-                                                        const trv_type *input_types, size_t count,
-                                                        trv_function **out_function);
-
 typedef struct trv_compile_options {
     size_t size;
 
@@ -54,7 +48,9 @@ typedef struct trv_compile_options {
     trv_split split;
 } trv_compile_options;
 
-TRV_API void trv_compile_options_init(trv_compile_options *options);
+TRV_API void trv_compile_options_init_sized(trv_compile_options *options, size_t size);
+#define trv_compile_options_init(options) \
+    trv_compile_options_init_sized(options, sizeof(trv_compile_options))
 
 // Does the work that does not depend on shapes. The rest is done by the first run with each set of
 // shapes, and kept for later ones.
@@ -97,7 +93,8 @@ typedef struct trv_run_options {
     trv_status (*poll)(void *user);
 } trv_run_options;
 
-TRV_API void trv_run_options_init(trv_run_options *options);
+TRV_API void trv_run_options_init_sized(trv_run_options *options, size_t size);
+#define trv_run_options_init(options) trv_run_options_init_sized(options, sizeof(trv_run_options))
 
 // Inputs and bound outputs lie on the host or on the session's device. An output that is NULL on
 // entry is made for the caller, on the device: see trv_tensor_to_host. Any other is bound: it must

@@ -34,7 +34,9 @@ typedef struct trv_sparse_options {
     size_t task_count;
 } trv_sparse_options;
 
-TRV_API void trv_sparse_options_init(trv_sparse_options *options);
+TRV_API void trv_sparse_options_init_sized(trv_sparse_options *options, size_t size);
+#define trv_sparse_options_init(options) \
+    trv_sparse_options_init_sized(options, sizeof(trv_sparse_options))
 
 // Writing
 
@@ -61,8 +63,8 @@ TRV_API TRV_MUST_USE trv_status trv_sparse_clear(trv_tensor *tensor);
 // Copies `count` entries, in any order, adding those that share an index. `indices` holds one index
 // after another. With NULL for `values`, each entry is 1.
 TRV_API TRV_MUST_USE trv_status trv_sparse_from_entries(trv_runtime *runtime, trv_type type,
-                                                        size_t count, const int64_t *indices,
-                                                        const void *values,
+                                                        const int64_t *indices, const void *values,
+                                                        size_t count,
                                                         const trv_sparse_options *options,
                                                         trv_tensor **out_tensor);
 
@@ -104,7 +106,7 @@ TRV_API TRV_MUST_USE trv_status trv_sparse_get_arrays(const trv_tensor *tensor,
 
 TRV_API TRV_MUST_USE trv_status trv_sparse_read(const trv_tensor *tensor, const int64_t *index,
                                                 void *out_value);
-TRV_API TRV_MUST_USE trv_status trv_sparse_fill(const trv_tensor *tensor, void *out_value);
+TRV_API TRV_MUST_USE trv_status trv_sparse_fill_value(const trv_tensor *tensor, void *out_value);
 
 // Calls `visitor` for each stored entry, in the order of storage, until it gives an error.
 typedef trv_status trv_sparse_visitor(void *user, const int64_t *index, const void *value);
@@ -116,9 +118,9 @@ TRV_API TRV_MUST_USE trv_status trv_sparse_visit(const trv_tensor *tensor,
 TRV_API size_t trv_sparse_stored_count(const trv_tensor *tensor);
 TRV_API trv_type_text trv_sparse_format(const trv_tensor *tensor);
 
-// Draws the tree, with up to `limit` children of each node. As snprintf, gives the length that the
-// whole text needs.
-TRV_API size_t trv_sparse_print(const trv_tensor *tensor, size_t limit, char *buffer, size_t size);
+// Draws the tree, with up to `limit` children of each node, as a tensor of u8 without a final NUL.
+TRV_API TRV_MUST_USE trv_status trv_sparse_print(const trv_tensor *tensor, size_t limit,
+                                                 trv_tensor **out_text);
 
 // Converting. Each of these gives a new tensor that shares nothing with the old.
 

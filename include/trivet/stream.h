@@ -9,8 +9,8 @@
 // open scope, or without one to the stream. Once nothing holds a value it is dropped: if it has not
 // been computed it is never stored, and otherwise its last use may overwrite it.
 //
-// A stream and its values serve one thread at a time. Threads pass tensors to one another: one
-// reads a value, and the other makes a constant of the tensor.
+// A stream and its values serve one thread at a time, even for retaining and releasing. Threads
+// pass tensors to one another: one reads a value, and the other makes a constant of the tensor.
 #ifndef TRIVET_STREAM_H
 #define TRIVET_STREAM_H
 
@@ -53,13 +53,16 @@ typedef struct trv_stream_options {
     void *user;
 } trv_stream_options;
 
-TRV_API void trv_stream_options_init(trv_stream_options *options);
+TRV_API void trv_stream_options_init_sized(trv_stream_options *options, size_t size);
+#define trv_stream_options_init(options) \
+    trv_stream_options_init_sized(options, sizeof(trv_stream_options))
 
 TRV_API TRV_MUST_USE trv_status trv_stream_create(trv_session *session,
                                                   const trv_stream_options *options,
                                                   trv_stream **out_stream);
+TRV_API trv_stream *trv_stream_retain(trv_stream *stream);
 
-// Operations that still wait are not run. Retained values keep the stream alive.
+// Operations that wait when the last reference goes are not run. A retained value holds one.
 TRV_API void trv_stream_release(trv_stream *stream);
 
 // Borrows the builder to give to the op functions. As in a graph, an op with wrong operands gives
@@ -92,9 +95,9 @@ TRV_API TRV_MUST_USE trv_status trv_capture_begin(trv_stream *stream);
 // Ends the capture, whatever the outcome, and gives a module whose "main" computes `outputs` from
 // `inputs`. Every other value that came from outside the capture is a constant in it. Values made
 // inside have no elements, and reading one is an error.
-TRV_API TRV_MUST_USE trv_status trv_capture_complete(trv_stream *stream, trv_value *const *inputs,
-                                                     size_t input_count, trv_value *const *outputs,
-                                                     size_t output_count, trv_module **out_module);
+TRV_API TRV_MUST_USE trv_status trv_capture_end(trv_stream *stream, trv_value *const *inputs,
+                                                size_t input_count, trv_value *const *outputs,
+                                                size_t output_count, trv_module **out_module);
 
 // For an observer: a module of that one operation, whose ports are named by id, as in "t7".
 TRV_API TRV_MUST_USE trv_status trv_recorded_op_to_module(const trv_recorded_op *op,

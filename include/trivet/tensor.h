@@ -18,8 +18,8 @@ typedef enum trv_use {
     TRV_NOT_INIT = 2,   // A result, which holds nothing yet.
 } trv_use;
 
-// Copies `size` bytes, which must be exactly what the type takes. With NULL for `data` and a size
-// of 0, the tensor is filled with zeros.
+// Copies `size` bytes, which must be exactly what trv_type_size gives. With NULL for `data` and a
+// size of 0, the tensor is filled with zeros.
 TRV_API TRV_MUST_USE trv_status trv_tensor_create(trv_runtime *runtime, trv_type type,
                                                   const void *data, size_t size,
                                                   trv_tensor **out_tensor);
@@ -34,7 +34,7 @@ TRV_API trv_tensor *trv_tensor_retain(trv_tensor *tensor);
 TRV_API void trv_tensor_release(trv_tensor *tensor);
 
 TRV_API const trv_type *trv_tensor_type(const trv_tensor *tensor);
-TRV_API size_t trv_tensor_size(const trv_tensor *tensor);
+TRV_API size_t trv_tensor_size(const trv_tensor *tensor); // In bytes.
 
 // The elements of a dense tensor in host memory, and NULL for any other. Like the next two, it
 // first waits for an asynchronous run that makes the tensor. If that fails, it gives NULL.

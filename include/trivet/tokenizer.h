@@ -1,6 +1,6 @@
 // A tokenizer turns text into a language model's token ids, and back.
 //
-// It never changes once it is open, so any number of threads may use it at once.
+// It never changes once it is loaded, so any number of threads may use it at once.
 #ifndef TRIVET_TOKENIZER_H
 #define TRIVET_TOKENIZER_H
 
@@ -13,17 +13,17 @@ typedef struct trv_tokenizer trv_tokenizer;
 #define TRV_NO_TOKEN (-1)
 
 // Flags of encoding and decoding, joined with `|`.
-enum {
+typedef enum trv_token_flag {
     // Encoding adds the tokens that the model puts around a text by default, such as `<s>`.
     TRV_ADD_SPECIAL_TOKENS = 1,
 
     // Encoding reads the name of a control token, such as `<|im_end|>`, as ordinary text.
     // Decoding leaves control tokens out.
     TRV_IGNORE_CONTROL_TOKENS = 2,
-};
+} trv_token_flag;
 
 // `path` is a Hugging Face folder, a tokenizer.json or a GGUF file.
-TRV_API TRV_MUST_USE trv_status trv_tokenizer_open(trv_runtime *runtime, const char *path,
+TRV_API TRV_MUST_USE trv_status trv_tokenizer_load(trv_runtime *runtime, const char *path,
                                                    trv_tokenizer **out_tokenizer);
 TRV_API trv_tokenizer *trv_tokenizer_retain(trv_tokenizer *tokenizer);
 TRV_API void trv_tokenizer_release(trv_tokenizer *tokenizer);

@@ -4,6 +4,8 @@
 
 #include <trivet/arrays.h>
 #include <trivet/attention.h>
+#include <trivet/collectives.h>
+#include <trivet/communicator.h>
 #include <trivet/control.h>
 #include <trivet/convolution.h>
 #include <trivet/custom.h>
@@ -37,8 +39,6 @@
 // The build defines this for its users if it was made with TRIVET_TEXT=OFF.
 #ifndef TRV_WITHOUT_TEXT
 #include <trivet/chat.h>
-#include <trivet/collectives.h>
-#include <trivet/communicator.h>
 #include <trivet/context.h>
 #include <trivet/encoder.h>
 #include <trivet/generation.h>

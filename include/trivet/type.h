@@ -100,6 +100,10 @@ static inline bool trv_dim_is_symbol(int64_t dim) {
     return dim < INT64_MIN / 2;
 }
 
+// The bytes that a dense tensor of this type takes. For a type that is sparse, has symbols or is
+// not valid, this is 0.
+TRV_API size_t trv_type_size(const trv_type *type);
+
 // A type as text, as in "f32[2,3]", with symbols as in "f32[?0,3]".
 typedef struct trv_type_text {
     char text[200];

@@ -25,17 +25,14 @@ FUNCTION(encoder_describe) {
         return NULL;
     }
 
-    const trv_encoder_info *info = trv_encoder_describe(encoder);
+    const trv_encoder_info *info = trv_encoder_get_info(encoder);
     return Py_BuildValue("snnN", info->architecture, (Py_ssize_t)info->embedding_size,
                          (Py_ssize_t)info->max_tokens, share_tokenizer(info->tokenizer));
 }
 
-static bool goes_on(void *watch, size_t done) {
+static trv_status goes_on(void *watch, size_t done) {
     (void)done;
-    trv_status status = watch_poll(watch);
-    bool is_quiet = !status;
-    trv_status_release(status);
-    return is_quiet;
+    return watch_poll(watch);
 }
 
 // Without a query, the texts are embedded.

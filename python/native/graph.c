@@ -93,23 +93,16 @@ FUNCTION(function_with_sparse_inputs) {
     return wrap(status, &function_kind, changed);
 }
 
-static trv_status module_of(trv_session *session, trv_function *function, trv_module **out_module) {
-    trv_status status = trv_module_create(trv_session_runtime(session), out_module);
-    return status ? status : trv_module_add(*out_module, "main", function);
-}
-
 FUNCTION(function_save) {
-    trv_session *session = NULL;
     trv_function *function = NULL;
     const char *format = NULL;
     const char *path = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&O&sy", as_session, &session, as_function, &function,
-                          &format, &path)) {
+    if (!PyArg_ParseTuple(arguments, "O&sy", as_function, &function, &format, &path)) {
         return NULL;
     }
 
     trv_module *module = NULL;
-    trv_status status = module_of(session, function, &module);
+    trv_status status = trv_module_from_function(function, &module);
     if (!status) {
         WITHOUT_GIL(status = trv_module_save(module, format, path, NULL));
     }
@@ -126,7 +119,7 @@ FUNCTION(function_compile) {
 
     trv_module *module = NULL;
     trv_executable *executable = NULL;
-    trv_status status = module_of(session, function, &module);
+    trv_status status = trv_module_from_function(function, &module);
     if (!status) {
         WITHOUT_GIL(status = trv_session_compile(session, module, NULL, &executable));
     }

@@ -29,7 +29,7 @@ FUNCTION(model_describe) {
         return NULL;
     }
 
-    const trv_model_info *info = trv_model_describe(model);
+    const trv_model_info *info = trv_model_get_info(model);
     return Py_BuildValue("snN", info->architecture, (Py_ssize_t)info->context_length,
                          share_tokenizer(info->tokenizer));
 }
@@ -115,7 +115,8 @@ FUNCTION(context_set_sampling) {
                             "penalty_window",
                             "seed",
                             NULL};
-    trv_sampling sampling = *trv_model_describe(trv_context_model(context))->sampling;
+    trv_sampling sampling;
+    trv_model_get_sampling(trv_context_model(context), &sampling);
     unsigned long long seed = 0;
     PyObject *nothing = PyTuple_New(0);
     bool is_read =

@@ -102,7 +102,7 @@ static PyObject *lend_part(trv_runtime *runtime, trv_tensor *tensor,
     }
 
     trv_dtype dtype = part == VALUES ? type->dtype : arrays->index_dtype;
-    size_t element_size = dtype == TRV_BOOL ? 1 : dtype == TRV_I32 || dtype == TRV_F32 ? 4 : 8;
+    size_t element_size = trv_type_size(&TRV_SCALAR(dtype));
     return import_memory(runtime, TRV_TYPE(dtype, length), (void *)data, element_size, NULL,
                          release_tensor, trv_tensor_retain(tensor));
 }

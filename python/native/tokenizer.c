@@ -41,7 +41,7 @@ FUNCTION(tokenizer_open) {
 
     trv_tokenizer *tokenizer = NULL;
     trv_status status = TRV_OK;
-    WITHOUT_GIL(status = trv_tokenizer_open(runtime, path, &tokenizer));
+    WITHOUT_GIL(status = trv_tokenizer_load(runtime, path, &tokenizer));
     return wrap(status, &tokenizer_kind, tokenizer);
 }
 

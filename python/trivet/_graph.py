@@ -114,7 +114,7 @@ class Graph:
             raise ValueError(
                 f"{os.fspath(path)} does not end in .json, .mlir or .dot: give a format"
             )
-        interruptible(lambda: _native.function_save(self._session, self._function, chosen, name))
+        interruptible(lambda: _native.function_save(self._function, chosen, name))
 
     def _arrange(self, given: dict[int, Any], named: Mapping[Any, Any]) -> dict[int, Any]:
         count = len(self._inputs)

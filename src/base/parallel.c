@@ -2,6 +2,7 @@
 #include <trivet/parallel.h>
 
 #include "base/arithmetic.h"
+#include "base/options.h"
 #include "base/runtime.h"
 #include "base/threads.h"
 
@@ -19,10 +20,9 @@ typedef struct loop {
     trv_first_failure failure;
 } loop;
 
-void trv_parallel_options_init(trv_parallel_options *options) {
-    if (options) {
-        *options = (trv_parallel_options){.size = sizeof *options};
-    }
+void trv_parallel_options_init_sized(trv_parallel_options *options, size_t size) {
+    trv_parallel_options defaults = {.size = sizeof defaults};
+    trv_options_fill(options, size, &defaults);
 }
 
 static void run_task(void *context, size_t task, size_t worker) {

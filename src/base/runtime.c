@@ -4,10 +4,12 @@
 
 #include "base/arithmetic.h"
 #include "base/limits.h"
+#include "base/options.h"
 #include "base/string.h"
 
-void trv_runtime_options_init(trv_runtime_options *options) {
-    *options = (trv_runtime_options){.size = sizeof *options, .cache_limit = UINT64_C(16) << 30};
+void trv_runtime_options_init_sized(trv_runtime_options *options, size_t size) {
+    trv_runtime_options defaults = {.size = sizeof defaults, .cache_limit = UINT64_C(16) << 30};
+    trv_options_fill(options, size, &defaults);
 }
 
 static trv_status start(trv_runtime *runtime, const trv_runtime_options *options) {

@@ -87,20 +87,6 @@ trv_status trv_annotate(trv_status status, const char *format, ...) {
     return annotated;
 }
 
-trv_status trv_options_copy(void *defaults, const void *options) {
-    if (!options) {
-        return TRV_OK;
-    }
-
-    size_t known = *(const size_t *)defaults;
-    size_t given = *(const size_t *)options;
-    TRV_REQUIRE(given >= sizeof(size_t) && given <= known, TRV_INVALID_ARGUMENT,
-                "the options' size is %zu where %zu was expected: call their init function first",
-                given, known);
-    memcpy((size_t *)defaults + 1, (const size_t *)options + 1, given - sizeof(size_t));
-    return TRV_OK;
-}
-
 trv_status trv_status_create(trv_code code, const char *message) {
     return trv_fail(code == TRV_CODE_OK ? TRV_INVALID_ARGUMENT : code, "%s",
                     message ? message : "");

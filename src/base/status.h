@@ -43,8 +43,4 @@ __attribute__((returns_nonnull, cold)) trv_status trv_out_of_memory(void);
 // Consumes `status` and puts "CONTEXT: " before its message. TRV_OK stays as it is.
 TRV_MUST_USE TRV_FORMAT(2, 3) trv_status trv_annotate(trv_status status, const char *format, ...);
 
-// Copies a caller's options, which may be NULL or come from an older and shorter version of the
-// struct, over `defaults`, which its init function has filled.
-TRV_MUST_USE trv_status trv_options_copy(void *defaults, const void *options);
-
 #endif

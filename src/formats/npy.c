@@ -203,7 +203,7 @@ static trv_status read_array(trv_runtime *runtime, trv_string bytes, trv_tensor 
     return TRV_OK;
 }
 
-trv_status trv_npy_read(trv_runtime *runtime, const char *path, trv_tensor **out_tensor) {
+trv_status trv_npy_load(trv_runtime *runtime, const char *path, trv_tensor **out_tensor) {
     TRV_REQUIRE_ARGUMENT(out_tensor);
     *out_tensor = NULL;
     TRV_REQUIRE_ARGUMENT(runtime);
@@ -243,7 +243,7 @@ static trv_status write_array(trv_file_output *output, const trv_tensor *tensor)
     return status ? status : trv_file_output_write(output, tensor->data, tensor->size);
 }
 
-trv_status trv_npy_write(const trv_tensor *tensor, const char *path) {
+trv_status trv_npy_save(const trv_tensor *tensor, const char *path) {
     TRV_REQUIRE_ARGUMENT(tensor);
     TRV_REQUIRE_ARGUMENT(path);
     TRV_REQUIRE(trv_tensor_data(tensor) && trv_dtype_is(tensor->type.dtype, TRV_KIND_PLAIN),

@@ -276,7 +276,7 @@ static trv_status read_copy(trv_onnx_source *source, trv_tensor **out_tensor) {
     return trv_tensor_create(source->runtime, tensor->type, tensor->data, tensor->size, out_tensor);
 }
 
-trv_status trv_onnx_read_tensor(trv_runtime *runtime, const char *path, trv_tensor **out_tensor) {
+trv_status trv_onnx_load_tensor(trv_runtime *runtime, const char *path, trv_tensor **out_tensor) {
     TRV_REQUIRE_ARGUMENT(out_tensor);
     *out_tensor = NULL;
     TRV_REQUIRE_ARGUMENT(runtime);

@@ -4,6 +4,7 @@
 #include "base/cursor.h"
 #include "base/limits.h"
 #include "base/number.h"
+#include "base/options.h"
 #include "ir/ops/attributes.h"
 #include "ir/shape.h"
 #include "passes/passes.h"
@@ -123,10 +124,9 @@ trv_status trv_import_blame_file(trv_status status) {
     return fault;
 }
 
-void trv_load_options_init(trv_load_options *options) {
-    if (options) {
-        *options = (trv_load_options){.size = sizeof *options};
-    }
+void trv_load_options_init_sized(trv_load_options *options, size_t size) {
+    trv_load_options defaults = {.size = sizeof defaults};
+    trv_options_fill(options, size, &defaults);
 }
 
 static trv_status check_options(const trv_load_options *options) {

@@ -83,8 +83,19 @@ trv_status trv_builder_create(trv_runtime *runtime, trv_builder **out_builder) {
     return TRV_OK;
 }
 
+static bool is_counted(const trv_builder *builder) {
+    return builder && !builder->parent && !builder->recorder;
+}
+
+trv_builder *trv_builder_retain(trv_builder *builder) {
+    if (is_counted(builder)) {
+        trv_refcount_retain(&builder->references);
+    }
+    return builder;
+}
+
 void trv_builder_release(trv_builder *builder) {
-    if (builder && !builder->parent && !builder->recorder) {
+    if (is_counted(builder) && trv_refcount_release(&builder->references)) {
         trv_builder_destroy(builder);
         trv_runtime_free_handle(builder->runtime, builder);
     }

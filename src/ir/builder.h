@@ -32,6 +32,7 @@ typedef struct trv_recorder {
 } trv_recorder;
 
 struct trv_builder {
+    trv_refcount references;      // Unused in the builder of a region or a stream.
     const trv_recorder *recorder; // NULL for a graph.
     trv_runtime *runtime;
     trv_function *function; // Its arena holds the nodes and values.

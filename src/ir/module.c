@@ -65,24 +65,30 @@ trv_status trv_module_add(trv_module *module, const char *name, trv_function *fu
     return TRV_OK;
 }
 
-trv_status trv_module_of_builder(trv_builder *builder, trv_module **out_module) {
+trv_status trv_module_from_function(trv_function *function, trv_module **out_module) {
+    TRV_REQUIRE_ARGUMENT(out_module);
     *out_module = NULL;
-    trv_function *function = NULL;
-    TRV_TRY(trv_builder_finish(builder, &function));
+    TRV_REQUIRE_ARGUMENT(function);
 
-    trv_status status = trv_module_create(function->runtime, out_module);
-    if (!status) {
-        status = trv_module_add(*out_module, "main", function);
-    }
+    TRV_TRY(trv_module_create(function->runtime, out_module));
+    trv_status status = trv_module_add(*out_module, "main", function);
     if (status) {
         trv_module_release(*out_module);
         *out_module = NULL;
     }
+    return status;
+}
+
+trv_status trv_module_of_builder(trv_builder *builder, trv_module **out_module) {
+    *out_module = NULL;
+    trv_function *function = NULL;
+    TRV_TRY(trv_builder_finish(builder, &function));
+    trv_status status = trv_module_from_function(function, out_module);
     trv_function_release(function);
     return status;
 }
 
-const char *trv_module_name(const trv_module *module, size_t index) {
+const char *trv_module_function_name(const trv_module *module, size_t index) {
     return module && index < module->entries.count ? module->entries.items[index].name : NULL;
 }
 

@@ -1,6 +1,7 @@
 // A conversation, kept as the JSON that a chat template is given.
 #include <trivet/chat.h>
 
+#include "base/options.h"
 #include "base/utf8.h"
 #include "formats/json.h"
 #include "llm/model.h"
@@ -22,8 +23,9 @@ static const trv_allocator *allocator_of(const trv_chat *chat) {
     return &chat->model->runtime->allocator;
 }
 
-void trv_chat_options_init(trv_chat_options *options) {
-    *options = (trv_chat_options){.size = sizeof *options};
+void trv_chat_options_init_sized(trv_chat_options *options, size_t size) {
+    trv_chat_options defaults = {.size = sizeof defaults};
+    trv_options_fill(options, size, &defaults);
 }
 
 static trv_status check_object(const trv_chat *chat, trv_string text) {

@@ -2,10 +2,11 @@
 #include "llm/context.h"
 
 #include "base/limits.h"
+#include "base/options.h"
 
-void trv_context_settings_init(trv_context_settings *settings) {
-    *settings =
-        (trv_context_settings){.size = sizeof *settings, .chunk_size = 512, .draft_length = 7};
+void trv_context_settings_init_sized(trv_context_settings *settings, size_t size) {
+    trv_context_settings defaults = {.size = sizeof defaults, .chunk_size = 512, .draft_length = 7};
+    trv_options_fill(settings, size, &defaults);
 }
 
 static trv_status resolve_settings(const trv_context *context, const trv_context_settings *given,
@@ -67,7 +68,7 @@ trv_status trv_context_create(trv_model *model, const trv_context_settings *sett
     trv_context *context = NULL;
     TRV_TRY(TRV_NEW(&model->runtime->allocator, context, 1));
     context->model = trv_model_retain(model);
-    context->sampling = *model->info.sampling;
+    context->sampling = model->sampling;
 
     trv_status status = trv_sequence_init(&context->sequence, model);
     if (!status) {
@@ -106,17 +107,19 @@ trv_model *trv_context_model(const trv_context *context) {
     return context ? context->model : NULL;
 }
 
-const trv_context_settings *trv_context_get_settings(const trv_context *context) {
-    return context ? &context->settings : NULL;
+void trv_context_get_settings_sized(const trv_context *context, trv_context_settings *out_settings,
+                                    size_t size) {
+    trv_options_fill(out_settings, size, context ? &context->settings : NULL);
 }
 
-const trv_sampling *trv_context_get_sampling(const trv_context *context) {
-    return context ? &context->sampling : NULL;
+void trv_context_get_sampling_sized(const trv_context *context, trv_sampling *out_sampling,
+                                    size_t size) {
+    trv_options_fill(out_sampling, size, context ? &context->sampling : NULL);
 }
 
 trv_status trv_context_set_sampling(trv_context *context, const trv_sampling *sampling) {
     TRV_REQUIRE_ARGUMENT(context);
-    return trv_sampling_resolve(sampling ? sampling : context->model->info.sampling,
+    return trv_sampling_resolve(sampling ? sampling : &context->model->sampling,
                                 &context->sampling);
 }
 

@@ -146,7 +146,7 @@ static trv_status choose_state_binding(trv_model *model) {
     TRV_REQUIRE(model->binds_one_page || pages != TRV_ANY_SIZE || model->interface.is_paged,
                 TRV_INVALID_ARGUMENT,
                 "a state with a symbol for its number of pages may only pass through "
-                "trv_cache_write and trv_paged_attention: give it a number of pages");
+                "trv_kv_cache_write and trv_paged_attention: give it a number of pages");
     return TRV_OK;
 }
 

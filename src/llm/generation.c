@@ -3,6 +3,7 @@
 // Advancing only computes logits, and pulling only samples from them. So there is no queue between
 // the two, and a generation is the same whether it runs alone or in a server's batch.
 #include "base/clock.h"
+#include "base/options.h"
 #include "base/utf8.h"
 #include "llm/answer.h"
 
@@ -24,9 +25,10 @@ struct trv_generation {
     trv_piece piece;
 };
 
-void trv_generation_options_init(trv_generation_options *options) {
-    *options = (trv_generation_options){
-        .size = sizeof *options, .max_tokens = SIZE_MAX, .candidate_count = 1};
+void trv_generation_options_init_sized(trv_generation_options *options, size_t size) {
+    trv_generation_options defaults = {
+        .size = sizeof defaults, .max_tokens = SIZE_MAX, .candidate_count = 1};
+    trv_options_fill(options, size, &defaults);
 }
 
 const char *trv_finish_reason_name(trv_finish_reason reason) {

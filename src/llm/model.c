@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "base/limits.h"
+#include "base/options.h"
 #include "ir/function.h"
 #include "llm/half_precision.h"
 #include "llm/sampler.h"
@@ -17,16 +18,18 @@
 
 #define EMBED_CHUNK 512
 
-void trv_model_options_init(trv_model_options *options) {
-    *options = (trv_model_options){.size = sizeof *options,
-                                   .kv_dtype = TRV_F16,
-                                   .prefill_lengths = TRV_INTS(32, 128, 512),
-                                   .activation_dtype = TRV_F32,
-                                   .device_steps = 1};
+void trv_model_options_init_sized(trv_model_options *options, size_t size) {
+    trv_model_options defaults = {.size = sizeof defaults,
+                                  .kv_dtype = TRV_F16,
+                                  .prefill_lengths = TRV_INTS(32, 128, 512),
+                                  .activation_dtype = TRV_F32,
+                                  .device_steps = 1};
+    trv_options_fill(options, size, &defaults);
 }
 
-void trv_model_definition_init(trv_model_definition *definition) {
-    *definition = (trv_model_definition){.size = sizeof *definition};
+void trv_model_definition_init_sized(trv_model_definition *definition, size_t size) {
+    trv_model_definition defaults = {.size = sizeof defaults};
+    trv_options_fill(definition, size, &defaults);
 }
 
 // A device compiles once for each shape, so its shapes are static.
@@ -133,10 +136,7 @@ static trv_status copy_description(trv_model *model, const trv_model_definition 
     TRV_TRY(TRV_NEW_COPY(&model->arena.allocator, info->suppressed_tokens,
                          definition->suppressed_tokens, info->suppressed_token_count));
 
-    trv_sampling *sampling = NULL;
-    TRV_TRY(TRV_NEW(&model->arena.allocator, sampling, 1));
-    info->sampling = sampling;
-    return trv_annotate(trv_sampling_resolve(definition->sampling, sampling),
+    return trv_annotate(trv_sampling_resolve(definition->sampling, &model->sampling),
                         "the model's sampling defaults");
 }
 
@@ -264,11 +264,15 @@ void trv_model_release(trv_model *model) {
     trv_runtime_free_handle(model->runtime, model);
 }
 
-const trv_model_info *trv_model_describe(const trv_model *model) {
+const trv_model_info *trv_model_get_info(const trv_model *model) {
     return model ? &model->info : NULL;
 }
 
-uint64_t trv_model_kv_bytes(trv_model *model) {
+void trv_model_get_sampling_sized(const trv_model *model, trv_sampling *out_sampling, size_t size) {
+    trv_options_fill(out_sampling, size, model ? &model->sampling : NULL);
+}
+
+uint64_t trv_model_kv_bytes(const trv_model *model) {
     bool has_pool = model && model->pool;
     return has_pool ? trv_kv_pool_pages_in_use(model->pool) * model->info.page_bytes : 0;
 }
@@ -287,13 +291,24 @@ static void copy_rows(const trv_workspace *workspace, trv_role role, float *rows
     memcpy(rows + offset, workspace->tensors[role]->data, workspace->tensors[role]->size);
 }
 
+static trv_status check_room(size_t count, size_t row_size, size_t capacity) {
+    TRV_REQUIRE(row_size == 0 || count <= capacity / row_size, TRV_INVALID_ARGUMENT,
+                "%zu rows of %zu floats do not fit a capacity of %zu", count, row_size, capacity);
+    return TRV_OK;
+}
+
 trv_status trv_model_embed_tokens(trv_model *model, const int32_t *tokens, size_t count,
-                                  float *out_embeddings, float *out_per_layer) {
+                                  float *out_embeddings, size_t capacity, float *out_per_layer,
+                                  size_t per_layer_capacity) {
     TRV_REQUIRE_ARGUMENT(model);
     TRV_REQUIRE_ARGUMENT(out_embeddings || count == 0);
     TRV_REQUIRE(model->info.embedding_size > 0, TRV_UNSUPPORTED,
                 "the model has no function \"embed\"");
     TRV_TRY(trv_model_check_tokens(model, tokens, count));
+    TRV_TRY(check_room(count, model->info.embedding_size, capacity));
+    if (out_per_layer) {
+        TRV_TRY(check_room(count, model->info.per_layer_embedding_size, per_layer_capacity));
+    }
 
     trv_workspace *workspace = NULL;
     trv_status status = trv_workspace_borrow(model, &workspace);
@@ -346,8 +361,8 @@ static trv_status compute_fingerprint(const trv_model *model, uint64_t *out_fing
     trv_tensor_release(listing);
 
     const trv_function *previous = NULL;
-    for (size_t i = 0; trv_module_name(module, i); i++) {
-        const trv_function *function = trv_module_find(module, trv_module_name(module, i));
+    for (size_t i = 0; trv_module_function_name(module, i); i++) {
+        const trv_function *function = trv_module_find(module, trv_module_function_name(module, i));
         hash = function == previous ? hash : hash_constants(hash, function);
         previous = function;
     }

@@ -25,6 +25,7 @@ struct trv_model {
     trv_runtime *runtime;
     trv_arena arena;
     trv_model_info info;
+    trv_sampling sampling; // What a new context starts with.
 
     trv_interface interface;
     TRV_ARRAY(trv_entry_point) prefills; // The shortest first. None in a drafter head.

@@ -17,6 +17,7 @@
 
 #include "base/arithmetic.h"
 #include "base/hash.h"
+#include "base/options.h"
 
 enum {
     BLOCK = 128,
@@ -29,8 +30,9 @@ enum {
 typedef float float_lanes __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t integer_lanes __attribute__((vector_size(LANES * sizeof(int32_t))));
 
-void trv_sampling_init(trv_sampling *sampling) {
-    *sampling = (trv_sampling){.size = sizeof *sampling, .repetition_penalty = 1, .top_p = 1};
+void trv_sampling_init_sized(trv_sampling *sampling, size_t size) {
+    trv_sampling defaults = {.size = sizeof defaults, .repetition_penalty = 1, .top_p = 1};
+    trv_options_fill(sampling, size, &defaults);
 }
 
 trv_status trv_sampling_resolve(const trv_sampling *given, trv_sampling *out_sampling) {

@@ -289,8 +289,8 @@ static trv_status read_function(reader *reading, const trv_function *function) {
 trv_status trv_interface_read(const trv_module *module, trv_arena *arena,
                               trv_interface *out_interface) {
     *out_interface = (trv_interface){.extents = open_extents(), .is_paged = true};
-    for (size_t i = 0; trv_module_name(module, i); i++) {
-        const char *name = trv_module_name(module, i);
+    for (size_t i = 0; trv_module_function_name(module, i); i++) {
+        const char *name = trv_module_function_name(module, i);
         reader reading = {.allocator = &arena->allocator,
                           .interface = out_interface,
                           .signature = {.name = name, .extents = open_extents()},

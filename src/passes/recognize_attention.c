@@ -102,7 +102,7 @@ static bool multiplies_matrices(const trv_node *dot, int batch_rank) {
 
 static trv_value *with_four_axes(trv_builder *builder, trv_value *x) {
     while (x && x->type.rank < 4) {
-        x = trv_expand(builder, x, 0);
+        x = trv_expand_dims(builder, x, 0);
     }
     return x;
 }

@@ -3,6 +3,7 @@
 //
 // Where shapes depend on data, no type can be promised, so starting waits for the results.
 #include "base/event.h"
+#include "base/options.h"
 #include "ir/shape.h"
 #include "passes/partition.h"
 #include "runtime/executable.h"

@@ -2,17 +2,20 @@
 #include "runtime/executable.h"
 
 #include "backends/split/backend.h"
+#include "base/options.h"
 #include "ir/shape.h"
 #include "runtime/collectives/bind.h"
 #include "runtime/collectives/communicator.h"
 #include "tensor/overlap.h"
 
-void trv_compile_options_init(trv_compile_options *options) {
-    *options = (trv_compile_options){.size = sizeof *options, .fold_constants = true, .fuse = true};
+void trv_compile_options_init_sized(trv_compile_options *options, size_t size) {
+    trv_compile_options defaults = {.size = sizeof defaults, .fold_constants = true, .fuse = true};
+    trv_options_fill(options, size, &defaults);
 }
 
-void trv_run_options_init(trv_run_options *options) {
-    *options = (trv_run_options){.size = sizeof *options};
+void trv_run_options_init_sized(trv_run_options *options, size_t size) {
+    trv_run_options defaults = {.size = sizeof defaults};
+    trv_options_fill(options, size, &defaults);
 }
 
 static trv_status find_stages(trv_executable *executable) {

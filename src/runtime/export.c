@@ -4,6 +4,7 @@
 #include "backends/cpu/backend.h"
 #include "base/arithmetic.h"
 #include "base/file_output.h"
+#include "base/options.h"
 #include "ir/shape.h"
 #include "passes/passes.h"
 

@@ -1,5 +1,6 @@
 // What would happen for inputs of given types: the specialized function, its plan, its segments.
 #include "backends/cpu/backend.h"
+#include "base/options.h"
 #include "ir/shape.h"
 #include "runtime/executable.h"
 

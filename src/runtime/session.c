@@ -46,7 +46,7 @@ trv_status trv_session_wrap_pjrt(trv_runtime *runtime, const struct PJRT_Api *ap
     return create_session(backend, out_session);
 }
 
-trv_status trv_devices_list(trv_runtime *runtime, trv_device_callback *found, void *user) {
+trv_status trv_runtime_list_devices(trv_runtime *runtime, trv_device_callback *found, void *user) {
     TRV_REQUIRE_ARGUMENT(runtime);
     TRV_REQUIRE_ARGUMENT(found);
 

@@ -125,7 +125,7 @@ trv_status trv_sparse_read(const trv_tensor *tensor, const int64_t *index, void 
     return TRV_OK;
 }
 
-trv_status trv_sparse_fill(const trv_tensor *tensor, void *out_value) {
+trv_status trv_sparse_fill_value(const trv_tensor *tensor, void *out_value) {
     TRV_REQUIRE_ARGUMENT(out_value);
     TRV_TRY(trv_sparse_check_any(tensor));
     trv_datum_set(tensor->type.dtype, out_value, 0, trv_sparse_of(tensor)->layout.fill);

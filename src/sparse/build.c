@@ -165,8 +165,8 @@ static trv_status copy_entries(trv_entries *entries, size_t count, const int64_t
     return TRV_OK;
 }
 
-trv_status trv_sparse_from_entries(trv_runtime *runtime, trv_type type, size_t count,
-                                   const int64_t *indices, const void *values,
+trv_status trv_sparse_from_entries(trv_runtime *runtime, trv_type type, const int64_t *indices,
+                                   const void *values, size_t count,
                                    const trv_sparse_options *options, trv_tensor **out_tensor) {
     TRV_REQUIRE_ARGUMENT(out_tensor);
     *out_tensor = NULL;

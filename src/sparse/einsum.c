@@ -1,10 +1,11 @@
 // Checks a call of einsum, and describes it as a contraction.
 #include "sparse/einsum.h"
 
-void trv_einsum_options_init(trv_einsum_options *options) {
-    if (options) {
-        *options = (trv_einsum_options){.size = sizeof *options};
-    }
+#include "base/options.h"
+
+void trv_einsum_options_init_sized(trv_einsum_options *options, size_t size) {
+    trv_einsum_options defaults = {.size = sizeof defaults};
+    trv_options_fill(options, size, &defaults);
 }
 
 trv_dtype trv_einsum_dtype(trv_semiring semiring, const trv_type *const *types, size_t count) {

@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/cursor.h"
 #include "base/limits.h"
+#include "base/options.h"
 
 static const char *const kind_names[TRV_LEVEL_KIND_COUNT] = {
     "Dense", "SparseList", "SparseCOO", "SparseDict", "Shard", "Element", "Pattern",
@@ -15,10 +16,9 @@ const char *trv_level_kind_name(trv_level_kind kind) {
     return kind_names[kind];
 }
 
-void trv_sparse_options_init(trv_sparse_options *options) {
-    if (options) {
-        *options = (trv_sparse_options){.size = sizeof *options};
-    }
+void trv_sparse_options_init_sized(trv_sparse_options *options, size_t size) {
+    trv_sparse_options defaults = {.size = sizeof defaults};
+    trv_options_fill(options, size, &defaults);
 }
 
 trv_status trv_sparse_options_read(const trv_sparse_options *options,

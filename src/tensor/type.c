@@ -30,6 +30,17 @@ trv_status trv_type_check(const trv_type *type) {
     return TRV_OK;
 }
 
+size_t trv_type_size(const trv_type *type) {
+    if (!type) {
+        return 0;
+    }
+
+    trv_status status = trv_type_check(type);
+    bool has_size = !status && type->storage == TRV_DENSE && trv_type_is_static(type);
+    trv_status_release(status);
+    return has_size ? trv_type_bytes(type) : 0;
+}
+
 bool trv_type_is_static(const trv_type *type) {
     for (int axis = 0; axis < type->rank; axis++) {
         if (trv_dim_is_symbol(type->dims[axis])) {

@@ -205,7 +205,7 @@ static trv_value *attend_alone(test_graph *test, trv_value *const *operands, trv
     trv_value *dense[3];
     for (size_t i = 0; i < 3; i++) {
         dense[i] = swap_heads(
-            test, trv_expand(test->builder, tokens_of(test, operands[i], first, end), 0));
+            test, trv_expand_dims(test->builder, tokens_of(test, operands[i], first, end), 0));
     }
 
     trv_value *mask = NULL;
@@ -323,7 +323,7 @@ static trv_value *build_paged(test_graph *test, const dense_case *made, trv_dtyp
     trv_value *keys = ragged(test, made->keys, 0);
     trv_value *values = ragged(test, made->values, 0);
     *out_cache =
-        trv_cache_write(test->builder, cache, keys, values, places_of(test, table, 0, dims[1]));
+        trv_kv_cache_write(test->builder, cache, keys, values, places_of(test, table, 0, dims[1]));
 
     trv_value *queries = ragged(test, made->queries, first);
     int64_t position = dims[1] - trv_tensor_type(made->queries)->dims[1] + first;
@@ -404,7 +404,7 @@ static trv_function *finish_means(test_graph *test, int64_t window, bool decompo
     trv_kv_cache_types(TRV_F32, 2, 1, 1, 1, 1, types);
     trv_kv_cache cache = {trv_full(builder, types[0], NAN), trv_full(builder, types[1], NAN)};
     trv_value *zeros = trv_full(builder, *trv_value_type(values), 0);
-    cache = trv_cache_write(builder, cache, zeros, values, places);
+    cache = trv_kv_cache_write(builder, cache, zeros, values, places);
     if (decomposed) {
         trv_value *tensors[4];
         decompose(builder, cache.keys, tensors);
@@ -529,7 +529,7 @@ static void test_wrong_operands_are_named(void **state) {
     trv_value *heads = trv_full(builder, TRV_TYPE(TRV_F32, 4, 2, 8), 0);
     trv_value *angles = trv_full(builder, TRV_TYPE(TRV_F32, 4, 5), 0);
     trv_value *ids = trv_full(builder, TRV_TYPE(TRV_I32, 4), 0);
-    trv_token_places places = {ids, ids, trv_expand(builder, ids, 0)};
+    trv_token_places places = {ids, ids, trv_expand_dims(builder, ids, 0)};
     trv_kv_cache cache = cache_of_nans(test, TRV_Q8_0, 1, 1, 2, 8, 6);
 
     trv_attention(builder, three, two, two, NULL, NULL);
@@ -539,7 +539,7 @@ static void test_wrong_operands_are_named(void **state) {
     assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "window");
     trv_rope(builder, heads, angles, angles, TRV_ROPE_HALVES);
     assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "at most 4 angles");
-    trv_cache_write(builder, cache, heads, heads, places);
+    trv_kv_cache_write(builder, cache, heads, heads, places);
     assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "f32[4,2,6]");
     trv_paged_attention(builder, heads, (trv_kv_cache){cache.keys, cache.values}, places, NULL);
     assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "expected 4 tensors");
@@ -558,13 +558,13 @@ static void build_every_op(trv_builder *builder) {
 
     trv_value *ids = trv_full(builder, TRV_TYPE(TRV_I32, 1), 0);
     trv_value *angles = trv_full(builder, TRV_TYPE(TRV_F32, 1, 2), 1);
-    trv_token_places places = {ids, ids, trv_expand(builder, ids, 0)};
+    trv_token_places places = {ids, ids, trv_expand_dims(builder, ids, 0)};
     trv_value *x = trv_full(builder, TRV_TYPE(TRV_F32, 1, 1, 4), 1);
     x = trv_rope(builder, x, angles, angles, TRV_ROPE_HALVES);
 
     trv_kv_cache cache = {tensors[0], tensors[1], tensors[2], tensors[3]};
-    cache = trv_cache_write(builder, cache, x, x, places);
-    x = trv_expand(builder, trv_paged_attention(builder, x, cache, places, NULL), 0);
+    cache = trv_kv_cache_write(builder, cache, x, x, places);
+    x = trv_expand_dims(builder, trv_paged_attention(builder, x, cache, places, NULL), 0);
     x = trv_attention(builder, x, x, x, NULL, NULL);
     trv_output(builder, NULL, trv_convolution(builder, x, x, NULL));
 }
@@ -582,8 +582,7 @@ static trv_status run_every_op(trv_runtime *runtime, void *context) {
     trv_session *session = NULL;
     trv_executable *executable = NULL;
     trv_tensor *result = NULL;
-    status = status ? status : trv_module_create(runtime, &module);
-    status = status ? status : trv_module_add(module, "main", function);
+    status = status ? status : trv_module_from_function(function, &module);
     status = status ? status : trv_session_open(runtime, NULL, &session);
     status = status ? status : trv_session_compile(session, module, NULL, &executable);
     status = status ? status : trv_executable_run(executable, NULL, 0, &result, 1, NULL);

@@ -63,8 +63,7 @@ static void check_outputs(test_graph *test) {
     trv_module *module = NULL;
     trv_session *cpu = NULL;
     assert_in_range(function->output_count, 1, MOST_OUTPUTS);
-    assert_ok(trv_module_create(test->runtime, &module));
-    assert_ok(trv_module_add(module, "main", function));
+    assert_ok(trv_module_from_function(function, &module));
     assert_ok(trv_session_open(test->runtime, "cpu", &cpu));
 
     trv_tensor *expected[MOST_OUTPUTS] = {NULL};

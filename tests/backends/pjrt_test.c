@@ -200,8 +200,7 @@ static void all_that_cannot_be_written_is_listed_at_once(void **state) {
 
     trv_module *module = NULL;
     trv_tensor *text = NULL;
-    assert_ok(trv_module_create(test->runtime, &module));
-    assert_ok(trv_module_add(module, "main", test_finish(test)));
+    assert_ok(trv_module_from_function(test_finish(test), &module));
     assert_fails(trv_module_export(module, "stablehlo", NULL, &text), TRV_UNSUPPORTED,
                  "cannot express: custom op beep, custom op flash, convert of quantized");
     trv_module_release(module);

@@ -229,8 +229,8 @@ static void sparse_ops_run_on_the_host(void **state) {
     trv_tensor *matrix = NULL;
     trv_type type = TRV_TYPE(TRV_F32, 2, 2);
     type.storage = TRV_SPARSE;
-    assert_ok(trv_sparse_from_entries(test->runtime, type, 2, (int64_t[]){0, 1, 1, 0},
-                                      (float[]){2, 3}, NULL, &matrix));
+    assert_ok(trv_sparse_from_entries(test->runtime, type, (int64_t[]){0, 1, 1, 0}, (float[]){2, 3},
+                                      2, NULL, &matrix));
 
     trv_value *operands[2] = {test_input(test, test_adopt(test, matrix))};
     operands[1] = trv_neg(builder, test_input(test, pair(test, 1, 10, false)));

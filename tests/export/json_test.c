@@ -101,8 +101,7 @@ static trv_module *module_of_every_dtype(test_graph *test) {
 
     trv_module *module = NULL;
     trv_function *function = test_finish(test);
-    assert_ok(trv_module_create(test->runtime, &module));
-    assert_ok(trv_module_add(module, "main", function));
+    assert_ok(trv_module_from_function(function, &module));
     assert_ok(trv_module_add(module, "other", function));
     return module;
 }
@@ -150,8 +149,8 @@ static void a_sparse_constant_keeps_its_format_and_entries(void **state) {
     trv_sparse_options options = {sizeof options, "SparseList(SparseList(Element(7)))"};
     trv_type type = {TRV_I64, TRV_SPARSE, 2, {1000000000, 3}};
     trv_tensor *tensor = NULL;
-    assert_ok(trv_sparse_from_entries(test->runtime, type, 1, (int64_t[]){999999999, 2},
-                                      (int64_t[]){INT64_MAX}, &options, &tensor));
+    assert_ok(trv_sparse_from_entries(test->runtime, type, (int64_t[]){999999999, 2},
+                                      (int64_t[]){INT64_MAX}, 1, &options, &tensor));
     trv_output(test->builder, NULL, trv_constant(test->builder, test_adopt(test, tensor)));
 
     trv_module *module = NULL;

@@ -43,8 +43,7 @@ int main(int count, char **arguments) {
     trv_output(builder, "y", trv_softmax(builder, x, 1));
 
     trv_module *module = NULL;
-    assert_ok(trv_module_create(test->runtime, &module));
-    assert_ok(trv_module_add(module, "main", test_finish(test)));
+    assert_ok(trv_module_from_function(test_finish(test), &module));
     assert_ok(trv_module_save(module, "json", arguments[1], NULL));
     trv_module_release(module);
     test_graph_end(test);

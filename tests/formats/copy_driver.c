@@ -21,8 +21,8 @@ static trv_status copy_json(trv_arena *arena, const char *from, const char *to) 
 
 static trv_status copy_npy(trv_runtime *runtime, const char *from, const char *to) {
     trv_tensor *tensor = NULL;
-    TRV_TRY(trv_npy_read(runtime, from, &tensor));
-    trv_status status = trv_npy_write(tensor, to);
+    TRV_TRY(trv_npy_load(runtime, from, &tensor));
+    trv_status status = trv_npy_save(tensor, to);
     trv_tensor_release(tensor);
     return status;
 }

@@ -80,7 +80,7 @@ static trv_status read_safetensors(trv_runtime *runtime, void *path) {
 
 static trv_status read_npy(trv_runtime *runtime, void *path) {
     trv_tensor *tensor = NULL;
-    trv_status status = trv_npy_read(runtime, path, &tensor);
+    trv_status status = trv_npy_load(runtime, path, &tensor);
     trv_tensor_release(tensor);
     return status;
 }
@@ -146,7 +146,7 @@ static void safetensors_data_may_start_at_an_odd_offset(void **state) {
 
 static void two_raw_bytes_in_a_npy_file_are_bf16(void **state) {
     trv_tensor *tensor = NULL;
-    assert_ok(trv_npy_read(*state, saved(npy_bytes(GOOD_NPY)), &tensor));
+    assert_ok(trv_npy_load(*state, saved(npy_bytes(GOOD_NPY)), &tensor));
     assert_string_equal(TRV_SHOW_TYPE(&tensor->type), "bf16[1,2]");
     assert_true(trv_element_get_f64(TRV_BF16, tensor->data, 0) == 1.5);
     assert_true(trv_element_get_f64(TRV_BF16, tensor->data, 1) == -2);
@@ -190,7 +190,7 @@ static trv_status write_both(trv_runtime *runtime, void *path) {
 
     trv_tensor *tensor = NULL;
     TRV_TRY(trv_tensor_create(runtime, named.type, named.data, 4, &tensor));
-    trv_status status = trv_npy_write(tensor, path);
+    trv_status status = trv_npy_save(tensor, path);
     trv_tensor_release(tensor);
     return status;
 }
@@ -200,7 +200,7 @@ static void writing_survives_failed_allocations_and_refuses_blocks(void **state)
 
     trv_tensor *tensor = NULL;
     assert_ok(trv_tensor_create(*state, TRV_TYPE(TRV_Q8_0, 32), NULL, 0, &tensor));
-    assert_fails(trv_npy_write(tensor, temporary_path("blocks")), TRV_UNSUPPORTED, "q8_0[32]");
+    assert_fails(trv_npy_save(tensor, temporary_path("blocks")), TRV_UNSUPPORTED, "q8_0[32]");
     trv_tensor_release(tensor);
 }
 

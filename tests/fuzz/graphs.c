@@ -168,6 +168,6 @@ void fuzz_module_json(trv_string input) {
 
 void fuzz_onnx_tensor(trv_string input) {
     trv_tensor *tensor = NULL;
-    succeeds(trv_onnx_read_tensor(fuzz_runtime, write_input("a.pb", input), &tensor));
+    succeeds(trv_onnx_load_tensor(fuzz_runtime, write_input("a.pb", input), &tensor));
     trv_tensor_release(tensor);
 }

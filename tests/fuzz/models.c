@@ -11,7 +11,7 @@ static void decode(trv_context *context) {
 
 static void run_language_model(const char *path) {
     trv_tokenizer *tokenizer = NULL;
-    if (succeeds(trv_tokenizer_open(fuzz_runtime, path, &tokenizer))) {
+    if (succeeds(trv_tokenizer_load(fuzz_runtime, path, &tokenizer))) {
         exercise_tokenizer(tokenizer);
     }
 

@@ -10,7 +10,7 @@ static void read_whole(const trv_tensor *tensor) {
 
 void fuzz_npy(trv_string input) {
     trv_tensor *tensor = NULL;
-    if (succeeds(trv_npy_read(fuzz_runtime, write_input("a.npy", input), &tensor))) {
+    if (succeeds(trv_npy_load(fuzz_runtime, write_input("a.npy", input), &tensor))) {
         read_whole(tensor);
     }
     trv_tensor_release(tensor);
@@ -40,7 +40,9 @@ static void load_and_save(const char *name, trv_string input) {
     const char *path = write_input(name, input);
     trv_tensor *tensor = NULL;
     if (succeeds(trv_sparse_load(fuzz_runtime, path, NULL, &tensor))) {
-        trv_sparse_print(tensor, 4, (char[256]){0}, 256);
+        trv_tensor *text = NULL;
+        succeeds(trv_sparse_print(tensor, 4, &text));
+        trv_tensor_release(text);
         succeeds(trv_sparse_save(tensor, "/dev/null"));
     }
     trv_tensor_release(tensor);

@@ -27,7 +27,7 @@ void exercise_tokenizer(const trv_tokenizer *tokenizer) {
 
 static void open_tokenizer(trv_runtime *runtime, const char *path) {
     trv_tokenizer *tokenizer = NULL;
-    if (succeeds(trv_tokenizer_open(runtime, path, &tokenizer))) {
+    if (succeeds(trv_tokenizer_load(runtime, path, &tokenizer))) {
         exercise_tokenizer(tokenizer);
     }
     trv_tokenizer_release(tokenizer);
@@ -104,7 +104,7 @@ static void follow_masks(trv_matcher *matcher, uint64_t seed) {
 }
 
 void fuzz_schema(trv_string input) {
-    trv_tokenizer *tokenizer = trv_model_describe(model_with_tokenizer())->tokenizer;
+    trv_tokenizer *tokenizer = trv_model_get_info(model_with_tokenizer())->tokenizer;
     trv_grammar *grammar = NULL;
     trv_matcher *matcher = NULL;
     if (succeeds(trv_grammar_compile(tokenizer, input, &grammar)) &&

@@ -30,14 +30,14 @@ static trv_status run_set(trv_runtime *runtime, const trv_function *function,
     trv_status status = TRV_OK;
     for (size_t i = 0; !status && i < input_count; i++) {
         snprintf(path, sizeof path, "%s/input_%zu.pb", folder, i);
-        status = trv_onnx_read_tensor(runtime, path, &inputs[i]);
+        status = trv_onnx_load_tensor(runtime, path, &inputs[i]);
     }
     if (!status) {
         status = trv_executable_run(executable, inputs, input_count, outputs, output_count, NULL);
     }
     for (size_t i = 0; !status && i < output_count; i++) {
         snprintf(path, sizeof path, "%s/%zu.npy", folder, i);
-        status = trv_npy_write(outputs[i], path);
+        status = trv_npy_save(outputs[i], path);
     }
 
     for (size_t i = 0; i < MOST_TENSORS; i++) {

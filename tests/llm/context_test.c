@@ -47,7 +47,7 @@ static void expect_state(trv_context *context, size_t step, const row *expected)
 }
 
 static size_t pages_in_use(trv_model *model) {
-    return trv_model_kv_bytes(model) / trv_model_describe(model)->page_bytes;
+    return trv_model_kv_bytes(model) / trv_model_get_info(model)->page_bytes;
 }
 
 static void the_last_token_is_counted_but_not_computed(void **state) {
@@ -104,14 +104,16 @@ static void bad_calls_leave_the_context_as_it_was(void **state) {
     assert_fails(trv_context_set_step(context, 51), TRV_OUT_OF_RANGE, "step 51");
     assert_fails(trv_context_prefill(context, NULL, 1), TRV_INVALID_ARGUMENT, "NULL");
 
-    trv_context_settings settings = *trv_context_get_settings(context);
+    trv_context_settings settings;
+    trv_context_get_settings(context, &settings);
     settings.length = 39;
     assert_fails(trv_context_set_settings(context, &settings), TRV_OUT_OF_RANGE, "holds 40");
     settings.length = 201;
     assert_fails(trv_context_set_settings(context, &settings), TRV_OUT_OF_RANGE, "limit is 200");
 
     expect_state(context, 40, &before);
-    assert_int_equal(trv_context_get_settings(context)->length, TINY_CONTEXT);
+    trv_context_get_settings(context, &settings);
+    assert_int_equal(settings.length, TINY_CONTEXT);
     assert_ok(trv_context_set_step(context, 50));
     trv_context_release(context);
 }
@@ -160,7 +162,8 @@ static void generating_in_a_clone_leaves_the_source_and_a_second_clone_untouched
 static void candidates_share_the_prompt_and_one_run_a_step(void **state) {
     fixture *shared = *state;
     trv_context *source = tiny_context(shared->model, shared->tokens, 130);
-    trv_sampling sampling = *trv_context_get_sampling(source);
+    trv_sampling sampling;
+    trv_context_get_sampling(source, &sampling);
     sampling.temperature = 2;
     assert_ok(trv_context_set_sampling(source, &sampling));
 
@@ -191,7 +194,7 @@ static void candidates_share_the_prompt_and_one_run_a_step(void **state) {
 static void static_prefills_take_the_largest_length_and_then_the_smallest_that_fits(void **state) {
     fixture *shared = *state;
     trv_model *model = tiny_model(shared->runtime, (tiny_options){.shapes = TRV_SHAPES_STATIC});
-    assert_int_equal(trv_model_describe(model)->shapes, TRV_SHAPES_STATIC);
+    assert_int_equal(trv_model_get_info(model)->shapes, TRV_SHAPES_STATIC);
 
     // With lengths 4 and 16, and one token pending.
     const size_t counts[] = {1, 2, 6, 17, 18, 38};
@@ -207,7 +210,7 @@ static void static_prefills_take_the_largest_length_and_then_the_smallest_that_f
 
 static void a_full_pool_is_an_error_that_passes(void **state) {
     fixture *shared = *state;
-    uint64_t page_bytes = trv_model_describe(shared->model)->page_bytes;
+    uint64_t page_bytes = trv_model_get_info(shared->model)->page_bytes;
     trv_model *model = tiny_model(shared->runtime, (tiny_options){.kv_limit = 3 * page_bytes});
     trv_context *large = tiny_context(model, shared->tokens, 100);
     trv_context *small = tiny_context(model, shared->tokens, 10);
@@ -237,7 +240,8 @@ static void warm_decoding_allocates_nothing_across_pages(void **state) {
     fixture *shared = *state;
     trv_context *contexts[] = {tiny_context(shared->model, shared->tokens, 3),
                                tiny_context(shared->model, shared->tokens, 9)};
-    trv_sampling sampling = *trv_context_get_sampling(contexts[0]);
+    trv_sampling sampling;
+    trv_context_get_sampling(contexts[0], &sampling);
     sampling.temperature = 1;
     sampling.top_p = 0.9F;
     sampling.repetition_penalty = 1.1F;
@@ -258,7 +262,8 @@ static void warm_decoding_allocates_nothing_across_pages(void **state) {
 static void a_restored_context_has_the_sampling_and_computes_nothing_again(void **state) {
     fixture *shared = *state;
     trv_context *saved = tiny_context(shared->model, shared->tokens, 70);
-    trv_sampling sampling = *trv_context_get_sampling(saved);
+    trv_sampling sampling;
+    trv_context_get_sampling(saved, &sampling);
     sampling.temperature = 1.5F;
     sampling.presence_penalty = 2;
     sampling.seed = 99;

@@ -43,7 +43,8 @@ static void fork_jobs(trv_model *model, job *jobs) {
     int32_t prompt[PROMPT];
     tiny_tokens(&(uint64_t){3}, prompt, PROMPT);
     trv_context *source = tiny_context(model, prompt, PROMPT);
-    trv_sampling sampling = *trv_context_get_sampling(source);
+    trv_sampling sampling;
+    trv_context_get_sampling(source, &sampling);
     sampling.temperature = 1;
     assert_ok(trv_context_set_sampling(source, &sampling));
 

@@ -133,7 +133,7 @@ typedef struct call {
 static void *make_call(void *argument) {
     call *self = argument;
     const trv_text *some = texts + self->first;
-    self->status = trv_encoder_describe(self->encoder)->task == TRV_ENCODER_EMBEDS
+    self->status = trv_encoder_get_info(self->encoder)->task == TRV_ENCODER_EMBEDS
                        ? trv_encoder_embed(self->encoder, some, self->count, self->options,
                                            self->results, TRV_COUNT_OF(self->results), self->usage)
                        : trv_encoder_rerank(self->encoder, (trv_text){"a b", 3}, some, self->count,
@@ -160,7 +160,7 @@ static void check_same_bits(const char *name, trv_dtype dtype) {
         assert_ok(calls[i].status);
     }
 
-    size_t size = TRV_MAX(trv_encoder_describe(shared)->embedding_size, 1);
+    size_t size = TRV_MAX(trv_encoder_get_info(shared)->embedding_size, 1);
     assert_memory_not_equal(calls[0].results, calls[0].results + size, size * sizeof(float));
     alone = (call){load_with(1, name, dtype), .count = 1};
     for (alone.first = 14; alone.first < TEXT_COUNT; alone.first += 3) {
@@ -198,9 +198,9 @@ static void long_texts_are_cut_and_counted_or_refused(void **state) {
     trv_encoder_release(all.encoder);
 }
 
-static bool stop_at_once(void *user, size_t done) {
+static trv_status stop_at_once(void *user, size_t done) {
     *(size_t *)user = done;
-    return false;
+    return trv_status_create(TRV_CANCELLED, "stopped");
 }
 
 static void a_call_can_be_cancelled_after_a_batch(void **state) {

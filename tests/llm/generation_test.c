@@ -96,11 +96,12 @@ static trv_status follow_script(void *user, const trv_mask_request *request) {
 // Generates the text's tokens, and then the stop token.
 static answer say(fixture *shared, const char *text) {
     size_t count = 0;
-    assert_ok(trv_tokenizer_encode(trv_model_describe(shared->model)->tokenizer, text, strlen(text),
+    assert_ok(trv_tokenizer_encode(trv_model_get_info(shared->model)->tokenizer, text, strlen(text),
                                    0, shared->script, TINY_CONTEXT - 1, &count));
     shared->script[count] = TINY_TOKEN_END;
 
-    trv_sampling sampling = *trv_context_get_sampling(shared->context);
+    trv_sampling sampling;
+    trv_context_get_sampling(shared->context, &sampling);
     sampling.mask = follow_script;
     sampling.mask_user = shared;
     assert_ok(trv_context_set_sampling(shared->context, &sampling));
@@ -276,7 +277,8 @@ static void generations_that_join_a_batch_give_what_they_give_alone(void **state
     };
     fixture *shared = *state;
     shared->options.max_tokens = 30;
-    trv_context_settings settings = *trv_context_get_settings(shared->context);
+    trv_context_settings settings;
+    trv_context_get_settings(shared->context, &settings);
     settings.chunk_size = 16;
     settings.always_draft = true;
 
@@ -307,7 +309,7 @@ static void generations_that_join_a_batch_give_what_they_give_alone(void **state
 
 static void a_full_kv_cache_fails_only_the_generation_that_needs_a_page(void **state) {
     fixture *shared = *state;
-    const trv_model_info *info = trv_model_describe(shared->model);
+    const trv_model_info *info = trv_model_get_info(shared->model);
     size_t lengths[] = {info->page_size + 1, 3};
     trv_model *model = tiny_model(
         shared->runtime, (tiny_options){.has_tokenizer = true, .kv_limit = 3 * info->page_bytes});
@@ -344,7 +346,8 @@ static void a_full_kv_cache_fails_only_the_generation_that_needs_a_page(void **s
 
 static void cancelling_a_prompt_stops_within_a_chunk_and_keeps_the_work(void **state) {
     fixture *shared = *state;
-    trv_context_settings settings = *trv_context_get_settings(shared->context);
+    trv_context_settings settings;
+    trv_context_get_settings(shared->context, &settings);
     settings.chunk_size = 32;
     assert_ok(trv_context_set_settings(shared->context, &settings));
     shared->options.max_tokens = 5;
@@ -467,7 +470,8 @@ static void a_pull_that_failed_can_be_tried_again(void **state) {
     shared->options.max_tokens = 8;
     answer expected = generate(shared, shared->context, 4);
 
-    trv_sampling sampling = *trv_context_get_sampling(shared->context);
+    trv_sampling sampling;
+    trv_context_get_sampling(shared->context, &sampling);
     sampling.mask = fail_once;
     sampling.mask_user = &(bool){false};
     assert_ok(trv_context_set_sampling(shared->context, &sampling));

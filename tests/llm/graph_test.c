@@ -16,7 +16,8 @@ enum {
 static trv_value *one_hot(trv_builder *builder, trv_value *tokens) {
     trv_type type = TRV_TYPE(TRV_I32, trv_value_type(tokens)->dims[0], SIZE);
     trv_value *ids = trv_iota(builder, type, 1);
-    return trv_convert(builder, trv_equal(builder, ids, trv_expand(builder, tokens, 1)), TRV_F32);
+    return trv_convert(builder, trv_equal(builder, ids, trv_expand_dims(builder, tokens, 1)),
+                       TRV_F32);
 }
 
 static trv_value *rotate(trv_builder *builder, trv_value *x, int64_t stride) {
@@ -87,7 +88,8 @@ static trv_model *chain_head(trv_runtime *runtime) {
 static trv_context_counts count_chain(trv_runtime *runtime, trv_model *drafter, bool always) {
     trv_model *model = chain_model(runtime, 1, NULL);
     trv_context *context = tiny_context(model, (int32_t[]){0}, 1);
-    trv_context_settings settings = *trv_context_get_settings(context);
+    trv_context_settings settings;
+    trv_context_get_settings(context, &settings);
     settings.drafter = drafter ? TRV_DRAFTER_MODEL : TRV_DRAFTER_NGRAM;
     settings.draft_model = drafter;
     settings.always_draft = always;
@@ -179,7 +181,8 @@ static void a_prefill_that_is_cancelled_or_fails_stops_there_and_is_undone(void 
 
     trv_model *model = chain_model(runtime, 1, op);
     spy.context = tiny_context(model, (int32_t[]){4}, 1);
-    trv_context_settings settings = *trv_context_get_settings(spy.context);
+    trv_context_settings settings;
+    trv_context_get_settings(spy.context, &settings);
     settings.chunk_size = 10;
     assert_ok(trv_context_set_settings(spy.context, &settings));
 

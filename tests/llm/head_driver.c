@@ -45,7 +45,7 @@ static void put_integers(tensor_table *table, const char *name, trv_type type,
 
 // An input that the table lacks is state, which starts as zeros.
 static void run(tensor_table *table, const trv_model *model, const char *name) {
-    trv_executable *executable = trv_model_describe(model)->executable;
+    trv_executable *executable = trv_model_get_info(model)->executable;
     const trv_function *function = trv_module_find(trv_executable_module(executable), name);
     size_t input_count = 0;
     size_t output_count = 0;
@@ -87,7 +87,7 @@ static void embed(tensor_table *table, const trv_model *model, const int32_t *to
 
 static void write_drafts(tensor_table *table, const trv_model *model, const trv_model *head,
                          int32_t token, int position, const char *path) {
-    int32_t size = (int32_t)trv_model_describe(model)->vocabulary_size;
+    int32_t size = (int32_t)trv_model_get_info(model)->vocabulary_size;
     trv_tensor *drafts = NULL;
     assert_ok(
         trv_tensor_create(table->runtime, TRV_TYPE(TRV_F32, DRAFT_COUNT, size), NULL, 0, &drafts));
@@ -101,7 +101,7 @@ static void write_drafts(tensor_table *table, const trv_model *model, const trv_
             token = row[i] > row[token] ? i : token;
         }
     }
-    assert_ok(trv_npy_write(drafts, path));
+    assert_ok(trv_npy_save(drafts, path));
     trv_tensor_release(drafts);
 }
 

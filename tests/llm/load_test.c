@@ -75,7 +75,7 @@ static void matrices_take_the_nearest_type_whose_blocks_fill_their_rows(void **s
         trv_model *model = NULL;
         assert_ok(load(runtime, *state, cases[i].asked, &model));
 
-        const trv_model_info *info = trv_model_describe(model);
+        const trv_model_info *info = trv_model_get_info(model);
         assert_int_equal(info->parameter_count, TABLE_ELEMENTS + WIDE_ELEMENTS + HEAD_ELEMENTS +
                                                     INNER_ELEMENTS + NORM_ELEMENTS);
         assert_int_equal(info->weight_bytes, trv_dtype_bytes(cases[i].table, TABLE_ELEMENTS) +
@@ -98,13 +98,15 @@ static void a_folder_gives_its_defaults_and_needs_no_tokenizer(void **state) {
     trv_model *model = NULL;
     assert_ok(load(runtime, *state, TRV_DTYPE_NONE, &model));
 
-    const trv_model_info *info = trv_model_describe(model);
+    const trv_model_info *info = trv_model_get_info(model);
     assert_null(info->tokenizer);
     assert_string_equal(info->architecture, "llama");
     assert_int_equal(info->stop_token_count, 2);
     assert_memory_equal(info->stop_tokens, ((int32_t[]){3, 7}), 2 * sizeof(int32_t));
-    assert_true(info->sampling->temperature == 1 && info->sampling->top_p == 0.5F);
-    assert_int_equal(info->sampling->top_k, 50);
+    trv_sampling sampling;
+    trv_model_get_sampling(model, &sampling);
+    assert_true(sampling.temperature == 1 && sampling.top_p == 0.5F);
+    assert_int_equal(sampling.top_k, 50);
     trv_model_release(model);
 
     assert_fails(load(runtime, temporary_path("model/model.safetensors"), TRV_DTYPE_NONE, &model),

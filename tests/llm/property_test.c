@@ -50,7 +50,9 @@ static void expect_token(trial *run, subject *one, int32_t token) {
 
     int32_t expected = 0;
     trv_context *fresh = tiny_context(run->reference, one->tokens, one->step);
-    assert_ok(trv_context_set_sampling(fresh, trv_context_get_sampling(one->context)));
+    trv_sampling sampling;
+    trv_context_get_sampling(one->context, &sampling);
+    assert_ok(trv_context_set_sampling(fresh, &sampling));
     assert_ok(trv_context_decode(fresh, &expected));
     trv_context_release(fresh);
 
@@ -81,8 +83,13 @@ static void prefill_embeddings(trial *run) {
     size_t count = invent(run, one);
     float embeddings[MOST_NEW_TOKENS * TINY_WIDTH];
     float per_layer[MOST_NEW_TOKENS * TINY_PER_LAYER_WIDTH];
-    assert_ok(trv_model_embed_tokens(run->model, one->tokens + one->step - count, count, embeddings,
-                                     per_layer));
+    const int32_t *tokens = one->tokens + one->step - count;
+    size_t room = count * TINY_WIDTH;
+    size_t per_layer_room = count * TINY_PER_LAYER_WIDTH;
+    assert_fails(trv_model_embed_tokens(run->model, tokens, 1, embeddings, TINY_WIDTH - 1, NULL, 0),
+                 TRV_INVALID_ARGUMENT, "do not fit");
+    assert_ok(trv_model_embed_tokens(run->model, tokens, count, embeddings, room, per_layer,
+                                     per_layer_room));
     assert_ok(trv_context_prefill_embeddings(one->context, embeddings, per_layer, count));
 }
 

@@ -187,7 +187,7 @@ static trv_status count_rounds(test_rank *self, trv_context *context, scenario *
     RANK_CHECK(self->watched.made == allocations);
 
     // The ranks hold one and two KV heads.
-    size_t page_bytes = trv_model_describe(trv_context_model(context))->page_bytes;
+    size_t page_bytes = trv_model_get_info(trv_context_model(context))->page_bytes;
     RANK_CHECK(page_bytes == (self->rank + 1) * 2 * 64 * HEAD * sizeof(float));
     return TRV_OK;
 }

@@ -16,8 +16,8 @@ int main(int count, char **arguments) {
     trv_runtime *runtime = test_runtime(1, NULL);
     trv_tensor *logits = NULL;
     trv_tensor *tokens = NULL;
-    assert_ok(trv_npy_read(runtime, arguments[1], &logits));
-    assert_ok(trv_npy_read(runtime, arguments[2], &tokens));
+    assert_ok(trv_npy_load(runtime, arguments[1], &logits));
+    assert_ok(trv_npy_load(runtime, arguments[2], &tokens));
 
     trv_sampling sampling;
     trv_sampling_init(&sampling);

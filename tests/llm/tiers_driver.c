@@ -54,7 +54,7 @@ int main(int argument_count, char **arguments) {
 
     const char *folder = arguments[3];
     trv_model *model = load(arguments[1], arguments[2], folder);
-    size_t row = trv_model_describe(model)->vocabulary_size;
+    size_t row = trv_model_get_info(model)->vocabulary_size;
     float *logits = calloc((count + 1) * row, sizeof *logits);
     trv_context *context = NULL;
     assert_non_null(logits);

@@ -27,7 +27,7 @@ static void apply_each(trv_session *session, trv_stream *stream, const char *ste
     char path[4096];
     trv_tensor *input = NULL;
     snprintf(path, sizeof path, "%.4000s.npy", stem);
-    check(trv_npy_read(trv_session_runtime(session), path, &input));
+    check(trv_npy_load(trv_session_runtime(session), path, &input));
 
     trv_builder *g = trv_stream_builder(stream);
     trv_value *x = trv_constant(g, input);
@@ -52,7 +52,7 @@ static void apply_each(trv_session *session, trv_stream *stream, const char *ste
         trv_tensor *output = NULL;
         snprintf(path, sizeof path, "%.4000s.%s.npy", stem, results[i].name);
         check(trv_stream_read(stream, results[i].value, &output));
-        check(trv_npy_write(output, path));
+        check(trv_npy_save(output, path));
         trv_tensor_release(output);
     }
     trv_tensor_release(input);
@@ -72,8 +72,7 @@ static trv_status start_barrier(trv_session *session) {
     check(trv_builder_create(trv_session_runtime(session), &builder));
     trv_barrier(builder);
     check(trv_builder_finish(builder, &function));
-    check(trv_module_create(trv_session_runtime(session), &module));
-    check(trv_module_add(module, "main", function));
+    check(trv_module_from_function(function, &module));
     check(trv_session_compile(session, module, NULL, &executable));
     check(trv_executable_start(executable, NULL, 0, NULL, 0, NULL, &event));
     return trv_event_wait(event);

@@ -212,8 +212,7 @@ static trv_status compile_and_run(trv_runtime *runtime, void *context) {
     trv_tensor *result = NULL;
     trv_status status = trv_builder_finish(builder, &functions[0]);
     status = status ? status : trv_recognize(functions[0], NULL, &functions[1]);
-    status = status ? status : trv_module_create(runtime, &module);
-    status = status ? status : trv_module_add(module, "main", functions[1]);
+    status = status ? status : trv_module_from_function(functions[1], &module);
     status = status ? status : trv_session_open(runtime, "cpu", &session);
     status = status ? status : trv_session_compile(session, module, NULL, &executable);
     status = status ? status : trv_executable_run(executable, tensors, 1, &result, 1, NULL);

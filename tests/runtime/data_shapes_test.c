@@ -50,7 +50,7 @@ static void build_two_filters(trv_builder *g) {
     trv_value *positive = above(g, x, trv_scalar(g, TRV_F32, 0));
     trv_value *large = above(g, positive, trv_mean(g, positive, TRV_INTS(0), false));
     trv_value *parts[] = {trv_add(g, large, large),
-                          trv_expand(g, trv_convert(g, size, TRV_F32), 0)};
+                          trv_expand_dims(g, trv_convert(g, size, TRV_F32), 0)};
     trv_output(g, NULL, trv_concat(g, parts, 2, 0));
 }
 
@@ -196,7 +196,7 @@ static void a_size_known_outside_a_loop_is_known_inside(void **state) {
 
     total = trv_scalar(g, TRV_F32, 0);
     trv_while(g, condition, body, &total, 1, &total);
-    trv_output(g, NULL, trv_expand(g, total, 0));
+    trv_output(g, NULL, trv_expand_dims(g, total, 0));
     assert_elements(run(test, test_compile(test), test_tensor(test, VECTOR(1, 2, 50)), NULL),
                     VECTOR(12));
     test_graph_end(test);

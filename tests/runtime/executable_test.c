@@ -248,8 +248,7 @@ static trv_status compile_and_run(trv_runtime *runtime, void *context) {
     trv_status status = trv_builder_create(runtime, &builder);
     build_a_bit_of_everything(builder);
     status = status ? status : trv_builder_finish(builder, &function);
-    status = status ? status : trv_module_create(runtime, &module);
-    status = status ? status : trv_module_add(module, "main", function);
+    status = status ? status : trv_module_from_function(function, &module);
     status = status ? status : trv_session_open(runtime, NULL, &session);
     status = status ? status : trv_session_compile(session, module, NULL, &executable);
     status =

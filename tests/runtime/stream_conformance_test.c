@@ -55,7 +55,7 @@ static trv_executable *complete(eager *self, trv_value *const *inputs, size_t co
                                 trv_value *output) {
     trv_module *module = NULL;
     trv_tensor *json = NULL;
-    assert_ok(trv_capture_complete(self->stream, inputs, count, &output, 1, &module));
+    assert_ok(trv_capture_end(self->stream, inputs, count, &output, 1, &module));
     assert_ok(trv_module_export(module, "json", NULL, &json));
     trv_module_release(module);
 
@@ -167,8 +167,8 @@ static void a_huge_matrix_is_never_made_dense(void **state) {
     eager self = start(1);
     trv_type type = TRV_SPARSE_TYPE(TRV_F32, 1000000000, 1000000000);
     trv_tensor *matrix = NULL;
-    assert_ok(trv_sparse_from_entries(self.test->runtime, type, 2,
-                                      (int64_t[]){7, 999999999, 999999999, 5}, (float[]){2, 3},
+    assert_ok(trv_sparse_from_entries(self.test->runtime, type,
+                                      (int64_t[]){7, 999999999, 999999999, 5}, (float[]){2, 3}, 2,
                                       NULL, &matrix));
 
     trv_value *a = trv_constant(self.g, test_adopt(self.test, matrix));

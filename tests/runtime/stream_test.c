@@ -414,7 +414,7 @@ static void a_capture_holds_constants_loops_and_custom_ops(void **state) {
     assert_fails(trv_stream_read(self.stream, y, &tensor), TRV_INVALID_ARGUMENT,
                  "inside a capture");
     assert_fails(trv_capture_begin(self.stream), TRV_INVALID_ARGUMENT, "already capturing");
-    assert_ok(trv_capture_complete(self.stream, &x, 1, &y, 1, &module));
+    assert_ok(trv_capture_end(self.stream, &x, 1, &y, 1, &module));
     assert_fails(trv_stream_read(self.stream, y, &tensor), TRV_INVALID_ARGUMENT, "never computed");
 
     trv_tensor *input = test_tensor(self.test, TRV_TYPE(TRV_F32, 2), ELEMENTS(1, 2));
@@ -525,7 +525,7 @@ static void random_programs_agree_op_by_op_fused_and_captured(void **state) {
         trv_module *module = NULL;
         assert_ok(trv_capture_begin(fused.stream));
         trv_value *y = random_program(fused.g, seed, x);
-        assert_ok(trv_capture_complete(fused.stream, &x, 1, &y, 1, &module));
+        assert_ok(trv_capture_end(fused.stream, &x, 1, &y, 1, &module));
         assert_same_bits(run_through_json(fused.test, module, NULL, &input, 1), expected);
         end(&single);
         end(&fused);
@@ -542,7 +542,7 @@ static trv_status read_and_capture(trv_stream *stream) {
     trv_module *module = NULL;
     TRV_TRY(trv_capture_begin(stream));
     trv_value *y = trv_relu(g, x);
-    TRV_TRY(trv_capture_complete(stream, &x, 1, &y, 1, &module));
+    TRV_TRY(trv_capture_end(stream, &x, 1, &y, 1, &module));
     trv_module_release(module);
     return TRV_OK;
 }

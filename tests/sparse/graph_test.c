@@ -220,8 +220,7 @@ static trv_status compile_and_run(trv_session *session, const trv_function *dens
     trv_executable *executable = NULL;
     trv_tensor *result = NULL;
     trv_status status = trv_function_with_sparse_inputs(dense, (bool[]){true, true}, 2, &function);
-    status = status ? status : trv_module_create(trv_session_runtime(session), &module);
-    status = status ? status : trv_module_add(module, "main", function);
+    status = status ? status : trv_module_from_function(function, &module);
     status = status ? status : trv_session_compile(session, module, NULL, &executable);
     status = status ? status
                     : trv_executable_run(executable, (trv_tensor *[]){a, a}, 2, &result, 1, NULL);
@@ -249,7 +248,7 @@ static trv_status build_and_run(trv_runtime *runtime, void *context) {
     status = status ? status : trv_session_open(runtime, NULL, &session);
     status =
         status ? status
-               : trv_sparse_from_entries(runtime, type, 2, (int64_t[]){0, 1, 1, 2}, NULL, NULL, &a);
+               : trv_sparse_from_entries(runtime, type, (int64_t[]){0, 1, 1, 2}, NULL, 2, NULL, &a);
     status = status ? status : compile_and_run(session, function, a);
 
     trv_tensor_release(a);

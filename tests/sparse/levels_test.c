@@ -107,11 +107,11 @@ static void a_shard_position_belongs_to_its_first_writer(void **state) {
                        "   │  └─ [1]: 1.5\n"
                        "   ├─ [1]: Shard -> 0\n"
                        "   ⋮ 1 more\n";
-    char text[200];
-    assert_int_equal(trv_sparse_print(tensor, 2, text, sizeof text), strlen(tree));
-    assert_string_equal(text, tree);
-    assert_int_equal(trv_sparse_print(tensor, 2, text, 7), strlen(tree));
-    assert_string_equal(text, "sparse");
+    trv_tensor *text = NULL;
+    assert_ok(trv_sparse_print(tensor, 2, &text));
+    assert_int_equal(trv_tensor_size(text), strlen(tree));
+    assert_memory_equal(trv_tensor_data(text), tree, strlen(tree));
+    trv_tensor_release(text);
 
     trv_tensor *moved = NULL;
     assert_ok(trv_sparse_convert(tensor, FORMAT(NULL, 2), &moved));
@@ -197,8 +197,8 @@ static void only_a_stored_zero_times_nan_is_nan(void **state) {
     trv_tensor *a = NULL;
     trv_tensor *x = NULL;
     trv_tensor *result = NULL;
-    assert_ok(trv_sparse_from_entries(*state, TRV_TYPE(TRV_F64, 3, 2), 3, AT(1, 0, 0, 1, 0, 1),
-                                      VALUES(0, 2, 3), NULL, &a));
+    assert_ok(trv_sparse_from_entries(*state, TRV_TYPE(TRV_F64, 3, 2), AT(1, 0, 0, 1, 0, 1),
+                                      VALUES(0, 2, 3), 3, NULL, &a));
     assert_ok(trv_tensor_create(*state, TRV_TYPE(TRV_F64, 2), VALUES(NAN, 10), 16, &x));
     assert_ok(trv_einsum("ij,j", (const trv_tensor *[]){a, x}, 2, NULL, &result));
     assert_holds(result, VALUES(50, NAN, 0));
@@ -241,7 +241,7 @@ static void a_bad_einsum_says_what_is_wrong(void **state) {
 static void a_conversion_rounds_to_nearest_whatever_the_host_does(void **state) {
     trv_tensor *wide = NULL;
     trv_tensor *narrow = NULL;
-    assert_ok(trv_sparse_from_entries(*state, TRV_TYPE(TRV_F64, 1), 1, AT(0), VALUES(1 + 0x1p-40),
+    assert_ok(trv_sparse_from_entries(*state, TRV_TYPE(TRV_F64, 1), AT(0), VALUES(1 + 0x1p-40), 1,
                                       NULL, &wide));
 
     fesetround(FE_UPWARD);

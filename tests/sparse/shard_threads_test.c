@@ -96,7 +96,7 @@ static trv_tensor *skewed_matrix(trv_runtime *runtime, uint64_t seed, int64_t sp
 
     trv_tensor *matrix = NULL;
     assert_ok(trv_sparse_from_entries(runtime, TRV_TYPE(TRV_F32, SIZE * spread, SIZE * spread),
-                                      COUNT, indices, values, NULL, &matrix));
+                                      indices, values, COUNT, NULL, &matrix));
     return matrix;
 }
 

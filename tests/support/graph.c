@@ -96,8 +96,7 @@ static void release_executable(void *executable) {
 trv_executable *test_compile_function(test_graph *test, trv_function *function) {
     trv_module *module = NULL;
     trv_executable *executable = NULL;
-    assert_ok(trv_module_create(test->runtime, &module));
-    assert_ok(trv_module_add(module, "main", function));
+    assert_ok(trv_module_from_function(function, &module));
     assert_ok(trv_session_compile(test->session, module, &test->options, &executable));
     trv_module_release(module);
     assert_ok(trv_arena_adopt(&test->arena, release_executable, executable));

@@ -120,7 +120,7 @@ static void build_decoder(network *net, int64_t fixed_tokens, int64_t fixed_rows
         trv_value *values = project_heads(net, normed, 1);
 
         trv_kv_cache cache = add_state(net, layer, pages, NULL);
-        cache = trv_cache_write(builder, cache, keys, values, net->places);
+        cache = trv_kv_cache_write(builder, cache, keys, values, net->places);
         x = trv_add(builder, x, attend(net, normed, cache, layer == 0 ? TINY_WINDOW : 0));
         add_state(net, layer, pages, &cache);
     }
@@ -261,7 +261,7 @@ trv_status tiny_model_create(trv_runtime *runtime, tiny_options options, trv_mod
     TRV_TRY(trv_module_create(runtime, &definition.module));
     trv_status status = add_networks(net, definition.module);
     if (!status && options.has_tokenizer) {
-        status = trv_tokenizer_open(runtime, tokenizer_path(), &definition.tokenizer);
+        status = trv_tokenizer_load(runtime, tokenizer_path(), &definition.tokenizer);
     }
     if (status) {
         trv_module_release(definition.module);

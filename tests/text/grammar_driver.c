@@ -139,7 +139,7 @@ int main(int argc, char **argv) {
     require(argc == 2, "usage: text_grammar_driver TOKENIZER");
     trv_runtime *runtime = test_runtime(1, NULL);
     walker walk = {.seed = 1};
-    check(trv_tokenizer_open(runtime, argv[1], &walk.tokenizer));
+    check(trv_tokenizer_load(runtime, argv[1], &walk.tokenizer));
     walk.token_count = (int32_t)trv_tokenizer_vocabulary_size(walk.tokenizer);
 
     trv_arena arena;

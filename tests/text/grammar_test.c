@@ -138,7 +138,7 @@ static trv_status compile_and_match(trv_runtime *runtime, void *path) {
     trv_tokenizer *tokenizer = NULL;
     trv_grammar *grammar = NULL;
     trv_matcher *matcher = NULL;
-    TRV_TRY(trv_tokenizer_open(runtime, path, &tokenizer));
+    TRV_TRY(trv_tokenizer_load(runtime, path, &tokenizer));
 
     trv_status status = trv_grammar_compile(tokenizer, schema, &grammar);
     status = status ? status : trv_matcher_create(grammar, &matcher);

@@ -45,7 +45,7 @@ static inline const char *tiny_tokenizer_file(const char *name, const char *more
 static inline trv_tokenizer *tiny_tokenizer(const char *more, watched_allocator *watched) {
     trv_runtime *runtime = test_runtime(1, watched);
     trv_tokenizer *tokenizer = NULL;
-    assert_ok(trv_tokenizer_open(runtime, tiny_tokenizer_file("tiny.json", more), &tokenizer));
+    assert_ok(trv_tokenizer_load(runtime, tiny_tokenizer_file("tiny.json", more), &tokenizer));
     trv_runtime_release(runtime);
     return tokenizer;
 }

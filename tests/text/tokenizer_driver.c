@@ -71,7 +71,7 @@ int main(int argc, char **argv) {
     trv_runtime *runtime = NULL;
     trv_tokenizer *tokenizer = NULL;
     check(trv_runtime_create(&options, &runtime));
-    check(trv_tokenizer_open(runtime, argv[1], &tokenizer));
+    check(trv_tokenizer_load(runtime, argv[1], &tokenizer));
 
     trv_arena arena;
     const trv_json *requests = NULL;

@@ -163,17 +163,17 @@ static void what_is_unsupported_or_broken_is_named(void **state) {
     trv_tokenizer *tokenizer = NULL;
     for (size_t i = 0; i < TRV_COUNT_OF(cases); i++) {
         const char *path = tiny_tokenizer_file("bad.json", cases[i].more);
-        assert_fails(trv_tokenizer_open(runtime, path, &tokenizer), cases[i].code,
+        assert_fails(trv_tokenizer_load(runtime, path, &tokenizer), cases[i].code,
                      cases[i].message);
     }
-    assert_fails(trv_tokenizer_open(runtime, temporary_path("."), &tokenizer), TRV_NOT_FOUND,
+    assert_fails(trv_tokenizer_load(runtime, temporary_path("."), &tokenizer), TRV_NOT_FOUND,
                  "no tokenizer.json");
     trv_runtime_release(runtime);
 }
 
 static trv_status open_and_use(trv_runtime *runtime, void *path) {
     trv_tokenizer *tokenizer = NULL;
-    TRV_TRY(trv_tokenizer_open(runtime, path, &tokenizer));
+    TRV_TRY(trv_tokenizer_load(runtime, path, &tokenizer));
 
     int32_t tokens[8];
     char text[16];
@@ -220,7 +220,7 @@ static void write_gguf_value(trv_writer *file, const char *key, bool is_list,
 
 static trv_status open_and_merge(trv_runtime *runtime, void *path) {
     trv_tokenizer *tokenizer = NULL;
-    TRV_TRY(trv_tokenizer_open(runtime, path, &tokenizer));
+    TRV_TRY(trv_tokenizer_load(runtime, path, &tokenizer));
 
     int32_t tokens[4];
     size_t count = 0;
@@ -300,7 +300,7 @@ static void the_cache_is_used_and_rebuilt_when_stale_cut_or_damaged(void **state
 
     trv_tokenizer *tokenizer = NULL;
     temporary_text("cached/tokenizer_config.json", "{\"eos_token\": {\"content\": \"<late>\"}}");
-    assert_ok(trv_tokenizer_open(runtime, path, &tokenizer));
+    assert_ok(trv_tokenizer_load(runtime, path, &tokenizer));
     assert_int_equal(trv_token_with_role(tokenizer, TRV_TOKEN_END), LATE);
     trv_tokenizer_release(tokenizer);
     trv_runtime_release(runtime);

@@ -92,12 +92,11 @@ static void write_reasons(const plan_export *self, const trv_segment *segment) {
 static trv_status save_module(trv_function *function, const char *path) {
     const trv_allocator *allocator = &function->runtime->allocator;
     trv_module *module = NULL;
-    TRV_TRY(trv_module_create(function->runtime, &module));
+    TRV_TRY(trv_module_from_function(function, &module));
     trv_export export = {module, path, .text = {allocator}};
     trv_arena_init(&export.arena, allocator);
 
-    trv_status status = trv_module_add(module, "main", function);
-    status = status ? status : trv_export_json(&export);
+    trv_status status = trv_export_json(&export);
     status = status ? status : trv_writer_status(&export.text);
     status = status ? status : trv_file_write(allocator, path, trv_writer_string(&export.text));
 

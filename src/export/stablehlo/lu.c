@@ -34,7 +34,7 @@ static trv_value *find_pivot(trv_builder *builder, trv_value *a, trv_value *k) {
 static trv_value *swap_rows(trv_builder *builder, trv_value *a, trv_value *k, trv_value *pivot) {
     trv_value *rows = places_along(builder, a, -2);
     trv_value *is_pivot =
-        trv_equal(builder, rows, trv_expand(builder, pivot, trv_value_type(pivot)->rank));
+        trv_equal(builder, rows, trv_expand_dims(builder, pivot, trv_value_type(pivot)->rank));
     trv_value *alone = trv_select(builder, is_pivot, a, trv_scalar_like(builder, a, 0));
     trv_value *pivot_row = trv_reduce(builder, TRV_REDUCE_SUM, alone, TRV_INTS(-2), true);
 

@@ -153,7 +153,7 @@ static trv_status read_sparse(const trv_json_reader *reader, const trv_json *obj
         }
         TRV_TRY(read_element(&entry->items[rank], type->dtype, values, i));
     }
-    return trv_sparse_from_entries(reader->import->runtime, *type, entries->count, indices, values,
+    return trv_sparse_from_entries(reader->import->runtime, *type, indices, values, entries->count,
                                    &options, out_tensor);
 }
 

@@ -90,7 +90,7 @@ static trv_onnx_site build_turn(trv_onnx_site *site, const trv_onnx_loop *loop, 
 
 static void stack_row(trv_onnx_site *site, trv_builder *body, carried *self, size_t place,
                       trv_term turns) {
-    trv_value *row = trv_expand(body, self->next[place], 0);
+    trv_value *row = trv_expand_dims(body, self->next[place], 0);
     trv_type first = *trv_value_type(row);
     trv_type *type = &self->types[place];
     *type = first;
@@ -121,7 +121,7 @@ static void stack_row(trv_onnx_site *site, trv_builder *body, carried *self, siz
         return;
     }
     self->next[place] =
-        trv_put(body, stack, trv_expand(body, self->arguments[INDEX], 0), row, 0, false);
+        trv_put(body, stack, trv_expand_dims(body, self->arguments[INDEX], 0), row, 0, false);
 }
 
 static trv_builder *build_condition(trv_onnx_site *site, const carried *self, trv_term turns) {

@@ -139,7 +139,7 @@ trv_value *trv_onnx_load(trv_onnx_site *site, const trv_onnx_constant *constant)
 trv_value *trv_onnx_vector(trv_onnx_site *site, const trv_term_list *terms) {
     trv_value *parts[TRV_MOST_TERMS];
     for (int i = 0; i < terms->count; i++) {
-        parts[i] = trv_expand(site->builder, trv_term_value(site, terms->items[i]), 0);
+        parts[i] = trv_expand_dims(site->builder, trv_term_value(site, terms->items[i]), 0);
     }
     return terms->count > 0 ? trv_concat(site->builder, parts, terms->count, 0)
                             : trv_full(site->builder, TRV_TYPE(TRV_I64, 0), 0);

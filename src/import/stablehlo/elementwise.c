@@ -87,7 +87,7 @@ static void translate_bitcast(trv_site *site) {
     trv_dtype integer = unsigned_of_size(trv_dtype_size(whole));
     trv_value *places = trv_iota(builder, TRV_TYPE(integer, 8 * (int64_t)trv_dtype_size(whole)), 0);
     if (dtype == TRV_BOOL) {
-        trv_value *bits = trv_expand(builder, trv_bitcast(builder, x, integer), -1);
+        trv_value *bits = trv_expand_dims(builder, trv_bitcast(builder, x, integer), -1);
         bits = mask(builder, trv_shift_right_logical(builder, bits, places), 1);
         site->outputs[0] = trv_convert(builder, bits, TRV_BOOL);
     } else {

@@ -40,7 +40,7 @@ static trv_value *locate(trv_builder *builder, const trv_groups *groups, bool is
 }
 
 trv_value *trv_stack_ranks(trv_builder *builder, trv_value *x, int64_t rank_count) {
-    x = trv_expand(builder, x, 0);
+    x = trv_expand_dims(builder, x, 0);
     return rank_count > 1 ? trv_all_gather(builder, x, 0, (size_t)rank_count) : x;
 }
 

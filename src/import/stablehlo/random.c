@@ -144,7 +144,7 @@ static void translate_bit_generator(trv_site *site) {
     site->outputs[1] = generate(builder, &state, site->output_types[1].dtype, dims);
     trv_value *parts[] = {state.key, state.counter, state.counter_high};
     for (int i = 0; i < 3; i++) {
-        parts[i] = trv_expand(builder, parts[i], 0);
+        parts[i] = trv_expand_dims(builder, parts[i], 0);
     }
     site->outputs[0] = trv_concat(builder, parts, (size_t)length, 0);
 }

@@ -89,7 +89,7 @@ trv_value *trv_reshape(trv_builder *builder, trv_value *x, trv_ints dims) {
                : TRV_EMIT(builder, TRV_OP_RESHAPE, &(trv_reshape_attributes){dims}, x);
 }
 
-trv_value *trv_expand(trv_builder *builder, trv_value *x, int axis) {
+trv_value *trv_expand_dims(trv_builder *builder, trv_value *x, int axis) {
     const trv_type *type = trv_value_type(x);
     int64_t place = trv_axis_of(axis, type->rank + 1);
     if (place < 0 || place > type->rank || type->rank == TRV_MAX_RANK) {

@@ -9,7 +9,7 @@
 // Repeats along one axis: [before, size, after] -> [before, count, size, after].
 static trv_value *tile_axis(trv_builder *builder, trv_value *x, int axis, int64_t count) {
     trv_ints dims = trv_type_dims(trv_value_type(x));
-    trv_value *spaced = trv_expand(builder, x, axis);
+    trv_value *spaced = trv_expand_dims(builder, x, axis);
     trv_ints wide = trv_type_dims(trv_value_type(spaced));
     wide.values[axis] = count;
 
@@ -107,7 +107,7 @@ trv_value *trv_put_along(trv_builder *builder, trv_value *x, trv_value *indices,
 
 trv_value *trv_one_hot(trv_builder *builder, trv_value *indices, int64_t depth, trv_dtype dtype) {
     size_t scope = trv_scope_begin(builder);
-    trv_value *column = trv_expand(builder, trv_convert(builder, indices, TRV_I64), -1);
+    trv_value *column = trv_expand_dims(builder, trv_convert(builder, indices, TRV_I64), -1);
     trv_value *is_hot = trv_equal(builder, column, trv_iota(builder, TRV_TYPE(TRV_I64, depth), 0));
     return trv_scope_end(builder, scope, trv_convert(builder, is_hot, dtype));
 }

@@ -6,6 +6,7 @@
 #include <trivet/elementwise.h>
 #include <trivet/ops.h>
 
+#include "base/options.h"
 #include "ir/shape.h"
 
 TRV_SCHEMA(rope, TRV_FIELD(rope, interleaved, BOOL));
@@ -56,8 +57,10 @@ void trv_decompose_rope(trv_builder *builder, const trv_operation *operation,
                     TRV_INTS(dims[0], dims[1], interleaved ? pairs : 2, interleaved ? 2 : pairs));
     trv_value *first = trv_slice_axis(builder, paired, axis, 0, 1);
     trv_value *second = trv_slice_axis(builder, paired, axis, 1, 2);
-    trv_value *cos = trv_expand(builder, trv_expand(builder, operation->inputs[1], 1), axis);
-    trv_value *sin = trv_expand(builder, trv_expand(builder, operation->inputs[2], 1), axis);
+    trv_value *cos =
+        trv_expand_dims(builder, trv_expand_dims(builder, operation->inputs[1], 1), axis);
+    trv_value *sin =
+        trv_expand_dims(builder, trv_expand_dims(builder, operation->inputs[2], 1), axis);
 
     trv_value *turned[] = {
         trv_sub(builder, trv_mul(builder, first, cos), trv_mul(builder, second, sin)),
@@ -86,10 +89,9 @@ trv_value *trv_rope(trv_builder *builder, trv_value *x, trv_value *cos, trv_valu
     return trv_convert(builder, turned, trv_value_type(x)->dtype);
 }
 
-void trv_attention_options_init(trv_attention_options *options) {
-    if (options) {
-        *options = (trv_attention_options){.size = sizeof *options};
-    }
+void trv_attention_options_init_sized(trv_attention_options *options, size_t size) {
+    trv_attention_options defaults = {.size = sizeof defaults};
+    trv_options_fill(options, size, &defaults);
 }
 
 bool trv_read_attention_options(trv_builder *builder, const trv_attention_options *options,

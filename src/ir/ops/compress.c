@@ -52,9 +52,9 @@ trv_value *trv_nonzero(trv_builder *builder, trv_value *x) {
     trv_value *rows[TRV_MAX_RANK];
     for (int axis = type.rank - 1; axis > 0; axis--) {
         trv_value *size = trv_dim_to_value(builder, type.dims[axis]);
-        rows[axis] = trv_expand(builder, trv_rem(builder, rest, size), 0);
+        rows[axis] = trv_expand_dims(builder, trv_rem(builder, rest, size), 0);
         rest = trv_div(builder, rest, size);
     }
-    rows[0] = trv_expand(builder, rest, 0);
+    rows[0] = trv_expand_dims(builder, rest, 0);
     return trv_scope_end(builder, scope, trv_concat(builder, rows, (size_t)type.rank, 0));
 }

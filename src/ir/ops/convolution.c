@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/limits.h"
+#include "base/options.h"
 #include "ir/builder.h"
 #include "ir/shape.h"
 
@@ -171,14 +172,13 @@ trv_status trv_infer_convolution(trv_node *node) {
     return TRV_OK;
 }
 
-void trv_convolution_options_init(trv_convolution_options *options) {
-    if (options) {
-        *options = (trv_convolution_options){
-            .size = sizeof *options,
-            .feature_groups = 1,
-            .batch_groups = 1,
-        };
-    }
+void trv_convolution_options_init_sized(trv_convolution_options *options, size_t size) {
+    trv_convolution_options defaults = {
+        .size = sizeof defaults,
+        .feature_groups = 1,
+        .batch_groups = 1,
+    };
+    trv_options_fill(options, size, &defaults);
 }
 
 static trv_ints or_default(trv_ints list, trv_ints fallback) {

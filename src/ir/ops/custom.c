@@ -1,12 +1,14 @@
 // The application's own ops.
+#include "base/options.h"
 #include "ir/builder.h"
 #include "ir/ops/attributes.h"
 #include "ir/shape.h"
 
 TRV_SCHEMA(custom, TRV_FIELD(custom, op, CUSTOM_OP), TRV_FIELD(custom, attributes, LIST));
 
-void trv_custom_op_options_init(trv_custom_op_options *options) {
-    *options = (trv_custom_op_options){.size = sizeof *options};
+void trv_custom_op_options_init_sized(trv_custom_op_options *options, size_t size) {
+    trv_custom_op_options defaults = {.size = sizeof defaults};
+    trv_options_fill(options, size, &defaults);
 }
 
 trv_status trv_custom_op_create(trv_runtime *runtime, const trv_custom_op_options *options,

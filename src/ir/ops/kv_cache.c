@@ -120,7 +120,7 @@ static trv_value *blocks_per_page(trv_builder *builder, trv_kv_cache cache) {
 // Vectors as the columns of a matrix.
 static trv_value *stack(trv_builder *builder, trv_value **vectors, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        vectors[i] = trv_expand(builder, vectors[i], 1);
+        vectors[i] = trv_expand_dims(builder, vectors[i], 1);
     }
     return trv_concat(builder, vectors, count, 1);
 }
@@ -205,7 +205,7 @@ void trv_decompose_cache_write(trv_builder *builder, const trv_operation *operat
 static trv_value *take_pages(trv_builder *builder, trv_value *tensor, trv_value *table) {
     const int64_t *dims = trv_value_type(table)->dims;
     if (trv_value_type(tensor)->dims[0] == 1 && dims[0] == 1 && dims[1] == 1) {
-        return trv_expand(builder, tensor, 0);
+        return trv_expand_dims(builder, tensor, 0);
     }
     return trv_take(builder, tensor, table, 0);
 }
@@ -266,12 +266,12 @@ void trv_decompose_paged_attention(trv_builder *builder, const trv_operation *op
     trv_value *seen = find_seen(builder, settings, &operands);
     trv_value *weights =
         trv_attention_weights(builder, trv_attention_scores(builder, settings, products, dims[2]),
-                              trv_expand(builder, seen, 1), TRV_INTS(3, 4, 5, 6));
+                              trv_expand_dims(builder, seen, 1), TRV_INTS(3, 4, 5, 6));
 
     // A weight of 0 would not hide a stale NaN.
     trv_value *is_used = trv_reduce(builder, TRV_REDUCE_OR, seen, TRV_INTS(0), false);
     trv_value *values =
-        trv_select(builder, trv_expand(builder, trv_expand(builder, is_used, 2), 5),
+        trv_select(builder, trv_expand_dims(builder, trv_expand_dims(builder, is_used, 2), 5),
                    read_pages(builder, cache.values, cache.value_scales, table, false),
                    trv_scalar(builder, TRV_F32, 0));
 
@@ -296,8 +296,8 @@ static size_t list_operands(trv_value **inputs, size_t count, trv_token_places p
     return count;
 }
 
-trv_kv_cache trv_cache_write(trv_builder *builder, trv_kv_cache cache, trv_value *keys,
-                             trv_value *values, trv_token_places places) {
+trv_kv_cache trv_kv_cache_write(trv_builder *builder, trv_kv_cache cache, trv_value *keys,
+                                trv_value *values, trv_token_places places) {
     trv_value *inputs[MOST_INPUTS] = {trv_widen_activation(builder, keys)};
     inputs[1] = trv_widen_activation(builder, values);
     size_t count = list_operands(inputs, 2, places, cache);

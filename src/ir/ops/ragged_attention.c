@@ -51,7 +51,7 @@ static trv_value *share_sequence(trv_builder *builder, trv_value *sequences, trv
         trv_cumulative(builder, TRV_REDUCE_SUM, trv_convert(builder, starts, TRV_I32), 0, false);
 
     trv_value *is_real = trv_less_equal(builder, trv_integer(builder, TRV_I32, 0), sequences);
-    return trv_and(builder, trv_equal(builder, trv_expand(builder, runs, 1), runs), is_real);
+    return trv_and(builder, trv_equal(builder, trv_expand_dims(builder, runs, 1), runs), is_real);
 }
 
 // Dense attention on one long sequence, with a mask between the parts.
@@ -64,7 +64,7 @@ void trv_decompose_ragged_attention(trv_builder *builder, const trv_operation *o
 
     if (operation->input_count > BIAS) {
         int64_t reach = trv_value_type(inputs[BIAS])->dims[1] / 2;
-        trv_value *distances = trv_sub(builder, places, trv_expand(builder, places, 1));
+        trv_value *distances = trv_sub(builder, places, trv_expand_dims(builder, places, 1));
         trv_value *columns = trv_add(builder, distances, trv_integer(builder, TRV_I32, reach));
         trv_value *bias = trv_take(builder, inputs[BIAS], columns, 1);
         mask = trv_select(builder, mask, bias, trv_scalar(builder, TRV_F32, -INFINITY));
@@ -72,7 +72,8 @@ void trv_decompose_ragged_attention(trv_builder *builder, const trv_operation *o
 
     trv_value *dense[4];
     for (size_t i = QUERIES; i <= VALUES; i++) {
-        dense[i] = trv_expand(builder, trv_transpose(builder, inputs[i], TRV_INTS(1, 0, 2)), 0);
+        dense[i] =
+            trv_expand_dims(builder, trv_transpose(builder, inputs[i], TRV_INTS(1, 0, 2)), 0);
     }
     dense[3] = trv_broadcast_to(builder, mask, TRV_INTS(1, dims[1], dims[0], dims[0]));
 

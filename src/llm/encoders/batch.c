@@ -4,6 +4,7 @@
 // nearly always a choice that fills a batch to the last token, so that batches share a plan without
 // any padding. Only a device, which compiles for each shape, gets a padded one.
 #include "base/arithmetic.h"
+#include "base/options.h"
 #include "base/runtime.h"
 #include "llm/encoders/graph.h"
 #include "llm/encoders/passage.h"
@@ -39,10 +40,9 @@ typedef struct batch {
     trv_tensor *results;
 } batch;
 
-void trv_encoding_options_init(trv_encoding_options *options) {
-    if (options) {
-        *options = (trv_encoding_options){.size = sizeof *options};
-    }
+void trv_encoding_options_init_sized(trv_encoding_options *options, size_t size) {
+    trv_encoding_options defaults = {.size = sizeof defaults};
+    trv_options_fill(options, size, &defaults);
 }
 
 static trv_status admit_text(encoding *self, size_t index) {
@@ -204,8 +204,10 @@ static trv_status run_batches(encoding *self) {
         TRV_TRY(status);
 
         done += work.count;
-        TRV_REQUIRE(!self->options.progress || self->options.progress(self->options.user, done),
-                    TRV_CANCELLED, "cancelled after %zu of %zu texts", done, self->count);
+        if (self->options.progress) {
+            TRV_TRY(trv_annotate(self->options.progress(self->options.user, done),
+                                 "after %zu of %zu texts", done, self->count));
+        }
     }
     return TRV_OK;
 }

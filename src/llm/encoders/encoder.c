@@ -5,14 +5,14 @@
 
 #include "base/arithmetic.h"
 #include "base/number.h"
+#include "base/options.h"
 #include "base/runtime.h"
 #include "llm/encoders/graph.h"
 #include "llm/model.h"
 
-void trv_encoder_options_init(trv_encoder_options *options) {
-    if (options) {
-        *options = (trv_encoder_options){.size = sizeof *options};
-    }
+void trv_encoder_options_init_sized(trv_encoder_options *options, size_t size) {
+    trv_encoder_options defaults = {.size = sizeof defaults};
+    trv_options_fill(options, size, &defaults);
 }
 
 bool trv_encoder_recognizes(trv_runtime *runtime, const char *path) {
@@ -178,7 +178,7 @@ static trv_status load(trv_encoder *encoder, trv_arena *scratch, trv_session *se
     trv_recipe recipe;
     TRV_TRY(trv_encoder_checkpoint_open(scratch, path, &checkpoint));
     TRV_TRY(trv_recipe_read(checkpoint, &recipe));
-    TRV_TRY(trv_tokenizer_open(encoder->runtime, path, &encoder->info.tokenizer));
+    TRV_TRY(trv_tokenizer_load(encoder->runtime, path, &encoder->info.tokenizer));
     return trv_annotate(assemble(encoder, session, checkpoint, &recipe, &options), "%s", path);
 }
 
@@ -224,6 +224,6 @@ void trv_encoder_release(trv_encoder *encoder) {
     }
 }
 
-const trv_encoder_info *trv_encoder_describe(const trv_encoder *encoder) {
+const trv_encoder_info *trv_encoder_get_info(const trv_encoder *encoder) {
     return encoder ? &encoder->info : NULL;
 }

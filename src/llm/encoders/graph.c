@@ -175,8 +175,8 @@ static trv_value *average(encoder_builder *self, trv_pooling pooling, trv_value 
     trv_value *one = trv_scalar(builder, TRV_F32, 1);
     trv_value *weights = trv_broadcast_to(builder, one, TRV_INTS(dim_of(x, 0), 1));
     if (pooling == TRV_POOLING_WEIGHTED) {
-        weights =
-            trv_expand(builder, trv_convert(builder, self->inputs[TRV_ENCODER_PLACES], TRV_F32), 1);
+        weights = trv_expand_dims(
+            builder, trv_convert(builder, self->inputs[TRV_ENCODER_PLACES], TRV_F32), 1);
         x = trv_mul(builder, x, weights);
     }
 

@@ -145,7 +145,7 @@ static rotation build_rotation(decoder *self) {
     trv_builder *builder = self->builder;
     trv_value *positions = trv_convert(builder, self->stream.positions, TRV_F32);
     trv_value *frequencies = rope_frequencies(self);
-    trv_value *angles = trv_mul(builder, trv_expand(builder, positions, 1), frequencies);
+    trv_value *angles = trv_mul(builder, trv_expand_dims(builder, positions, 1), frequencies);
 
     rotation turn;
     turn.cos = trv_cos(builder, angles);
@@ -263,7 +263,7 @@ static trv_kv_cache write_cache(decoder *self, trv_value *source) {
     }
 
     trv_kv_cache cache =
-        trv_cache_write(self->builder, input_cache(self), keys, values, self->stream.places);
+        trv_kv_cache_write(self->builder, input_cache(self), keys, values, self->stream.places);
     output_cache(self, cache);
     return cache;
 }

@@ -25,7 +25,7 @@ static void release_tokenizer(void *tokenizer) {
 
 static trv_status open_tokenizer(const reader *self, trv_runtime *runtime) {
     const trv_checkpoint *checkpoint = self->checkpoint;
-    trv_status status = trv_tokenizer_open(runtime, checkpoint->path, &self->definition->tokenizer);
+    trv_status status = trv_tokenizer_load(runtime, checkpoint->path, &self->definition->tokenizer);
     if (trv_status_code(status) == TRV_NOT_FOUND) {
         trv_status_release(status);
         return TRV_OK;

@@ -26,7 +26,7 @@ static trv_value *look_up_tokens(trv_weight_scope scope, trv_value *tokens) {
         trv_and(builder, trv_greater_equal(builder, ids, trv_integer(builder, TRV_I32, 0)),
                 trv_less(builder, ids, trv_integer(builder, TRV_I32, own.count)));
     trv_value *rows =
-        trv_select(builder, trv_expand(builder, is_own, 1), trv_embedding(builder, table, ids),
+        trv_select(builder, trv_expand_dims(builder, is_own, 1), trv_embedding(builder, table, ids),
                    trv_scalar(builder, TRV_F32, 0));
     return trv_all_reduce(builder, TRV_REDUCE_SUM, rows);
 }
@@ -163,7 +163,7 @@ static trv_value *build_clustered_logits(trv_weight_scope scope, trv_value *hidd
                          TRV_INTS(row_count, config->chosen_cluster_count * cluster_size));
 
     trv_value *rows = trv_embedding(builder, trv_weight_output_table(scope), tokens);
-    trv_value *products = trv_mul(builder, rows, trv_expand(builder, hidden, 1));
+    trv_value *products = trv_mul(builder, rows, trv_expand_dims(builder, hidden, 1));
     trv_value *logits = trv_reduce(builder, TRV_REDUCE_SUM, products, TRV_INTS(2), false);
 
     trv_value *least = trv_reduce(builder, TRV_REDUCE_MIN, logits, TRV_INTS(1), true);

@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/limits.h"
 #include "base/number.h"
+#include "base/options.h"
 
 // Raise it when a message, or the rounds of a collective, come to differ.
 #define PROTOCOL_VERSION 2
@@ -27,8 +28,9 @@ enum {
 
 _Static_assert(sizeof(header) <= HEADER_SIZE, "the payload starts behind the header");
 
-void trv_communicator_options_init(trv_communicator_options *options) {
-    *options = (trv_communicator_options){.size = sizeof *options, .rank_count = 1};
+void trv_communicator_options_init_sized(trv_communicator_options *options, size_t size) {
+    trv_communicator_options defaults = {.size = sizeof defaults, .rank_count = 1};
+    trv_options_fill(options, size, &defaults);
 }
 
 static trv_status allocate_messages(trv_communicator *self) {

@@ -94,9 +94,9 @@ static trv_status build(trv_stream *stream, trv_builder *builder, trv_value *con
     return TRV_OK;
 }
 
-trv_status trv_capture_complete(trv_stream *stream, trv_value *const *inputs, size_t input_count,
-                                trv_value *const *outputs, size_t output_count,
-                                trv_module **out_module) {
+trv_status trv_capture_end(trv_stream *stream, trv_value *const *inputs, size_t input_count,
+                           trv_value *const *outputs, size_t output_count,
+                           trv_module **out_module) {
     TRV_REQUIRE_ARGUMENT(out_module);
     *out_module = NULL;
     TRV_REQUIRE_ARGUMENT(stream);

@@ -3,10 +3,12 @@
 
 #include <trivet/device.h>
 
+#include "base/options.h"
 #include "ir/shape.h"
 
-void trv_stream_options_init(trv_stream_options *options) {
-    *options = (trv_stream_options){.size = sizeof *options, .queue_limit = 512};
+void trv_stream_options_init_sized(trv_stream_options *options, size_t size) {
+    trv_stream_options defaults = {.size = sizeof defaults, .queue_limit = 512};
+    trv_options_fill(options, size, &defaults);
 }
 
 trv_status trv_stream_create(trv_session *session, const trv_stream_options *options,
@@ -52,6 +54,13 @@ static void free_values(trv_stream *stream) {
     for (size_t i = 0; i < TRV_SPARE_TENSORS; i++) {
         trv_tensor_release(stream->spares[i]);
     }
+}
+
+trv_stream *trv_stream_retain(trv_stream *stream) {
+    if (stream) {
+        stream->references++;
+    }
+    return stream;
 }
 
 void trv_stream_release(trv_stream *stream) {

@@ -126,7 +126,7 @@ static trv_status load(trv_tokenizer *tokenizer, trv_arena *scratch, const char 
                                  &tokenizer->normalized_added);
 }
 
-trv_status trv_tokenizer_open(trv_runtime *runtime, const char *path,
+trv_status trv_tokenizer_load(trv_runtime *runtime, const char *path,
                               trv_tokenizer **out_tokenizer) {
     TRV_REQUIRE_ARGUMENT(out_tokenizer);
     *out_tokenizer = NULL;

@@ -268,8 +268,8 @@ static trv_value *attend_with_padding(trv_onnx_site *site, attention *self, trv_
         is_seen = trv_less(builder, positions_of(builder, self->keys, 3), per_batch(builder, mask));
     } else {
         is_seen = trv_greater(builder, mask, trv_scalar_like(builder, mask, 0));
-        is_seen = trv_expand(builder,
-                             trv_rank_of(mask) == 2 ? trv_expand(builder, is_seen, 1) : is_seen, 1);
+        is_seen = trv_expand_dims(
+            builder, trv_rank_of(mask) == 2 ? trv_expand_dims(builder, is_seen, 1) : is_seen, 1);
     }
     double hidden = trv_onnx_real(site, "mask_filter_value", -10000);
     add_bias(builder, self,
@@ -312,8 +312,8 @@ static trv_value *translate_packed_attention(trv_onnx_site *site) {
                        trv_onnx_pick(builder, inputs[4], 0, 1));
     }
     if (site->output_count > 1) {
-        trv_value *both[] = {trv_expand(builder, self.keys, 0),
-                             trv_expand(builder, self.values, 0)};
+        trv_value *both[] = {trv_expand_dims(builder, self.keys, 0),
+                             trv_expand_dims(builder, self.values, 0)};
         site->outputs[1] = trv_concat(builder, both, 2, 0);
     }
     return attend_with_padding(site, &self, inputs[3]);

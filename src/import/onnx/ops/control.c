@@ -98,7 +98,7 @@ static void start_arguments(trv_builder *builder, const trv_onnx_graph *graph, t
     for (size_t i = 0; i < 2; i++) {
         bool is_vector = i < graph->inputs.count && graph->inputs.items[i].dims.count == 1;
         arguments[i] =
-            (trv_onnx_value){is_vector ? trv_expand(builder, scalars[i], 0) : scalars[i]};
+            (trv_onnx_value){is_vector ? trv_expand_dims(builder, scalars[i], 0) : scalars[i]};
     }
 }
 
@@ -145,7 +145,7 @@ static void unroll(trv_onnx_site *site, const subgraph *body, trv_term turns) {
         }
         memcpy(site->operands + 2, results + 1, state_count * sizeof *results);
         for (size_t i = state_count; i < site->output_count; i++) {
-            trv_value *row = trv_expand(builder, results[1 + i].tensor, 0);
+            trv_value *row = trv_expand_dims(builder, results[1 + i].tensor, 0);
             trv_builder_check(builder,
                               TRV_ARRAY_PUSH(&builder->root->scratch.allocator, &rows[i], row));
         }

@@ -172,7 +172,7 @@ static trv_value *scatter_elements(trv_onnx_site *site, trv_value *x, trv_value 
         trv_value *places = indices[axis] ? trv_convert(builder, indices[axis], TRV_I64)
                                           : trv_iota(builder, type, axis);
         indices[axis] =
-            trv_expand(builder, trv_broadcast_to(builder, places, trv_type_dims(&type)), -1);
+            trv_expand_dims(builder, trv_broadcast_to(builder, places, trv_type_dims(&type)), -1);
     }
 
     trv_scatter_axes axes = {.inserted_window_dims = trv_ints_range(0, rank),
@@ -234,7 +234,7 @@ static trv_value *translate_one_hot(trv_onnx_site *site) {
         indices = from_start(builder, indices, trv_term_value(site, depth));
     }
 
-    trv_value *spaced = trv_expand(builder, indices, axis);
+    trv_value *spaced = trv_expand_dims(builder, indices, axis);
     if (!spaced) {
         return NULL;
     }

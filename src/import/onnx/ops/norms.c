@@ -27,7 +27,7 @@ static trv_value *log_softmax(trv_builder *builder, trv_value *x, int axis) {
 }
 
 static trv_value *hardmax(trv_builder *builder, trv_value *x, int axis) {
-    trv_value *first = trv_expand(builder, trv_argmax(builder, x, axis, TRV_I64), axis);
+    trv_value *first = trv_expand_dims(builder, trv_argmax(builder, x, axis, TRV_I64), axis);
     trv_value *places = trv_iota(builder, trv_type_with_dtype(trv_value_type(x), TRV_I64), axis);
     return trv_convert(builder, trv_equal(builder, places, first), trv_dtype_of(x));
 }
@@ -158,7 +158,7 @@ static trv_value *translate_batch_norm(trv_onnx_site *site) {
     trv_dtype wide = trv_dtype_computed(trv_dtype_of(x));
     trv_value *image = trv_convert(builder, x, wide);
     bool is_spatial = trv_onnx_integer(site, "spatial", 1);
-    image = trv_rank_of(x) == 1 ? trv_expand(builder, image, 1)
+    image = trv_rank_of(x) == 1 ? trv_expand_dims(builder, image, 1)
             : is_spatial        ? image
                                 : as_rows(site, image, 1);
     trv_value *vectors[4];
@@ -253,7 +253,7 @@ static trv_value *translate_loss(trv_onnx_site *site) {
         site->outputs[1] = scores = log_softmax(builder, scores, 1);
     }
 
-    trv_value *picked = trv_take_along(builder, scores, trv_expand(builder, targets, 1), 1);
+    trv_value *picked = trv_take_along(builder, scores, trv_expand_dims(builder, targets, 1), 1);
     trv_value *losses = trv_neg(builder, trv_onnx_pick(builder, picked, 1, 0));
     trv_value *weights = site->inputs[2] ? trv_take(builder, site->inputs[2], targets, 0)
                                          : trv_full(builder, *trv_value_type(losses), 1);

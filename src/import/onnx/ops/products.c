@@ -62,7 +62,7 @@ static trv_value *translate_grouped_matmul(trv_onnx_site *site) {
                          .b_contracted = TRV_INTS(trv_onnx_integer(site, "transB", 0) ? 2 : 1)};
     trv_value *all = trv_dot(builder, site->inputs[0], site->inputs[1], axes, TRV_DTYPE_NONE);
     all = site->inputs[3] ? trv_add(builder, all, site->inputs[3]) : all;
-    trv_value *groups = trv_expand(builder, site->inputs[2], 2);
+    trv_value *groups = trv_expand_dims(builder, site->inputs[2], 2);
     trv_ints dims = TRV_INTS(trv_dim_of(all, 0), trv_dim_of(groups, 1), trv_dim_of(all, 2));
     return trv_take_along(builder, all, trv_broadcast_to(builder, groups, dims), 1);
 }
@@ -75,7 +75,7 @@ static trv_value *translate_det(trv_onnx_site *site) {
     trv_lu(builder, site->inputs[0], &factors, &pivots);
     trv_value *rows = trv_iota(builder, *trv_value_type(pivots), -1);
     trv_value *diagonal = trv_onnx_pick(
-        builder, trv_take_along(builder, factors, trv_expand(builder, rows, -1), -1), -1, 0);
+        builder, trv_take_along(builder, factors, trv_expand_dims(builder, rows, -1), -1), -1, 0);
     diagonal =
         trv_select(builder, trv_equal(builder, pivots, rows), diagonal, trv_neg(builder, diagonal));
     return trv_reduce(builder, TRV_REDUCE_PRODUCT, diagonal, TRV_INTS(-1), false);

@@ -61,11 +61,11 @@ static trv_value *dequantize(trv_onnx_site *site, trv_value *const *operands) {
     for (int i = 0; i < 2; i++) {
         trv_value *given = operands[1 + i];
         parameters[i] = !given             ? trv_scalar_like(builder, q, 0)
-                        : has_whole_blocks ? trv_expand(builder, given, axis + 1)
+                        : has_whole_blocks ? trv_expand_dims(builder, given, axis + 1)
                                            : spread(site, given, q);
     }
     if (has_whole_blocks) {
-        trv_ints dims = trv_dims_of(trv_expand(builder, q, axis + 1));
+        trv_ints dims = trv_dims_of(trv_expand_dims(builder, q, axis + 1));
         dims.values[axis] = size / block;
         dims.values[axis + 1] = block;
         q = trv_reshape(builder, q, dims);

@@ -267,11 +267,11 @@ static void run_pass(trv_onnx_site *site, pass *self, trv_value *x, trv_value **
     }
 
     trv_value *y = values[state_count];
-    y = trv_expand(builder, self->goes_back ? trv_reverse(builder, y, TRV_INTS(0)) : y, 1);
+    y = trv_expand_dims(builder, self->goes_back ? trv_reverse(builder, y, TRV_INTS(0)) : y, 1);
     out_results[0] = y;
     for (int i = 0; i < 2; i++) {
         out_results[1 + i] =
-            trv_expand(builder, values[TRV_MIN(i, state_count - 1)], is_batch_first);
+            trv_expand_dims(builder, values[TRV_MIN(i, state_count - 1)], is_batch_first);
     }
 }
 

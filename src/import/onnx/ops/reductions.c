@@ -187,7 +187,7 @@ static trv_value *translate_arg(trv_onnx_site *site) {
         places =
             trv_sub(builder, trv_term_value(site, TERM_SUB(site, trv_dim_of(x, axis), 1)), places);
     }
-    return trv_onnx_integer(site, "keepdims", 1) ? trv_expand(builder, places, axis) : places;
+    return trv_onnx_integer(site, "keepdims", 1) ? trv_expand_dims(builder, places, axis) : places;
 }
 
 // Of equal elements the first comes first, at either end. Adding 0 makes -0 equal to 0.

@@ -72,12 +72,12 @@ static trv_value *sample(trv_onnx_site *site, const sampling *self, trv_value *x
 
         trv_ints dims = trv_dims_of(any);
         for (int i = 0; i <= count; i++) {
-            places[i] = trv_expand(builder, trv_broadcast_to(builder, places[i], dims), -1);
+            places[i] = trv_expand_dims(builder, trv_broadcast_to(builder, places[i], dims), -1);
         }
         axes.index_vector_dim = dims.count;
         trv_value *taken = trv_gather(builder, x, trv_concat(builder, places, count + 1, -1), axes);
-        trv_value *term = trv_mul(builder, taken,
-                                  trv_expand(builder, trv_broadcast_to(builder, weight, dims), 1));
+        trv_value *term = trv_mul(
+            builder, taken, trv_expand_dims(builder, trv_broadcast_to(builder, weight, dims), 1));
         total =
             corner > 0 ? (self->takes_greatest ? trv_max : trv_add)(builder, total, term) : term;
     }

@@ -97,7 +97,7 @@ static trv_value *suppress_turn(trv_onnx_site *site, const void *context, trv_va
     (void)index;
     trv_builder *builder = site->builder;
     const ranked_boxes *boxes = context;
-    trv_value *best = trv_expand(
+    trv_value *best = trv_expand_dims(
         builder, trv_argmax(builder, trv_convert(builder, values[0], TRV_U8), 2, TRV_I64), 2);
     trv_value *is_best =
         trv_equal(builder, trv_iota(builder, TRV_TYPE(TRV_I64, trv_dim_of(values[0], 2)), 0), best);
@@ -177,7 +177,7 @@ static trv_value *translate_non_max_suppression(trv_onnx_site *site) {
                                                       .index_vector_dim = 1,
                                                       .slice_sizes = TRV_INTS(1, 1, 1)});
     trv_value *columns[] = {trv_slice_axis(builder, kept, 1, 0, 2),
-                            trv_expand(builder, numbers, 1)};
+                            trv_expand_dims(builder, numbers, 1)};
     return trv_concat(builder, columns, 2, 1);
 }
 

@@ -61,7 +61,7 @@ static trv_value *join(trv_onnx_site *site, const trv_onnx_value *sequence, int 
     trv_value **parts = trv_builder_allocate(site->builder, sequence->count, sizeof *parts);
     for (size_t i = 0; parts && i < sequence->count; i++) {
         parts[i] =
-            stacks ? trv_expand(site->builder, sequence->items[i], axis) : sequence->items[i];
+            stacks ? trv_expand_dims(site->builder, sequence->items[i], axis) : sequence->items[i];
     }
     return trv_concat(site->builder, parts, sequence->count, axis);
 }

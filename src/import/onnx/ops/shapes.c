@@ -202,7 +202,7 @@ trv_value *trv_onnx_repeat(trv_onnx_site *site, trv_value *x, int axis, int64_t 
 
     trv_ints dims = trv_dims_of(x);
     dims.values[axis] = trv_term_dim(site, TERM_MUL(site, dims.values[axis], count));
-    x = trv_expand(site->builder, x, axis + 1);
+    x = trv_expand_dims(site->builder, x, axis + 1);
     trv_ints wide = trv_dims_of(x);
     wide.values[axis + 1] = count;
     return trv_reshape(site->builder, trv_broadcast_to(site->builder, x, wide), dims);

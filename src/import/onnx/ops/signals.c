@@ -133,7 +133,7 @@ static trv_value *translate_stft(trv_onnx_site *site) {
     trv_builder *builder = site->builder;
     trv_value *x = site->inputs[0];
     trv_value *window = site->inputs[2];
-    x = trv_rank_of(x) == 2 ? trv_expand(builder, x, 2) : x;
+    x = trv_rank_of(x) == 2 ? trv_expand_dims(builder, x, 2) : x;
     trv_term step = trv_onnx_term(site, site->inputs[1], 1);
     trv_term length =
         trv_onnx_term(site, site->inputs[3], window ? trv_dim_of(window, 0) : trv_dim_of(x, 1));

@@ -155,7 +155,7 @@ static trv_value *translate_multinomial(trv_onnx_site *site) {
     trv_value *logits = site->inputs[0];
     trv_onnx_expect_rank(site, logits, 2, 2);
     int64_t samples = trv_onnx_has(site, "sample_size") ? trv_onnx_count(site, "sample_size") : 1;
-    trv_value *totals = trv_expand(
+    trv_value *totals = trv_expand_dims(
         builder, trv_cumulative(builder, TRV_REDUCE_SUM, trv_softmax(builder, logits, 1), 1, false),
         1);
 
