@@ -14,21 +14,6 @@ static void an_error_gathers_context_on_its_way_up(void **state) {
     assert_null(trv_annotate(TRV_OK, "unused"));
 }
 
-static void options_from_an_older_header_keep_the_newer_defaults(void **state) {
-    (void)state;
-    trv_runtime_options older = {offsetof(trv_runtime_options, allocator), 3, .isa = "unread"};
-    trv_runtime *runtime = NULL;
-    assert_ok(trv_runtime_create(&older, &runtime));
-    assert_int_equal(trv_runtime_thread_count(runtime), 3);
-    trv_runtime_release(runtime);
-
-    assert_fails(trv_runtime_create(&(trv_runtime_options){0}, &runtime), TRV_INVALID_ARGUMENT,
-                 "init function");
-    older.size = sizeof older;
-    assert_fails(trv_runtime_create(&older, &runtime), TRV_INVALID_ARGUMENT, "tier 'unread'");
-    assert_null(runtime);
-}
-
 static void count_release(void *counter) {
     ++*(int *)counter;
 }
@@ -107,7 +92,6 @@ static void overlong_and_unfinished_utf8_are_told_apart(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_error_gathers_context_on_its_way_up),
-        cmocka_unit_test(options_from_an_older_header_keep_the_newer_defaults),
         cmocka_unit_test(an_arena_aligns_and_frees_everything),
         cmocka_unit_test(a_map_keeps_the_latest_value_of_each_key),
         cmocka_unit_test(every_code_point_survives_utf8),

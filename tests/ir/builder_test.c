@@ -120,6 +120,21 @@ static void regions_cannot_nest_without_end(void **state) {
     test_graph_end(test);
 }
 
+static void a_builder_and_a_stream_last_until_their_last_release(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    trv_stream *stream = NULL;
+    assert_ok(trv_stream_create(test->session, NULL, &stream));
+
+    size_t live = test->watched.live;
+    trv_builder_release(trv_builder_retain(test->builder));
+    trv_stream_release(trv_stream_retain(stream));
+    assert_int_equal(test->watched.live, live);
+
+    trv_stream_release(stream);
+    test_graph_end(test);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_error_names_the_node_and_is_kept),
@@ -127,6 +142,7 @@ int main(void) {
         cmocka_unit_test(a_value_of_another_builder_is_refused),
         cmocka_unit_test(symbols_are_kept_where_they_can_be_and_are_fresh_elsewhere),
         cmocka_unit_test(the_listing_shows_live_nodes_alone),
+        cmocka_unit_test(a_builder_and_a_stream_last_until_their_last_release),
         cmocka_unit_test(regions_cannot_nest_without_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

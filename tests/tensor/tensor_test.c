@@ -84,11 +84,22 @@ static void floats_saturate_as_integers(void **state) {
     assert_int_equal(stored(TRV_I32, NAN), 0);
 }
 
+static void a_type_has_a_size_if_it_is_dense_and_known(void **state) {
+    (void)state;
+    assert_int_equal(trv_type_size(&TRV_TYPE(TRV_BF16, 3, 5)), 30);
+    assert_int_equal(trv_type_size(&TRV_TYPE(TRV_Q4_0, 3, 64)), 3 * 2 * 18);
+    assert_int_equal(trv_type_size(&TRV_TYPE(TRV_Q4_0, 3, 60)), 0);
+    assert_int_equal(trv_type_size(&TRV_TYPE(TRV_F32, TRV_DIM_UNKNOWN, 2)), 0);
+    assert_int_equal(trv_type_size(&TRV_TYPE(TRV_F32, INT64_MAX, 3)), 0);
+    assert_int_equal(trv_type_size(&TRV_SPARSE_TYPE(TRV_F32, 2, 2)), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_borrowed_tensor_outlives_its_runtime_handle_and_then_lets_go),
         cmocka_unit_test(a_wrong_length_or_type_is_refused),
         cmocka_unit_test(every_half_widens_exactly_and_ties_round_to_even),
+        cmocka_unit_test(a_type_has_a_size_if_it_is_dense_and_known),
         cmocka_unit_test(floats_saturate_as_integers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
