@@ -28,6 +28,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_subdirectory(emulation EXCLUDE_FROM_ALL)
 endif()
 
+target_compile_definitions(compatibility_formats_test_object PRIVATE
+                           STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility/files")
+
 # The one part of the command that is tested on its own.
 if(TARGET apps_reply_test)
   target_sources(apps_reply_test PRIVATE

@@ -173,8 +173,12 @@ static trv_status load(conversation *talk, const char *path) {
     TRY(read_shared_json(path, &root));
     const char *version = json_text(json_member(root, "version"));
     json_value saved = json_member(root, "messages");
-    if (!version || strcmp(version, FILE_VERSION) != 0 || !json_is_array(saved)) {
-        return fail("%s is not a saved conversation of version " FILE_VERSION, path);
+    if (version && strcmp(version, FILE_VERSION) != 0) {
+        return fail("%s has format version %s, and this Trivet reads version " FILE_VERSION, path,
+                    version);
+    }
+    if (!version || !json_is_array(saved)) {
+        return fail("%s is not a saved conversation", path);
     }
 
     text_list messages = {0};

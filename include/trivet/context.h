@@ -137,6 +137,7 @@ TRV_API TRV_MUST_USE trv_status trv_context_fork(const trv_context *context, siz
 TRV_API TRV_MUST_USE trv_status trv_context_save(const trv_context *context, const char *path);
 
 // Replaces those three. A file that is damaged, or comes from another model or KV type, is refused.
+// The KV cache of a file from another release is not read, but computed again when it is needed.
 TRV_API TRV_MUST_USE trv_status trv_context_restore(trv_context *context, const char *path);
 
 // Totals since the context was made, valid as long as it lives.

@@ -1,8 +1,11 @@
 // Saving a context, and restoring one. All numbers are little-endian.
 //
-//     | header | checksum | tokens | embedding rows | pages | checksum |
+//     | header | checksum | tokens | embedding rows | checksum | pages | checksum |
 //
 // Each checksum is the hash of every part before it, each part seeded with the hash so far.
+//
+// The pages and the fingerprint depend on how a release builds and compiles the model's graph. So
+// another release stops at the second checksum, and computes the pages again from the tokens.
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/file_output.h"
@@ -16,6 +19,13 @@
 typedef struct file_header {
     char magic[8];
     uint32_t version;
+    uint32_t release; // The writer's TRV_VERSION_NUMBER.
+
+    // What every release knows of the model.
+    uint64_t vocabulary_size;
+    uint64_t parameter_count;
+    uint32_t row_size;
+
     uint32_t candidate;
 
     uint64_t fingerprint;
@@ -37,7 +47,7 @@ typedef struct file_header {
     float min_p;
 } file_header;
 
-_Static_assert(sizeof(file_header) == 112, "the header has no padding");
+_Static_assert(sizeof(file_header) == 136, "the header has no padding");
 
 typedef struct saver {
     trv_file_output output;
@@ -59,6 +69,10 @@ static file_header header_of(const trv_context *context, uint64_t fingerprint) {
     const trv_sampling *sampling = &context->sampling;
     file_header header = {
         .version = VERSION,
+        .release = TRV_VERSION_NUMBER,
+        .vocabulary_size = context->model->info.vocabulary_size,
+        .parameter_count = context->model->info.parameter_count,
+        .row_size = (uint32_t)trv_sequence_row_size(sequence),
         .candidate = sampling->candidate,
         .fingerprint = fingerprint,
         .page_size = context->model->info.page_size,
@@ -92,6 +106,7 @@ static trv_status write_sequence(saver *saving, const file_header *header,
             TRV_TRY(write_part(saving, trv_sequence_row(sequence, sequence->tokens[i]), row_bytes));
         }
     }
+    TRV_TRY(write_checksum(saving));
 
     for (size_t i = 0; i < trv_divide_up(header->cached, header->page_size); i++) {
         TRV_TRY(trv_kv_page_export(sequence->model->pool, sequence->pages[i], write_part, saving));
@@ -160,13 +175,24 @@ static trv_status read_checksum(restorer *restoring) {
     return TRV_OK;
 }
 
+// A newer version need have nothing in common with this one beyond its number.
+static trv_status check_version(trv_string file) {
+    uint32_t version = VERSION;
+    if (file.size >= offsetof(file_header, release)) {
+        memcpy(&version, file.data + offsetof(file_header, version), sizeof version);
+    }
+    TRV_REQUIRE(version == VERSION, TRV_UNSUPPORTED,
+                "the saved context has format version %u, and this Trivet reads version %d",
+                version, VERSION);
+    return TRV_OK;
+}
+
 static trv_status read_header(restorer *restoring) {
     file_header *header = &restoring->header;
     TRV_REQUIRE(trv_string_starts_with(restoring->cursor.input, MAGIC), TRV_INVALID_DATA,
                 "the file is not a saved context");
+    TRV_TRY(check_version(restoring->cursor.input));
     TRV_TRY(read_into(restoring, header, sizeof *header));
-    TRV_REQUIRE(header->version == VERSION, TRV_UNSUPPORTED,
-                "expected a saved context of version %d, found %u", VERSION, header->version);
     TRV_TRY(read_checksum(restoring));
 
     TRV_REQUIRE(header->cached <= header->step && header->answer_start <= header->step,
@@ -174,7 +200,11 @@ static trv_status read_header(restorer *restoring) {
     return TRV_OK;
 }
 
-static trv_status check_origin(const file_header *header, const trv_context *context) {
+static bool has_own_pages(const file_header *header) {
+    return header->release == TRV_VERSION_NUMBER;
+}
+
+static trv_status check_pages(const file_header *header, const trv_context *context) {
     const trv_model_info *info = &context->model->info;
     TRV_REQUIRE(header->page_size == info->page_size && header->page_bytes == info->page_bytes,
                 TRV_INVALID_DATA,
@@ -188,6 +218,20 @@ static trv_status check_origin(const file_header *header, const trv_context *con
     TRV_REQUIRE(header->fingerprint == fingerprint, TRV_INVALID_DATA,
                 "the context was saved with another model: its graph, its weights or its "
                 "number of ranks differ");
+    return TRV_OK;
+}
+
+static trv_status check_origin(const file_header *header, const trv_context *context) {
+    const trv_model_info *info = &context->model->info;
+    TRV_TRY(has_own_pages(header) ? check_pages(header, context) : TRV_OK);
+    TRV_REQUIRE(header->vocabulary_size == info->vocabulary_size &&
+                    header->parameter_count == info->parameter_count,
+                TRV_INVALID_DATA,
+                "the context was saved with another model: that has %llu tokens in its vocabulary "
+                "and %llu parameters, and this one %zu and %llu",
+                (unsigned long long)header->vocabulary_size,
+                (unsigned long long)header->parameter_count, info->vocabulary_size,
+                (unsigned long long)info->parameter_count);
     TRV_REQUIRE(header->step <= context->settings.length, TRV_OUT_OF_RANGE,
                 "the saved context has %llu tokens, and this one holds at most %zu",
                 (unsigned long long)header->step, context->settings.length);
@@ -224,6 +268,10 @@ static trv_status read_tokens(restorer *restoring) {
             continue;
         }
 
+        TRV_REQUIRE(restoring->header.row_size == row_size, TRV_INVALID_DATA,
+                    "the context was saved with another model: its embeddings have %u elements, "
+                    "and this model's have %zu",
+                    restoring->header.row_size, row_size);
         size_t start = sequence->embedded.count;
         TRV_TRY(
             TRV_ARRAY_RESERVE(&model->runtime->allocator, &sequence->embedded, start + row_size));
@@ -255,6 +303,11 @@ static trv_status read_file(restorer *restoring, const trv_context *context) {
     TRV_TRY(check_origin(&restoring->header, context));
     TRV_TRY(read_sampling(restoring, context->sampling));
     TRV_TRY(read_tokens(restoring));
+    TRV_TRY(read_checksum(restoring));
+    if (!has_own_pages(&restoring->header)) {
+        return TRV_OK;
+    }
+
     TRV_TRY(read_pages(restoring));
     TRV_TRY(read_checksum(restoring));
 
@@ -276,6 +329,7 @@ static trv_status open_and_read(restorer *restoring, const trv_context *context,
 // What the files of all ranks have in common if they were saved together.
 static uint64_t hash_shared_part(const restorer *restoring) {
     file_header header = restoring->header;
+    header.parameter_count = 0;
     header.fingerprint = 0;
     header.page_bytes = 0;
     return trv_hash(trv_hash(0, &header, sizeof header), restoring->sequence.tokens,

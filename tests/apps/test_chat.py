@@ -10,7 +10,7 @@ import signal
 import time
 
 import pytest
-from harness import BUILD, hub_model, trivet, trivet_json
+from harness import BUILD, ROOT, hub_model, trivet, trivet_json
 
 CTRL_A, CTRL_C, CTRL_D, UP = "\x01", "\x03", "\x04", "\x1b[A"
 
@@ -172,3 +172,12 @@ def test_retry_draws_again_and_reset_keeps_only_the_system_prompt(model, tmp_pat
     assert result.stdout.endswith(answer["content"] + "\n")
     assert not result.stdout.startswith(answer["content"])
     assert json.loads((tmp_path / "b").read_text())["messages"] == [system]
+
+
+def test_a_conversation_of_version_1_loads_and_a_newer_one_is_refused(model, tmp_path):
+    stored = ROOT / "tests/compatibility/files/conversation-1.json"
+    (tmp_path / "newer").write_text('{"version": 2}')
+    script = f"/load {stored}\n/load {tmp_path}/newer\n/save {tmp_path}/again\n"
+    result = trivet("chat", *model, stdin=script, status=1)
+    assert "format version 2, and this Trivet reads version 1" in result.stderr
+    assert json.loads((tmp_path / "again").read_text()) == json.loads(stored.read_text())
