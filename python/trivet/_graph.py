@@ -3,7 +3,8 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from ._values import Recorder
 FORMATS = {b".json": "json", b".mlir": "stablehlo", b".dot": "dot"}
 
 
-class Port(NamedTuple):
+@dataclass(frozen=True)
+class Port:
     """An input or an output. The name may be empty, and None is a size that may vary."""
 
     name: str
@@ -102,7 +104,7 @@ class Graph:
         return Graph(_native.function_bind(self._function, tensors), self._session)
 
     def save(
-        self, path: PathLike, format: Literal["json", "stablehlo", "coreml", "dot"] | None = None
+        self, path: PathLike, /, format: Literal["json", "stablehlo", "coreml", "dot"] | None = None
     ) -> None:
         """Writes the graph. trivet.load(), the command and the C API read the first two formats.
 
@@ -141,7 +143,7 @@ class Graph:
         return interruptible(work)
 
 
-def load(path: PathLike, *, device: str = "cpu", function: str | None = None) -> Graph:
+def load(path: PathLike, /, *, device: str = "cpu", function: str | None = None) -> Graph:
     """Reads an ONNX model, StableHLO text, or what Graph.save() wrote.
 
     `device` is "cpu", "cuda[:N]" or "pjrt[:PLUGIN.so]". `function` names another function of the

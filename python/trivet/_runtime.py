@@ -3,7 +3,8 @@
 import os
 import threading
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
 
 from . import _native
 
@@ -26,7 +27,8 @@ class Runtime:
             return self.sessions[device]
 
 
-class RuntimeInfo(NamedTuple):
+@dataclass(frozen=True)
+class RuntimeInfo:
     threads: int
     isa: str
 

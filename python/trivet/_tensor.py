@@ -293,7 +293,7 @@ class Tensor:
         return self._widened()._along("cumsum", axis)
 
 
-def tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
+def tensor(data: Any, /, dtype: DTypeLike | None = None) -> Tensor:
     """A copy of numbers, of an array of any library, or of a SciPy sparse array."""
     if dtype is not None and isinstance(data, list | tuple | int | float):
         data = np.array(data, dtype)
@@ -301,7 +301,7 @@ def tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
     return made if dtype is None else made.astype(dtype)
 
 
-def from_dlpack(array: Any) -> Tensor:
+def from_dlpack(array: Any, /) -> Tensor:
     """A Tensor that shares the array's memory, unless that is strided or misaligned.
 
     Trivet never writes to it. Leave it unchanged until what depends on it has been read.

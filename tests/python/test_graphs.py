@@ -29,7 +29,7 @@ def test_a_call_gives_the_bits_of_the_command(path, tmp_path):
     np.testing.assert_allclose(expected[0], np.tanh(X @ W), atol=1e-6)
 
     graph = tv.load(path)
-    assert graph.inputs == (("w", np.float32, (8, 5)), ("x", np.float32, (3, 8)))
+    assert graph.inputs == (tv.Port("w", np.float32, (8, 5)), tv.Port("x", np.float32, (3, 8)))
     for results in [
         graph(W, X),
         graph(x=np.asfortranarray(X), w=W.tolist()),
@@ -136,6 +136,6 @@ def test_an_onnx_model_takes_any_batch_and_names_that_are_no_identifiers(tmp_pat
     """)
     onnx.save(model, tmp_path / "twice.onnx")
     graph = tv.load(tmp_path / "twice.onnx")
-    assert graph.inputs == (("input.1", np.float32, (None, 8)),)
+    assert graph.inputs == (tv.Port("input.1", np.float32, (None, 8)),)
     for x in X, X[:1], X[:0]:
         np.testing.assert_array_equal(graph(**{"input.1": x}), x + x, strict=True)
