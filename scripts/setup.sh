@@ -23,6 +23,7 @@ python_requirements=(
   'python3-dev: test -f "$(python3 -c "import sysconfig as s; print(s.get_path(\"include\"))")/Python.h"'
 )
 mpi_requirements=('libopenmpi-dev: pkg-config --exists ompi-c' 'openmpi-bin: command -v mpirun')
+abi_requirements=('abigail-tools: command -v abidw')
 
 venv=${TRIVET_VENV:-${XDG_CACHE_HOME:-$HOME/.cache}/trivet-tests/venv}
 cores=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)

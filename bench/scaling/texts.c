@@ -41,7 +41,7 @@ static void run_text(trial *run, size_t shape) {
     for (size_t i = 0; i < TRV_COUNT_OF(tokenizers); i++) {
         const char *path = trial_file(run, "tokenizer.json", trv_string_of(tokenizers[i][1]));
         trv_tokenizer *tokenizer = NULL;
-        require(trv_tokenizer_open(run->runtime, path, &tokenizer));
+        require(trv_tokenizer_load(run->runtime, path, &tokenizer));
 
         size_t count = 0;
         size_t size = 0;

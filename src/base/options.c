@@ -5,7 +5,9 @@
 #include "base/arithmetic.h"
 
 // No struct will grow to this, so a larger size is one that was never set.
-enum { LARGEST_SIZE = 4096 };
+enum {
+    LARGEST_SIZE = 4096
+};
 
 static void copy_fields(void *target, const void *source, size_t size) {
     memcpy((size_t *)target + 1, (const size_t *)source + 1, size - sizeof(size_t));

@@ -38,9 +38,9 @@ static trv_status open_file(confined *test, const char *name, trv_string bytes) 
         trv_archive_init(&archive, &arena);
         status = trv_safetensors_open(&archive, path, NULL);
     } else if (strcmp(kind, ".npy") == 0) {
-        status = trv_npy_read(test->runtime, path, &tensor);
+        status = trv_npy_load(test->runtime, path, &tensor);
     } else if (strcmp(kind, ".pb") == 0) {
-        status = trv_onnx_read_tensor(test->runtime, path, &tensor);
+        status = trv_onnx_load_tensor(test->runtime, path, &tensor);
     } else if (strcmp(kind, ".mtx") == 0 || strcmp(kind, ".tns") == 0) {
         status = trv_sparse_load(test->runtime, path, NULL, &tensor);
     } else {

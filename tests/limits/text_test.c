@@ -25,7 +25,7 @@ static void check_bounds(confined *test, trv_status (*read)(confined *test, cons
 static trv_status open_tokenizer(confined *test, const char *json) {
     trv_tokenizer *tokenizer = NULL;
     trv_status status =
-        trv_tokenizer_open(test->runtime, temporary_text("tokenizer.json", json), &tokenizer);
+        trv_tokenizer_load(test->runtime, temporary_text("tokenizer.json", json), &tokenizer);
     trv_tokenizer_release(tokenizer);
     return status;
 }
