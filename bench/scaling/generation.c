@@ -136,13 +136,15 @@ static void measure_short_answers(trial *run, trv_context *context) {
     trv_generation_options_init(&options);
     options.max_tokens = SHORT_ANSWER;
 
-    trv_sampling sampling = *trv_context_get_sampling(context);
+    trv_sampling sampling;
+    trv_context_get_sampling(context, &sampling);
     sampling.repetition_penalty = 1.1F;
     sampling.presence_penalty = sampling.frequency_penalty = 0.1F;
     require(trv_context_set_sampling(context, &sampling));
     measure_answer(run, "200 tokens with penalties", context, &options);
 
-    trv_context_settings settings = *trv_context_get_settings(context);
+    trv_context_settings settings;
+    trv_context_get_settings(context, &settings);
     settings.drafter = TRV_DRAFTER_NGRAM;
     settings.always_draft = true;
     require(trv_context_set_settings(context, &settings));

@@ -237,8 +237,7 @@ static void run_graph(trial *run, size_t index) {
     }
 
     trv_module *module = NULL;
-    require(trv_module_create(run->runtime, &module));
-    require(trv_module_add(module, "main", function));
+    require(trv_module_from_function(function, &module));
     measure_format(run, module, "json", "Export JSON", "Load JSON");
     if (!shape->has_symbols) {
         measure_format(run, module, "stablehlo", "Export StableHLO", "Load StableHLO");

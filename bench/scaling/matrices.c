@@ -67,7 +67,7 @@ static void run_matrix(trial *run, size_t shape) {
     trv_tensor *matrix = NULL;
     STEP(run, "Sort") {
         require(
-            trv_sparse_from_entries(run->runtime, type, run->size, indices, values, NULL, &matrix));
+            trv_sparse_from_entries(run->runtime, type, indices, values, run->size, NULL, &matrix));
     }
     measure_writes(run, type, indices, values);
     measure_file(run, matrix, "matrix.mtx", "Write .mtx", "Read .mtx");

@@ -18,14 +18,15 @@ static void copy_matrix(trv_runtime *runtime, const char *from, const char *to) 
 
     trv_tensor *matrix = NULL;
     trv_tensor *filled = NULL;
-    char text[512];
+    trv_tensor *text = NULL;
     assert_ok(trv_sparse_load(runtime, from, NULL, &matrix));
     assert_ok(trv_sparse_save(matrix, to));
     assert_ok(trv_sparse_with_fill(matrix, &(double){0.5}, &filled));
     trv_tensor_release(matrix);
     assert_ok(trv_sparse_convert(filled, &options, &matrix));
-    trv_sparse_print(matrix, 4, text, sizeof text);
-    printf("%s\n%s\n", trv_sparse_format(matrix).text, text);
+    assert_ok(trv_sparse_print(matrix, 4, &text));
+    puts(trv_sparse_format(matrix).text);
+    print_text(text);
     trv_tensor_release(filled);
     trv_tensor_release(matrix);
 }
@@ -58,7 +59,8 @@ static void use_model(trv_runtime *runtime, const char *path, const char *templa
     assert_ok(trv_context_create(model, NULL, &context));
     assert_ok(trv_context_decode_logits(context, (int32_t[]){1, 2}, 2, logits, 2 * 256));
 
-    trv_sampling sampling = *trv_context_get_sampling(context);
+    trv_sampling sampling;
+    trv_context_get_sampling(context, &sampling);
     printf("penalty %d%%, logit %d\n", (int)(sampling.repetition_penalty * 100),
            (int)(logits[256] * 1e6));
     sampling.top_p = 1.25F;

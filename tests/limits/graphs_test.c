@@ -137,8 +137,7 @@ static void the_deepest_regions_run_and_are_exported(void **state) {
 
     trv_output(builder, NULL, add_in_loops(builder, x, TRV_LIMIT_NESTING));
     assert_ok(trv_builder_finish(builder, &function));
-    assert_ok(trv_module_create(test->runtime, &module));
-    assert_ok(trv_module_add(module, "main", function));
+    assert_ok(trv_module_from_function(function, &module));
     assert_near(run_on_one(test, module), 1 + TRV_LIMIT_NESTING, 0);
 
     static const char *const formats[] = {"json", "dot", "stablehlo"};
