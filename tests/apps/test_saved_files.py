@@ -119,6 +119,18 @@ def test_encoders_and_their_texts(save, folder, clean):
         assert trivet_json(*command, model, "-f", text)[key] == expected
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", " \n"])
+def test_lists_of_tokens_and_of_merges(folder, end):
+    (folder / "config.json").write_text('{"model_type": "gpt2"}')
+    (folder / "vocab.json").write_text('{"a": 0, "b": 1, "ab": 2, "abab": 3, "<|endoftext|>": 4}')
+    (folder / "merges.txt").write_bytes(end.join(["\ufeff#version: 0.2", "a b", "ab ab"]).encode())
+    assert trivet_json("tokenize", folder, "-p", "ababab")["tokens"] == [3, 2]
+
+    bert = plain_models.encoder(folder / "bert")
+    (bert / "vocab.txt").write_bytes(end.join(plain_models.WORDS).encode())
+    assert trivet_json("tokenize", bert, "-p", "the.")["tokens"] == [2, 6, 10, 3]
+
+
 def test_utf16_is_named_where_it_is_not_read(folder):
     model = plain_models.language_model(folder / "model")
     (folder / "a.mlir").write_text(GRAPH, encoding="utf-16")

@@ -110,8 +110,16 @@ static void operands_of_a_reduction_and_elements_of_a_sort(void **state) {
                  "at most 2147483647");
 }
 
-// Each level adds 1 in a loop of one turn.
-static trv_value *add_in_loops(trv_builder *builder, trv_value *x, int levels) {
+// The same number, as the sum of so many ones.
+static trv_value *through_a_shape(trv_builder *builder, trv_value *x) {
+    int64_t count = trv_value_to_dim(builder, trv_convert(builder, x, TRV_I64));
+    trv_value *ones = trv_full(builder, TRV_TYPE(TRV_F32, count), 1);
+    return trv_reduce(builder, TRV_REDUCE_SUM, ones, TRV_INTS(0), false);
+}
+
+// Each level adds 1 in a loop of one turn. With a shape that depends on data, the runtime drives
+// the loops in place of the back end.
+static trv_value *add_in_loops(trv_builder *builder, trv_value *x, int levels, bool has_shape) {
     trv_builder *condition = trv_region(builder);
     trv_builder *body = trv_region(builder);
     trv_value *tested = trv_input(condition, NULL, TRV_SCALAR(TRV_F32));
@@ -119,29 +127,28 @@ static trv_value *add_in_loops(trv_builder *builder, trv_value *x, int levels) {
 
     trv_value *next =
         trv_add(body, trv_input(body, NULL, TRV_SCALAR(TRV_F32)), trv_scalar(body, TRV_F32, 1));
-    trv_output(body, NULL, levels > 1 ? add_in_loops(body, next, levels - 1) : next);
+    next = levels > 1 ? add_in_loops(body, next, levels - 1, has_shape) : next;
+    trv_output(body, NULL, levels == 1 && has_shape ? through_a_shape(body, next) : next);
     trv_while(builder, condition, body, &x, 1, &next);
     return next;
 }
 
-static void the_deepest_regions_run_and_are_exported(void **state) {
-    confined *test = *state;
-    test->cap = 32 << 20;
+static void check_deepest_regions(confined *test, bool has_shape) {
     trv_builder *builder = NULL;
     trv_function *function = NULL;
     trv_module *module = NULL;
     assert_ok(trv_builder_create(test->runtime, &builder));
     trv_value *x = trv_input(builder, NULL, TRV_SCALAR(TRV_F32));
-    assert_null(add_in_loops(builder, x, TRV_LIMIT_NESTING + 1));
+    assert_null(add_in_loops(builder, x, TRV_LIMIT_NESTING + 1, has_shape));
     assert_fails(trv_builder_status(builder), TRV_OUT_OF_RANGE, "more than 128 deep");
 
-    trv_output(builder, NULL, add_in_loops(builder, x, TRV_LIMIT_NESTING));
+    trv_output(builder, NULL, add_in_loops(builder, x, TRV_LIMIT_NESTING, has_shape));
     assert_ok(trv_builder_finish(builder, &function));
     assert_ok(trv_module_from_function(function, &module));
     assert_near(run_on_one(test, module), 1 + TRV_LIMIT_NESTING, 0);
 
     static const char *const formats[] = {"json", "dot", "stablehlo"};
-    for (size_t i = 0; i < TRV_COUNT_OF(formats); i++) {
+    for (size_t i = 0; i < TRV_COUNT_OF(formats) - has_shape; i++) {
         trv_tensor *exported = NULL;
         assert_ok(trv_module_export(module, formats[i], NULL, &exported));
         trv_tensor_release(exported);
@@ -149,6 +156,12 @@ static void the_deepest_regions_run_and_are_exported(void **state) {
     trv_module_release(module);
     trv_function_release(function);
     trv_builder_release(builder);
+}
+
+static void the_deepest_regions_run_and_are_exported(void **state) {
+    ((confined *)*state)->cap = 32 << 20;
+    check_deepest_regions(*state, false);
+    check_deepest_regions(*state, true);
 }
 
 #define CALL(result, callee, x) result " = call @f" callee "(" x ") : (" SCALAR ") -> " SCALAR "\n"

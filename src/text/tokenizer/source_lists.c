@@ -1,6 +1,7 @@
 // Older folders hold only lists: vocab.txt, or vocab.json and merges.txt. The rest is implied by
 // the tokenizer's class in `transformers`. This writes the tokenizer.json that they stand for.
 #include "base/arithmetic.h"
+#include "base/cursor.h"
 #include "text/tokenizer/sources.h"
 
 enum {
@@ -63,19 +64,21 @@ static trv_status find_class(converter *self) {
                     TRV_SHOW(name));
 }
 
-// Takes the next line off `rest`. False at the end.
-static bool take_line(trv_string *rest, trv_string *out_line) {
-    size_t end = TRV_MIN(trv_string_find(*rest, trv_string_of("\n"), 0), rest->size);
-    bool has_line = rest->size > 0;
-    *out_line = trv_string_slice(*rest, 0, end);
-    out_line->size -= trv_string_ends_with(*out_line, "\r");
-    *rest = trv_string_slice(*rest, end + 1, SIZE_MAX);
-    return has_line;
+static bool is_within_line(int byte) {
+    return byte != '\n' && byte != '\r';
 }
 
-static trv_string text_of(const trv_file *file) {
-    return trv_string_slice(file->bytes,
-                            trv_string_starts_with(file->bytes, "\xEF\xBB\xBF") ? 3 : 0, SIZE_MAX);
+// The next line, without spaces at its end. False after the last.
+static bool take_line(trv_cursor *text, trv_string *out_line) {
+    bool has_line = trv_cursor_left(text) > 0;
+    *out_line = trv_cursor_take_while(text, is_within_line);
+    while (out_line->size > 0 && trv_is_space(out_line->data[out_line->size - 1])) {
+        out_line->size--;
+    }
+
+    trv_cursor_accept(text, "\r");
+    trv_cursor_accept(text, "\n");
+    return has_line;
 }
 
 static void note_id(converter *self, trv_string name, int64_t id) {
@@ -93,7 +96,7 @@ static void write_word_piece(converter *self) {
     trv_write_text(text, "},\"model\":{\"type\":\"WordPiece\",\"unk_token\":");
     trv_json_write_string(text, self->specials[UNKNOWN]);
     trv_json_open_member(text, "vocab", '{');
-    trv_string rest = text_of(self->files->main);
+    trv_cursor rest = trv_cursor_of_text(self->files->main->bytes);
     trv_string line;
     for (int64_t id = 0; take_line(&rest, &line); id++) {
         trv_json_write_key(text, line);
@@ -122,7 +125,8 @@ static trv_status write_byte_level(converter *self) {
 
     trv_json_open_member(text, "merges", '[');
     trv_string line;
-    for (trv_string rest = text_of(self->files->merges); take_line(&rest, &line);) {
+    for (trv_cursor rest = trv_cursor_of_text(self->files->merges->bytes);
+         take_line(&rest, &line);) {
         if (line.size > 0) {
             trv_json_write_string(text, line);
         }
