@@ -1,8 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(FILTER sources EXCLUDE REGEX "^mpi/")
 if(NOT TRIVET_TEXT)
-  list(FILTER sources EXCLUDE REGEX
-       "^(hub/|answer|chat_|encoder|language_model|line_editor|sampling)")
+  list(FILTER sources EXCLUDE REGEX "^(hub|language)/")
   list(FILTER sources EXCLUDE REGEX
        "^commands/(chat|embed|generate|list|perplexity|pull|rerank|tokenize)")
 endif()

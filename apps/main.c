@@ -49,6 +49,7 @@ static void print_overview(FILE *stream) {
           stream);
 #ifndef TRV_WITHOUT_TEXT
     fputs("A MODEL is a file, a folder or a Hugging Face id: ORG/NAME or ORG/NAME:Q4_K_M.\n"
+          "A graph is always a file.\n"
           "\nExample:\n  trivet chat HuggingFaceTB/SmolLM2-135M-Instruct\n",
           stream);
 #endif

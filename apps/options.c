@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "buffer.h"
 #include "report.h"
 
 void text_list_add(text_list *list, const char *text) {
@@ -18,6 +19,16 @@ void text_list_add(text_list *list, const char *text) {
         list->items = grown;
     }
     list->items[list->count++] = text;
+}
+
+const char *join_texts(text_list list, const char *separator) {
+    buffer text = {0};
+    append(&text, "");
+    for (size_t i = 0; i < list.count; i++) {
+        append(&text, i > 0 ? separator : "");
+        append(&text, list.items[i]);
+    }
+    return keep(text.data);
 }
 
 // Also finds a value that is attached to the argument.
@@ -41,7 +52,7 @@ static const option *find_option(const option *const *tables, const char *argume
 
 static void check_range(const option *row, const char *value, double number) {
     if (row->most != 0 && (number < row->least || number > row->most)) {
-        usage_error("--%s takes %g to %g, found %s", row->name, row->least, row->most, value);
+        usage_error("--%s takes %.10g to %.10g, found %s", row->name, row->least, row->most, value);
     }
     if (number < row->least) {
         usage_error("--%s takes at least %g, found %s", row->name, row->least, value);
@@ -86,17 +97,31 @@ static trv_dtype parse_dtype(const option *row, const char *value) {
     return dtype;
 }
 
-static const char *parsed = "";
+static text_list given_names;
+static text_list shared_spellings;
 
 static void remember(const option *row, const char *value) {
+    text_list_add(&given_names, row->name);
     if (!row->is_local) {
-        parsed =
-            format_text("%s --%s%s%s", parsed, row->name, value ? "=" : "", value ? value : "");
+        text_list_add(&shared_spellings,
+                      format_text(" --%s%s%s", row->name, value ? "=" : "", value ? value : ""));
     }
 }
 
 const char *parsed_options(void) {
-    return parsed;
+    return join_texts(shared_spellings, "");
+}
+
+void note_ignored(const option *table, const char *subject) {
+    for (; table->name; table++) {
+        size_t place = 0;
+        while (place < given_names.count && strcmp(given_names.items[place], table->name) != 0) {
+            place++;
+        }
+        if (place < given_names.count) {
+            note("trivet: --%s does not apply to %s, and is ignored", table->name, subject);
+        }
+    }
 }
 
 static void set_value(const option *row, const char *value) {

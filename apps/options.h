@@ -42,8 +42,13 @@ text_list parse_options(const option *const *tables, char *const *arguments, siz
 // Those that have been parsed and are not local, in one spelling, as in " --temp=0 --raw".
 const char *parsed_options(void);
 
+// Says of each of the table's options that was given that it does not apply to `subject`.
+void note_ignored(const option *table, const char *subject);
+
 void print_options(const option *const *tables);
 
+// The list and the joined text last as long as the command.
 void text_list_add(text_list *list, const char *text);
+const char *join_texts(text_list list, const char *separator);
 
 #endif

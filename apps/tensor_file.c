@@ -5,7 +5,7 @@
 
 #include "report.h"
 
-static bool has_extension(const char *path, const char *extension) {
+bool has_extension(const char *path, const char *extension) {
     const char *dot = strrchr(path, '.');
     return dot && strcasecmp(dot, extension) == 0;
 }
@@ -53,6 +53,20 @@ trv_status read_tensor_file(trv_runtime *runtime, const char *path, trv_dtype dt
     const trv_type *type = trv_tensor_type(*out_tensor);
     bool is_line = type->rank == 2 && (type->dims[0] == 1 || type->dims[1] == 1);
     return rank == 1 && is_line ? make_vector(out_tensor) : TRV_OK;
+}
+
+trv_status write_floats(trv_runtime *runtime, trv_type type, const float *elements,
+                        const char *path) {
+    size_t size = sizeof *elements;
+    for (int axis = 0; axis < type.rank; axis++) {
+        size *= (size_t)type.dims[axis];
+    }
+
+    trv_tensor *tensor = NULL;
+    TRY(trv_tensor_create(runtime, type, elements, size, &tensor));
+    trv_status status = trv_npy_save(tensor, path);
+    trv_tensor_release(tensor);
+    return status;
 }
 
 trv_status write_tensor_file(const trv_tensor *tensor, const char *path) {

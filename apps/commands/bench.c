@@ -1,9 +1,9 @@
 // `trivet bench`: the speed of a graph or of a language model.
 #include "command.h"
 #include "device.h"
-#include "graph_model.h"
+#include "graphs/model.h"
 #include "hub/hub.h"
-#include "language_model.h"
+#include "language/model.h"
 #include "output.h"
 
 static size_t repetitions = NOT_GIVEN;
@@ -21,8 +21,12 @@ static const option bench_options[] = {
 static trv_status run(text_list operands) {
 #ifndef TRV_WITHOUT_TEXT
     if (!is_graph_file(operands.items[0])) {
+        note_ignored(graph_options, "a language model");
+        note_ignored(split_options, "a language model");
         return bench_language_model(operands.items[0], repetitions, profiles);
     }
+    note_ignored(token_bench_options, "a graph");
+    note_ignored(model_options, "a graph");
 #endif
     return bench_graph(operands.items[0], repetitions, profiles);
 }

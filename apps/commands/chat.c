@@ -6,12 +6,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "answer.h"
 #include "command.h"
 #include "device.h"
 #include "files.h"
 #include "hub/hub.h"
-#include "line_editor.h"
+#include "language/answer.h"
+#include "language/chat_template.h"
+#include "language/line_editor.h"
+#include "language/sampling.h"
 #include "output.h"
 #include "ranks.h"
 
@@ -140,12 +142,8 @@ static trv_status reset(conversation *talk, const char *argument) {
 }
 
 static trv_status save(conversation *talk, const char *path) {
-    const char *list = "";
-    for (size_t i = 0; i < talk->messages.count; i++) {
-        list = format_text("%s%s\n%s", list, i > 0 ? "," : "", talk->messages.items[i]);
-    }
-
-    const char *text = format_text("{\"version\":" FILE_VERSION ",\"messages\":[%s\n]}\n", list);
+    const char *list = join_texts(talk->messages, ",\n");
+    const char *text = format_text("{\"version\":" FILE_VERSION ",\"messages\":[\n%s\n]}\n", list);
     TRY(trv_communicator_agree(ranks(), "saving",
                                is_first_rank() ? save_text(path, text) : TRV_OK));
     TRY(trv_context_save(talk->loaded->context, format_text("%s.context", path)));

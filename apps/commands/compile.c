@@ -6,16 +6,17 @@
 
 #include "command.h"
 #include "device.h"
-#include "graph_model.h"
+#include "graphs/model.h"
 
 static const char *format;
 static const char *output_path;
 static text_list shapes;
 
 static const option compile_options[] = {
-    {0, "to", "FORMAT", "The format to write", .text = &format,
+    {0, "to", "FORMAT", "stablehlo, coreml, json or dot", .text = &format,
      .choices = "stablehlo|coreml|json|dot"},
-    {'o', "output", "FILE", "Where to write it (default: standard output)", .text = &output_path},
+    {'o', "output", "FILE", "Where to write it (default: standard output); a folder for coreml",
+     .text = &output_path},
     {0, "shape", "DIMS", "The size of the next input that has symbols, as in 8x64",
      .list = &shapes},
     {0},
@@ -93,6 +94,9 @@ static trv_status write_specialized(const graph_model *graph) {
 static trv_status run(text_list operands) {
     if (!format) {
         usage_error("--to must say which format to write");
+    }
+    if (!output_path && strcmp(format, "coreml") == 0) {
+        usage_error("--to coreml writes a folder, so it needs -o");
     }
 
     graph_model graph;

@@ -16,10 +16,10 @@ static trv_dtype dtype;
 static const option einsum_options[] = {
     {'o', "output", "FILE", "Write the result as .mtx, .tns or .npy, in place of showing it",
      .text = &output_path},
-    {0, "semiring", "NAME", "The sum and the product", .text = &semiring_name,
-     .choices = "plus.times|min.plus|max.times|max.min|or.and"},
+    {0, "semiring", "NAME", "plus.times (default), min.plus, max.times, max.min or or.and",
+     .text = &semiring_name, .choices = "plus.times|min.plus|max.times|max.min|or.and"},
     {0, "mask", "FILE", "Compute only the elements that this tensor stores", .text = &mask_path},
-    {0, "dtype", "TYPE", "Compute in this type", .dtype = &dtype,
+    {0, "dtype", "TYPE", "Compute in f32, f64, i32, i64 or bool", .dtype = &dtype,
      .choices = "f32|f64|i32|i64|bool"},
     {0},
 };
@@ -135,7 +135,7 @@ static trv_status run(text_list operands) {
 
 const command einsum_command = {
     .name = "einsum",
-    .operands = "SPEC FILE...",
+    .operands = "SPEC FILE ...",
     .summary = "Multiply and sum sparse and dense tensors",
     .example = "'ij,jk->ik' roads.mtx roads.mtx --semiring min.plus -o two-hops.mtx",
     .least_operands = 2,

@@ -3,8 +3,8 @@
 
 #include "command.h"
 #include "device.h"
-#include "encoder.h"
 #include "hub/hub.h"
+#include "language/encoder.h"
 #include "output.h"
 
 static bool normalizes;

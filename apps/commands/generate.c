@@ -3,14 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <trivet/npy.h>
-
-#include "answer.h"
 #include "command.h"
 #include "device.h"
 #include "hub/hub.h"
+#include "language/answer.h"
+#include "language/chat_template.h"
+#include "language/sampling.h"
 #include "output.h"
 #include "ranks.h"
+#include "tensor_file.h"
 
 static bool raw;
 static const char *token_ids;
@@ -106,15 +107,9 @@ static trv_status make_prompt(const language_model *loaded, job *work) {
 }
 
 static trv_status save_logits(const language_model *loaded, const answer *one) {
-    size_t width = loaded->info->vocabulary_size;
-    trv_tensor *tensor = NULL;
-    TRY(trv_tensor_create(trv_session_runtime(loaded->session),
-                          TRV_TYPE(TRV_F32, one->token_count, width), one->logits,
-                          one->token_count * width * sizeof(float), &tensor));
-
-    trv_status status = trv_npy_save(tensor, logits_file);
-    trv_tensor_release(tensor);
-    return status;
+    trv_type type =
+        TRV_TYPE(TRV_F32, (int64_t)one->token_count, (int64_t)loaded->info->vocabulary_size);
+    return write_floats(trv_session_runtime(loaded->session), type, one->logits, logits_file);
 }
 
 static void put_answer(const answer *one) {

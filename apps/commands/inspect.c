@@ -1,9 +1,9 @@
 // `trivet inspect`: what a model is, and what it takes to run.
 #include "command.h"
 #include "device.h"
-#include "graph_model.h"
+#include "graphs/model.h"
 #include "hub/hub.h"
-#include "language_model.h"
+#include "language/model.h"
 #include "output.h"
 #include "tensor_file.h"
 
@@ -22,8 +22,11 @@ static trv_status run(text_list operands) {
     }
 #ifndef TRV_WITHOUT_TEXT
     if (!is_graph_file(operands.items[0])) {
+        note_ignored(graph_options, "a language model");
+        note_ignored(split_options, "a language model");
         return inspect_language_model(operands.items[0], show_graph, show_plan);
     }
+    note_ignored(model_options, "a graph");
 #endif
     return inspect_graph(operands.items[0], show_graph, show_plan);
 }
@@ -31,7 +34,7 @@ static trv_status run(text_list operands) {
 const command inspect_command = {
     .name = "inspect",
     .operands = "MODEL",
-    .summary = "Describe a model",
+    .summary = "Describe a model, a graph or a sparse tensor",
     .example = "HuggingFaceTB/SmolLM2-135M-Instruct",
     .least_operands = 1,
     .most_operands = 1,

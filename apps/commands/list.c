@@ -56,16 +56,9 @@ static size_t show_snapshot(repository repo, const char *path) {
 }
 
 static size_t show_repository(const char *folder) {
-    static const char prefix[] = "models--";
-    if (strncmp(folder, prefix, sizeof prefix - 1) != 0) {
-        return 0;
-    }
-
-    const char *owner = folder + sizeof prefix - 1;
-    const char *dashes = strstr(owner, "--");
+    const char *id = id_of_folder(folder);
     repository repo;
-    if (!dashes || !parse_repository(
-                       format_text("%.*s/%s", (int)(dashes - owner), owner, dashes + 2), &repo)) {
+    if (!id || !parse_repository(id, &repo)) {
         return 0;
     }
 

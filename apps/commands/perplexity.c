@@ -8,7 +8,7 @@
 #include "command.h"
 #include "device.h"
 #include "hub/hub.h"
-#include "language_model.h"
+#include "language/model.h"
 #include "output.h"
 
 enum {
@@ -17,19 +17,6 @@ enum {
 
 static size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
-}
-
-static double negative_log_probability(const float *logits, size_t width, int32_t token) {
-    float largest = logits[0];
-    for (size_t i = 1; i < width; i++) {
-        largest = logits[i] > largest ? logits[i] : largest;
-    }
-
-    double sum = 0;
-    for (size_t i = 0; i < width; i++) {
-        sum += expf(logits[i] - largest);
-    }
-    return log(sum) + largest - logits[token];
 }
 
 // Feeds `count` tokens, and scores the one that follows each.
@@ -47,7 +34,7 @@ static trv_status score_window(const language_model *loaded, const int32_t *toke
             if ((size_t)next >= width) {
                 return fail("the tokenizer gives the id %d, but the model has %zu", next, width);
             }
-            *loss += negative_log_probability(logits + row * width, width, next);
+            *loss += log_sum_exp(logits + row * width, width) - logits[row * width + next];
         }
     }
     return TRV_OK;

@@ -1,13 +1,11 @@
 // `trivet rerank`: how well each line answers a query.
-#include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "command.h"
 #include "device.h"
-#include "encoder.h"
 #include "hub/hub.h"
+#include "language/encoder.h"
 #include "output.h"
 
 static const char *query;
@@ -20,26 +18,12 @@ static const option rerank_options[] = {
     {0},
 };
 
-typedef struct ranked {
-    float score;
-    size_t index;
-} ranked;
-
-static int compare_ranked(const void *first, const void *second) {
-    const ranked *a = first;
-    const ranked *b = second;
-    if (a->score != b->score) {
-        return a->score < b->score ? 1 : -1;
-    }
-    return (a->index > b->index) - (a->index < b->index);
-}
-
 static void print_best(const encoder_job *job, const float *scores) {
     ranked *order = keep(allocate(job->count, sizeof *order));
     for (size_t i = 0; i < job->count; i++) {
-        order[i] = (ranked){isnan(scores[i]) ? -INFINITY : scores[i], i};
+        order[i] = (ranked){i, scores[i]};
     }
-    qsort(order, job->count, sizeof *order, compare_ranked);
+    sort_best_first(order, job->count);
 
     for (size_t i = 0; i < job->count && i < top_count; i++) {
         size_t index = order[i].index;

@@ -5,10 +5,10 @@
 #include "command.h"
 #include "device.h"
 #include "files.h"
-#include "graph_model.h"
+#include "graphs/model.h"
+#include "graphs/trace.h"
 #include "output.h"
 #include "ranks.h"
-#include "trace.h"
 
 static const char *output_folder;
 static const char *trace_path;
@@ -96,8 +96,8 @@ static trv_status run(text_list operands) {
 const command run_command = {
     .name = "run",
     .operands = "MODEL",
-    .summary = "Run a graph, such as StableHLO from JAX",
-    .example = "policy.mlir -i observation.npy -o results",
+    .summary = "Run a graph: ONNX, StableHLO from JAX, or module JSON",
+    .example = "model.onnx -i pixels.npy -o results",
     .least_operands = 1,
     .most_operands = 1,
     .options = {graph_options, split_options, run_options, runtime_options, device_options,

@@ -1,8 +1,8 @@
 // `trivet serve`: the options of the server in ../server.
-#include "answer.h"
 #include "command.h"
 #include "device.h"
 #include "hub/hub.h"
+#include "language/sampling.h"
 #include "server/server.h"
 
 static server_settings settings = {

@@ -5,7 +5,7 @@
 #include "command.h"
 #include "device.h"
 #include "hub/hub.h"
-#include "language_model.h"
+#include "language/model.h"
 #include "output.h"
 
 static bool no_special;

@@ -24,6 +24,9 @@ const char *hub_cache(void);
 // False if `name` does not have the form ORG/NAME or ORG/NAME:TAG.
 bool parse_repository(const char *name, repository *out_repository);
 
+// ORG/NAME for a path that starts with models--ORG--NAME, and NULL for any other.
+const char *id_of_folder(const char *path);
+
 // Whatever a server says becomes part of a path only after passing one of these.
 bool is_hash(const char *text, size_t digits);
 bool is_safe_file_name(const char *name);

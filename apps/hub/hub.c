@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "encoder.h"
 #include "hub/remote.h"
 #include "hub/selection.h"
 #include "input.h"
+#include "language/encoder.h"
 #include "report.h"
 
 static bool offline;

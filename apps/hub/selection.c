@@ -159,10 +159,7 @@ static trv_status fail_with_choices(text_list names, const char *tag) {
         return fail("it has no GGUF files; leave out ':%s', and convert with --quant", tag);
     }
 
-    const char *choices = tags.items[0];
-    for (size_t i = 1; i < tags.count; i++) {
-        choices = format_text("%s, %s", choices, tags.items[i]);
-    }
+    const char *choices = join_texts(tags, ", ");
     return tag ? fail("it has no GGUF file for %s; it has %s", tag, choices)
                : fail("name one of its GGUF files after a colon: %s", choices);
 }

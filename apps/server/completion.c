@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "answer.h"
+#include "language/sampling.h"
 #include "report.h"
 
 // OpenAI's lowest bias bans a token, however sure the model is.

@@ -6,7 +6,7 @@
 
 #include <nettle/base64.h>
 
-#include "encoder.h"
+#include "language/encoder.h"
 #include "report.h"
 
 // One step takes texts until it has this many bytes, or this many texts.
@@ -14,11 +14,6 @@ enum {
     STEP_BYTES = 2 * KIB,
     STEP_TEXTS = 32,
 };
-
-typedef struct ranked {
-    size_t index;
-    float score;
-} ranked;
 
 typedef struct encoding {
     const char *parameter; // That holds the texts.
@@ -219,17 +214,9 @@ static void compute_some(job *work) {
     work->model->metrics.of[METRIC_STEPS]++;
 }
 
-// The best first, and of equals the earlier.
-static int compare_ranked(const void *a, const void *b) {
-    const ranked *first = a;
-    const ranked *second = b;
-    int order = (first->score < second->score) - (first->score > second->score);
-    return order != 0 ? order : (first->index > second->index) - (first->index < second->index);
-}
-
 static void append_ranking(encoding *request) {
     buffer *to = &request->output;
-    qsort(request->ranking, request->count, sizeof *request->ranking, compare_ranked);
+    sort_best_first(request->ranking, request->count);
     append(to, "{\"object\":\"list\",\"results\":[");
     for (size_t i = 0; i < request->count && i < request->top_count; i++) {
         append_comma(to);

@@ -3,9 +3,12 @@
 #include <string.h>
 #include <time.h>
 
-#include "answer.h"
+#include <trivet/chat.h>
+
 #include "device.h"
+#include "hub/cache.h"
 #include "hub/hub.h"
+#include "language/sampling.h"
 #include "report.h"
 #include "server/memory.h"
 
@@ -28,12 +31,10 @@ static const char *default_id(const char *operand, const char *path) {
     bool is_gguf = size > strlen(".gguf") && strcmp(id + size - strlen(".gguf"), ".gguf") == 0;
     id[is_gguf ? size - strlen(".gguf") : size] = '\0';
 
-    char *cached = strstr(id, "/models--");
-    char *owner = cached ? cached + strlen("/models--") : NULL;
-    char *dashes = owner ? strstr(owner, "--") : NULL;
-    if (dashes && !is_gguf) {
-        return format_text("%.*s/%.*s", (int)(dashes - owner), owner, (int)strcspn(dashes + 2, "/"),
-                           dashes + 2);
+    const char *cached = is_gguf ? NULL : strstr(id, "/models--");
+    const char *hub_id = cached ? id_of_folder(cached + 1) : NULL;
+    if (hub_id) {
+        return hub_id;
     }
     return strrchr(id, '/') ? strrchr(id, '/') + 1 : id;
 }

@@ -4,7 +4,7 @@
 
 #include <trivet/encoder.h>
 
-#include "language_model.h"
+#include "language/model.h"
 #include "server/fields.h"
 #include "server/metrics.h"
 #include "server/settings.h"

@@ -3,7 +3,7 @@
 #ifndef TRIVET_APPS_SERVER_PREFIX_CACHE_H
 #define TRIVET_APPS_SERVER_PREFIX_CACHE_H
 
-#include "language_model.h"
+#include "language/model.h"
 
 enum {
     MOST_CACHED_PREFIXES = 32

@@ -14,7 +14,6 @@ static void score(const float *logits, size_t width, trv_scored_token *likeliest
                   trv_piece *piece) {
     size_t wanted = piece->alternative_count < width ? piece->alternative_count : width;
     size_t listed = 0;
-    float peak = -INFINITY;
     for (size_t token = 0; token < width; token++) {
         size_t place = listed;
         for (; place > 0 && likeliest[place - 1].log_probability < logits[token]; place--) {
@@ -22,15 +21,9 @@ static void score(const float *logits, size_t width, trv_scored_token *likeliest
         }
         likeliest[place] = (trv_scored_token){(int32_t)token, logits[token]};
         listed += listed < wanted;
-        peak = logits[token] > peak ? logits[token] : peak;
     }
 
-    double mass = 0;
-    for (size_t token = 0; token < width; token++) {
-        mass += expf(logits[token] - peak);
-    }
-
-    double offset = peak + log(mass);
+    double offset = log_sum_exp(logits, width);
     for (size_t i = 0; i < listed; i++) {
         likeliest[i].log_probability = (float)(likeliest[i].log_probability - offset);
     }

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import hub_model, oracle, trivet, trivet_json
+from harness import ROOT, hub_model, oracle, trivet, trivet_json
 
 numpy = oracle("numpy")
 
@@ -67,12 +67,28 @@ def test_every_command_has_help_with_an_example():
         ("generate a -p x -f y", "not both"),
         ("generate a --raw -s x", "skip the chat template"),
         ("generate a --tokens 1,x", "takes token ids"),
+        ("bench a -r 9999999", "takes 1 to 1000000,"),
+        ("compile a.onnx --to coreml", "needs -o"),
         ("pull model", "expected ORG/NAME"),
     ],
 )
 def test_wrong_usage_exits_with_2(arguments, message):
     result = trivet(*arguments.split(), status=2)
     assert message in result.stderr and result.stdout == ""
+
+
+def test_help_names_every_choice_of_an_option():
+    for command, name in [("compile", "--to"), ("run", "--split"), ("einsum", "--semiring")]:
+        refusal = trivet(command, name, "?", status=2).stderr
+        (line,) = [line for line in trivet(command, "-h").stdout.splitlines() if name in line]
+        assert all(choice in line for choice in re.search(r"takes (\S+),", refusal)[1].split("|"))
+
+
+def test_options_and_commands_for_the_other_kind_of_model_are_pointed_out(tmp_path):
+    graph = ROOT / "tests/install/policy.mlir"
+    assert "--quant does not apply to a graph" in trivet("inspect", graph, "--quant=q8_0").stderr
+    assert "--no-fuse does not apply" in trivet("bench", tmp_path, "--no-fuse", status=1).stderr
+    assert "is not a graph" in trivet("run", tmp_path, status=1).stderr
 
 
 def test_a_failure_is_one_line_and_exits_with_1(folder, tmp_path):

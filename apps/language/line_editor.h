@@ -1,6 +1,6 @@
 // Lines from standard input: with editing and history on a terminal, and plain from a pipe.
-#ifndef TRIVET_APPS_LINE_EDITOR_H
-#define TRIVET_APPS_LINE_EDITOR_H
+#ifndef TRIVET_APPS_LANGUAGE_LINE_EDITOR_H
+#define TRIVET_APPS_LANGUAGE_LINE_EDITOR_H
 
 #include <stdbool.h>
 

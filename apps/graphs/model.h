@@ -1,6 +1,6 @@
 // A graph as the commands use it: loaded, given its inputs, and compiled.
-#ifndef TRIVET_APPS_GRAPH_MODEL_H
-#define TRIVET_APPS_GRAPH_MODEL_H
+#ifndef TRIVET_APPS_GRAPHS_MODEL_H
+#define TRIVET_APPS_GRAPHS_MODEL_H
 
 #include <trivet/trivet.h>
 

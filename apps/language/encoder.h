@@ -1,6 +1,6 @@
 // What `embed` and `rerank` share: an encoder, the texts for it, and the report of what was cut.
-#ifndef TRIVET_APPS_ENCODER_H
-#define TRIVET_APPS_ENCODER_H
+#ifndef TRIVET_APPS_LANGUAGE_ENCODER_H
+#define TRIVET_APPS_LANGUAGE_ENCODER_H
 
 #include <trivet/encoder.h>
 
@@ -35,5 +35,13 @@ TRV_MUST_USE trv_status report_results(const encoder_job *job, trv_type type, co
 
 // Scales to length 1, unless all elements are 0.
 void normalize(float *vector, size_t size);
+
+typedef struct ranked {
+    size_t index;
+    float score;
+} ranked;
+
+// Of equal scores the earlier comes first, and NaN last.
+void sort_best_first(ranked *items, size_t count);
 
 #endif

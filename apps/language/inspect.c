@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "device.h"
-#include "encoder.h"
-#include "graph_model.h"
+#include "graphs/model.h"
 #include "hub/hub.h"
-#include "language_model.h"
+#include "language/encoder.h"
+#include "language/model.h"
 #include "output.h"
 #include "report.h"
 

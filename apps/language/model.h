@@ -57,4 +57,7 @@ void print_ids(token_list tokens);
 TRV_MUST_USE trv_status encode_text(const trv_tokenizer *tokenizer, input_text text, uint32_t flags,
                                     token_list *out_tokens);
 
+// What a logit exceeds its log-probability by.
+double log_sum_exp(const float *logits, size_t count);
+
 #endif

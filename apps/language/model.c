@@ -1,7 +1,8 @@
 // Loads a language model and its draft model, and makes the context.
-#include "language_model.h"
+#include "language/model.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -196,4 +197,17 @@ trv_status encode_text(const trv_tokenizer *tokenizer, input_text text, uint32_t
 
     *out_tokens = (token_list){tokens, count};
     return TRV_OK;
+}
+
+double log_sum_exp(const float *logits, size_t count) {
+    float peak = -INFINITY;
+    for (size_t i = 0; i < count; i++) {
+        peak = logits[i] > peak ? logits[i] : peak;
+    }
+
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        sum += expf(logits[i] - peak);
+    }
+    return log(sum) + peak;
 }

@@ -1,33 +1,14 @@
-// What `generate` and `chat` share: the sampler's options, the chat template's, and one answer that
-// Ctrl-C can stop.
-#ifndef TRIVET_APPS_ANSWER_H
-#define TRIVET_APPS_ANSWER_H
+// What `generate` and `chat` share: one answer, which Ctrl-C can stop.
+#ifndef TRIVET_APPS_LANGUAGE_ANSWER_H
+#define TRIVET_APPS_LANGUAGE_ANSWER_H
 
-#include <trivet/chat.h>
 #include <trivet/generation.h>
 
-#include "language_model.h"
+#include "language/model.h"
 
-// -n, --stop, --json-schema, --stats and the like; --temp and the like; --system, --var and
-// --template.
+// -n, --stop, --json-schema, --stats and the like.
 extern const option answer_options[];
-extern const option sampling_options[];
-extern const option template_options[];
-
-// Lays the options that were given over the context's own sampling settings. Without --seed, picks
-// a new seed if asked to.
-TRV_MUST_USE trv_status apply_sampling(trv_context *context, bool new_seed);
-bool seed_is_given(void);
-
 TRV_MUST_USE trv_status prepare_generation(trv_generation_options *out_options);
-
-// A chat without messages, and the system prompt that it should start with, or NULL.
-TRV_MUST_USE trv_status create_chat(trv_model *model, trv_chat **out_chat);
-const char *system_prompt(void);
-
-// Whether the model or the options give a template, and whether any option needs one.
-bool has_template(const trv_model_info *info);
-bool wants_template(void);
 
 // One candidate's answer.
 typedef struct answer {

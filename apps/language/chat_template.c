@@ -1,7 +1,8 @@
-// The options that reach a model's chat template.
+#include "language/chat_template.h"
+
 #include <string.h>
 
-#include "answer.h"
+#include "input.h"
 #include "report.h"
 
 static const char *system_text;
@@ -58,17 +59,17 @@ static trv_status read_tools(void) {
 }
 
 static const char *variables_as_json(void) {
-    const char *members = "";
+    text_list members = {0};
     for (size_t i = 0; i < variables.count; i++) {
         const char *variable = variables.items[i];
         const char *equals = strchr(variable, '=');
         if (!equals) {
             usage_error("--var takes NAME=VALUE, found '%s'", variable);
         }
-        members = format_text("%s%s%s:%s", members, i > 0 ? "," : "",
-                              json_quote(variable, equals - variable), as_json(equals + 1));
+        text_list_add(&members, format_text("%s:%s", json_quote(variable, equals - variable),
+                                            as_json(equals + 1)));
     }
-    return format_text("{%s}", members);
+    return format_text("{%s}", join_texts(members, ","));
 }
 
 trv_status create_chat(trv_model *model, trv_chat **out_chat) {

@@ -1,6 +1,6 @@
 // A run's kernels as a trace that Perfetto and chrome://tracing open.
-#ifndef TRIVET_APPS_TRACE_H
-#define TRIVET_APPS_TRACE_H
+#ifndef TRIVET_APPS_GRAPHS_TRACE_H
+#define TRIVET_APPS_GRAPHS_TRACE_H
 
 #include <trivet/session.h>
 

@@ -1,5 +1,5 @@
 // Line input through libedit.
-#include "line_editor.h"
+#include "language/line_editor.h"
 
 #include <errno.h>
 #include <histedit.h>

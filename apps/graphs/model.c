@@ -1,13 +1,15 @@
-#include "graph_model.h"
+#include "graphs/model.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "buffer.h"
 #include "device.h"
-#include "ranks.h"
+#include "graphs/inputs.h"
 #include "report.h"
 #include "tensor_file.h"
 
@@ -20,8 +22,9 @@ static const char *host_ops;
 static const char *split = "auto";
 
 const option graph_options[] = {
-    {'i', "input", "[NAME=]FILE", "An input of a graph, by name or else in order",
-     .list = &input_files, .is_local = true},
+    {'i', "input", "[NAME=]FILE",
+     "A graph's input as .npy, .mtx, .tns or .pb, by name or else in order", .list = &input_files,
+     .is_local = true},
     {0, "constant", "INPUTS",
      "Compile these in as weights: a name, a number or a range, as in 0-11",
      .list = &constant_inputs},
@@ -34,8 +37,8 @@ const option graph_options[] = {
 const option split_options[] = {
     {0, "host-ops", "OPS", "Keep these ops of a graph off the device, as in sort,tanh",
      .text = &host_ops},
-    {0, "split", "RULE", "With always, no segment is too small for the device", .text = &split,
-     .choices = "auto|always"},
+    {0, "split", "RULE", "auto (default), or always: no segment is too small for the device",
+     .text = &split, .choices = "auto|always"},
     {0},
 };
 
@@ -49,18 +52,18 @@ trv_compile_options chosen_compile_options(void) {
     return options;
 }
 
-static bool ends_with(const char *text, const char *suffix) {
-    return strlen(text) >= strlen(suffix) &&
-           strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
+static bool is_config(const char *path) {
+    const char *found = strstr(path, "config.json");
+    return found && strcmp(found, "config.json") == 0;
 }
 
 bool is_graph_file(const char *path) {
     struct stat facts;
     if (stat(path, &facts) != 0) {
-        return ends_with(path, ".mlir") || ends_with(path, ".onnx");
+        return has_extension(path, ".mlir") || has_extension(path, ".onnx");
     }
-    if (S_ISDIR(facts.st_mode) || ends_with(path, ".gguf") || ends_with(path, ".safetensors") ||
-        ends_with(path, "config.json")) {
+    if (S_ISDIR(facts.st_mode) || has_extension(path, ".gguf") ||
+        has_extension(path, ".safetensors") || is_config(path)) {
         return false;
     }
 
@@ -75,18 +78,14 @@ bool is_graph_file(const char *path) {
 }
 
 const char *describe_ports(const trv_port *ports, size_t count) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&text, &size);
-    if (!stream) {
-        return "(...)";
-    }
+    buffer text = {0};
+    append(&text, "(");
     for (size_t i = 0; i < count; i++) {
-        fprintf(stream, "%s%s%s%s", i > 0 ? ", " : "", ports[i].name, ports[i].name[0] ? ": " : "",
-                trv_type_describe(&ports[i].type).text);
+        append_format(&text, "%s%s%s%s", i > 0 ? ", " : "", ports[i].name,
+                      ports[i].name[0] ? ": " : "", trv_type_describe(&ports[i].type).text);
     }
-    fclose(stream);
-    return format_text("(%s)", (char *)keep(text));
+    append(&text, ")");
+    return keep(text.data);
 }
 
 static void note_unsupported(void *list, const char *what) {
@@ -96,6 +95,9 @@ static void note_unsupported(void *list, const char *what) {
 trv_status load_graph(const char *path, graph_model *out_graph) {
     graph_model *graph = out_graph;
     *graph = (graph_model){path};
+    if (!is_graph_file(path) && access(path, F_OK) == 0) {
+        return fail("%s is not a graph: expected a file of ONNX, StableHLO or module JSON", path);
+    }
     TRY(open_session(&graph->session));
 
     trv_load_options options;
@@ -129,89 +131,6 @@ static bool selects(const char *selector, const trv_port *port, size_t index) {
     }
     size_t size = strlen(selector);
     return size > 0 && strncmp(port->name, selector, size) == 0 && strchr("[.", port->name[size]);
-}
-
-// The place of the input that "NAME=FILE" names, or the count of inputs if it is only a path.
-static trv_status find_named(const graph_model *graph, const char *argument, size_t *out_index) {
-    struct stat facts;
-    const char *sign = strchr(argument, '=');
-    *out_index = graph->port_count;
-    if (!sign || stat(argument, &facts) == 0) {
-        return TRV_OK;
-    }
-
-    const char *name = format_text("%.*s", (int)(sign - argument), argument);
-    for (size_t i = 0; i < graph->port_count; i++) {
-        if ((name[0] && strcmp(graph->input_ports[i].name, name) == 0) ||
-            strcmp(format_text("%zu", i), name) == 0) {
-            *out_index = i;
-            return TRV_OK;
-        }
-    }
-    return fail("no input is called '%s': %s takes %s", name, graph->path,
-                describe_ports(graph->input_ports, graph->port_count));
-}
-
-static trv_status read_input(graph_model *graph, size_t index, const char *path) {
-    if (graph->inputs[index]) {
-        return fail("input %zu is given twice", index);
-    }
-    const trv_type *type = &graph->input_ports[index].type;
-    return read_tensor_file(trv_session_runtime(graph->session), path_for_rank(path), type->dtype,
-                            type->rank, &graph->inputs[index]);
-}
-
-// Those with names first, and then the others in the places that are left.
-static trv_status read_inputs(graph_model *graph) {
-    if (input_files.count != graph->port_count) {
-        return fail("%s takes %zu input%s %s, but %zu %s given%s", graph->path, graph->port_count,
-                    graph->port_count == 1 ? "" : "s",
-                    describe_ports(graph->input_ports, graph->port_count), input_files.count,
-                    input_files.count == 1 ? "was" : "were",
-                    input_files.count > graph->port_count && !ends_with(graph->path, ".onnx")
-                        ? "; JAX drops unused arguments, unless jit has keep_unused=True"
-                        : "");
-    }
-
-    text_list unnamed = {0};
-    for (size_t i = 0; i < input_files.count; i++) {
-        size_t index = 0;
-        TRY(find_named(graph, input_files.items[i], &index));
-        if (index == graph->port_count) {
-            text_list_add(&unnamed, input_files.items[i]);
-        } else {
-            TRY(read_input(graph, index, strchr(input_files.items[i], '=') + 1));
-        }
-    }
-    for (size_t i = 0, next = 0; i < graph->port_count; i++) {
-        TRY(graph->inputs[i] ? TRV_OK : read_input(graph, i, unnamed.items[next++]));
-    }
-    return TRV_OK;
-}
-
-// Small numbers for f32, so that nothing is zero or overflows, and zeros for other types.
-static trv_status invent_inputs(graph_model *graph) {
-    uint32_t random = 1;
-    for (size_t i = 0; i < graph->port_count; i++) {
-        const trv_type *type = &graph->input_ports[i].type;
-        for (int axis = 0; axis < type->rank; axis++) {
-            if (trv_dim_is_symbol(type->dims[axis])) {
-                return fail("input %zu is %s, so its size has to come from a file: use -i", i,
-                            trv_type_describe(type).text);
-            }
-        }
-        TRY(trv_tensor_create(trv_session_runtime(graph->session), *type, NULL, 0,
-                              &graph->inputs[i]));
-
-        float *elements = trv_tensor_data(graph->inputs[i]);
-        size_t count =
-            type->dtype == TRV_F32 ? trv_tensor_size(graph->inputs[i]) / sizeof(float) : 0;
-        for (size_t k = 0; k < count; k++) {
-            random = random * 1664525 + 1013904223;
-            elements[k] = (float)(int32_t)random * 0x1p-35F;
-        }
-    }
-    return TRV_OK;
 }
 
 // Leaves in `constants` the inputs that --constant selects, and NULL for the others.
@@ -280,7 +199,7 @@ static trv_status prepare_module(graph_model *graph, trv_module **out_module) {
 
 trv_status compile_graph(graph_model *graph, missing_inputs missing) {
     TRY(input_files.count == 0 && missing == INVENT_INPUTS ? invent_inputs(graph)
-                                                           : read_inputs(graph));
+                                                           : read_inputs(graph, input_files));
 
     trv_compile_options options = chosen_compile_options();
     double start = seconds_now();
@@ -317,7 +236,7 @@ trv_status narrow_graph(graph_model *graph) {
         return function_name ? keep_only(graph, trv_module_find(graph->module, function_name))
                              : TRV_OK;
     }
-    TRY(read_inputs(graph));
+    TRY(read_inputs(graph, input_files));
 
     trv_module *bound = NULL;
     trv_function *fixed = NULL;

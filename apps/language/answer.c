@@ -1,5 +1,5 @@
 // Pulls a generation to its end, collecting and printing its pieces.
-#include "answer.h"
+#include "language/answer.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,7 +1,8 @@
-#include "encoder.h"
+#include "language/encoder.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "input.h"
 #include "output.h"
 #include "report.h"
+#include "tensor_file.h"
 
 enum {
     CUTS_LISTED = 5
@@ -118,8 +120,7 @@ static void check_usage(void) {
     if (prefix && prefix_name) {
         usage_error("give --prefix or --prefix-name, not both");
     }
-    const char *extension = output_file ? strrchr(output_file, '.') : NULL;
-    if (output_file && (!extension || strcmp(extension, ".npy") != 0)) {
+    if (output_file && !has_extension(output_file, ".npy")) {
         usage_error("-o expects the name of a .npy file, found '%s'", output_file);
     }
 }
@@ -164,16 +165,10 @@ trv_status with_encoder(const char *name, trv_encoder_task task,
     return status;
 }
 
-static trv_status save(trv_type type, const float *results, size_t size) {
+static trv_status save(trv_type type, const float *results) {
     trv_runtime *runtime = NULL;
     TRY(open_runtime(&runtime));
-
-    trv_tensor *tensor = NULL;
-    trv_status status = trv_tensor_create(runtime, type, results, size, &tensor);
-    if (!status) {
-        status = trv_npy_save(tensor, output_file);
-    }
-    trv_tensor_release(tensor);
+    trv_status status = write_floats(runtime, type, results, output_file);
     trv_runtime_release(runtime);
     return status;
 }
@@ -216,8 +211,7 @@ static void put_usage(const encoder_job *job) {
 }
 
 trv_status report_results(const encoder_job *job, trv_type type, const float *results) {
-    size_t row_size = type.rank > 1 ? (size_t)type.dims[1] : 1;
-    TRY(output_file ? save(type, results, job->count * row_size * sizeof *results) : TRV_OK);
+    TRY(output_file ? save(type, results) : TRV_OK);
     note_cuts(job);
     if (wants_json()) {
         put_open(NULL, '{');
@@ -234,4 +228,16 @@ void normalize(float *vector, size_t size) {
     for (size_t i = 0; i < size && squares > 0; i++) {
         vector[i] = (float)(vector[i] / sqrt(squares));
     }
+}
+
+static int compare_ranked(const void *first, const void *second) {
+    const ranked *a = first;
+    const ranked *b = second;
+    int order = isnan(a->score) || isnan(b->score) ? (bool)isnan(a->score) - (bool)isnan(b->score)
+                                                   : (a->score < b->score) - (a->score > b->score);
+    return order != 0 ? order : (a->index > b->index) - (a->index < b->index);
+}
+
+void sort_best_first(ranked *items, size_t count) {
+    qsort(items, count, sizeof *items, compare_ranked);
 }

@@ -8,7 +8,7 @@
 #include <trivet/generation.h>
 
 #include "device.h"
-#include "language_model.h"
+#include "language/model.h"
 #include "output.h"
 #include "profile.h"
 #include "ranks.h"

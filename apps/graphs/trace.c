@@ -1,5 +1,5 @@
 // The JSON form of the Trace Event Format, with a complete event for each kernel.
-#include "trace.h"
+#include "graphs/trace.h"
 
 #include <inttypes.h>
 

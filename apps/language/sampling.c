@@ -1,9 +1,9 @@
-// The sampler's options. One that is not given keeps the model's own default.
+#include "language/sampling.h"
+
 #include <math.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "answer.h"
 #include "ranks.h"
 #include "report.h"
 

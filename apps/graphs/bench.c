@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "device.h"
-#include "graph_model.h"
+#include "graphs/model.h"
 #include "output.h"
 #include "profile.h"
 #include "ranks.h"

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "device.h"
-#include "graph_model.h"
+#include "graphs/model.h"
 #include "output.h"
 #include "report.h"
 
