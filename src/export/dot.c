@@ -28,7 +28,8 @@ static void draw_node(trv_writer *text, const trv_node *node, int indent, const 
     trv_write_text(text, "\", tooltip=\"");
     write_escaped(text, node->label);
     if (note) {
-        trv_write_format(text, "%s%s", node->label[0] ? ": " : "", note);
+        trv_write_text(text, node->label[0] ? ": " : "");
+        write_escaped(text, note);
     }
     if (colour) {
         trv_write_format(text, "\", style=filled, fillcolor=\"%s", colour);

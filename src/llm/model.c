@@ -1,114 +1,19 @@
 // Making a language model from a module, and what can be asked of one without a context.
 #include "llm/model.h"
 
-#include "base/hash.h"
-#include "base/limits.h"
 #include "base/options.h"
-#include "ir/function.h"
+#include "ir/module.h"
 #include "llm/half_precision.h"
+#include "llm/model_options.h"
 #include "llm/sampler.h"
 #include "llm/sampler_graph.h"
 #include "llm/workspace.h"
 
-// Positions in a page with dynamic shapes. Every page size is a multiple of it.
-#define PAGE_SIZE_STEP 64
-
-// A static cache is as large as the context from the start, so it is not sized to a whole book.
-#define STATIC_CONTEXT_LENGTH 4096
-
 #define EMBED_CHUNK 512
-
-void trv_model_options_init_sized(trv_model_options *options, size_t size) {
-    trv_model_options defaults = {.size = sizeof defaults,
-                                  .kv_dtype = TRV_F16,
-                                  .prefill_lengths = TRV_INTS(32, 128, 512),
-                                  .activation_dtype = TRV_F32,
-                                  .device_steps = 1};
-    trv_options_fill(options, size, &defaults);
-}
 
 void trv_model_definition_init_sized(trv_model_definition *definition, size_t size) {
     trv_model_definition defaults = {.size = sizeof defaults};
     trv_options_fill(definition, size, &defaults);
-}
-
-// A device compiles once for each shape, so its shapes are static.
-static trv_status settle_for_device(const trv_session *session, trv_model_options *options) {
-    TRV_REQUIRE(options->activation_dtype == TRV_F32 || options->activation_dtype == TRV_F16,
-                TRV_INVALID_ARGUMENT, "expected activations of f32 or f16, found %s",
-                trv_dtype_name(options->activation_dtype));
-    TRV_REQUIRE(options->device_steps >= 1 && options->device_steps <= TRV_LIMIT_DRAFT_LENGTH,
-                TRV_OUT_OF_RANGE, "expected 1 to %d steps on the device, found %zu",
-                TRV_LIMIT_DRAFT_LENGTH, options->device_steps);
-
-    const trv_device_info *device = trv_session_device(session);
-    if (!device->is_host) {
-        TRV_REQUIRE(options->shapes != TRV_SHAPES_DYNAMIC, TRV_UNSUPPORTED,
-                    "device %s needs static shapes", device->name);
-        options->shapes = TRV_SHAPES_STATIC;
-    }
-    return TRV_OK;
-}
-
-trv_status trv_check_weight_dtype(trv_dtype dtype) {
-    TRV_REQUIRE(dtype == TRV_DTYPE_NONE ||
-                    (trv_dtype_is(dtype, TRV_KIND_FLOAT | TRV_KIND_QUANTIZED) && dtype != TRV_F64),
-                TRV_INVALID_ARGUMENT,
-                "expected a weight type of f32, f16, bf16 or a quantized one, found %s",
-                trv_dtype_name(dtype));
-    return TRV_OK;
-}
-
-static trv_status copy_options(const trv_session *session, const trv_model_options *given,
-                               trv_model_options *out_options) {
-    trv_model_options options;
-    trv_model_options_init(&options);
-    TRV_TRY(trv_options_copy(&options, given));
-
-    TRV_REQUIRE((unsigned)options.shapes <= TRV_SHAPES_STATIC, TRV_INVALID_ARGUMENT,
-                "%d is not a shape mode", (int)options.shapes);
-    TRV_REQUIRE(options.kv_dtype == TRV_F16 || options.kv_dtype == TRV_F32 ||
-                    options.kv_dtype == TRV_Q8_0,
-                TRV_INVALID_ARGUMENT, "expected a KV type of f32, f16 or q8_0, found %s",
-                trv_dtype_name(options.kv_dtype));
-    TRV_TRY(trv_check_weight_dtype(options.weight_dtype));
-
-    const trv_ints *lengths = &options.prefill_lengths;
-    TRV_REQUIRE(lengths->count >= 1 && lengths->count <= TRV_MAX_RANK, TRV_INVALID_ARGUMENT,
-                "expected 1 to %d prefill lengths, found %d", TRV_MAX_RANK, lengths->count);
-    for (int i = 0; i < lengths->count; i++) {
-        TRV_REQUIRE(lengths->values[i] >= 1 && lengths->values[i] <= TRV_LIMIT_CONTEXT_LENGTH,
-                    TRV_INVALID_ARGUMENT, "expected a prefill length from 1 to %d, found %lld",
-                    TRV_LIMIT_CONTEXT_LENGTH, (long long)lengths->values[i]);
-    }
-    *out_options = options;
-    return settle_for_device(session, out_options);
-}
-
-static trv_status settle_length(size_t most, size_t preferred, size_t *length) {
-    most = TRV_MIN(most, TRV_LIMIT_CONTEXT_LENGTH);
-    TRV_REQUIRE(most > 0, TRV_INVALID_ARGUMENT, "the model's context length is 0");
-    TRV_REQUIRE(*length <= most, TRV_OUT_OF_RANGE,
-                "a context of %zu tokens was asked for, and the model's limit is %zu", *length,
-                most);
-    *length = *length ? *length : TRV_MIN(most, preferred);
-    return TRV_OK;
-}
-
-trv_status trv_model_options_resolve(const trv_session *session, const trv_model_options *given,
-                                     size_t trained_length, trv_model_options *out_options,
-                                     size_t *out_page_size) {
-    TRV_REQUIRE_ARGUMENT(session);
-    TRV_TRY(copy_options(session, given, out_options));
-    if (out_options->shapes == TRV_SHAPES_AUTOMATIC) {
-        out_options->shapes = TRV_SHAPES_DYNAMIC;
-    }
-
-    bool is_static = out_options->shapes == TRV_SHAPES_STATIC;
-    TRV_TRY(settle_length(trained_length, is_static ? STATIC_CONTEXT_LENGTH : SIZE_MAX,
-                          &out_options->context_length));
-    *out_page_size = trv_round_up(is_static ? out_options->context_length : 1, PAGE_SIZE_STEP);
-    return TRV_OK;
 }
 
 static trv_status copy_text(trv_model *model, const char *text, const char **out_copy) {
@@ -193,7 +98,8 @@ static trv_status build(trv_model *model, trv_session *session,
                         const trv_model_definition *definition, trv_model_options *options) {
     TRV_REQUIRE_ARGUMENT(definition->module);
     TRV_REQUIRE(definition->page_size > 0, TRV_INVALID_ARGUMENT, "the model's page size is 0");
-    TRV_TRY(settle_length(definition->context_length, SIZE_MAX, &options->context_length));
+    TRV_TRY(
+        trv_settle_context_length(definition->context_length, SIZE_MAX, &options->context_length));
     model->info.context_length = options->context_length;
     model->info.page_size = definition->page_size;
     TRV_TRY(copy_description(model, definition));
@@ -224,7 +130,7 @@ trv_status trv_model_create(trv_session *session, const trv_model_definition *de
     trv_model_definition own_definition;
     trv_model_definition_init(&own_definition);
     TRV_TRY(trv_options_copy(&own_definition, definition));
-    TRV_TRY(copy_options(session, options, &own_options));
+    TRV_TRY(trv_model_options_copy(session, options, &own_options));
 
     trv_runtime *runtime = trv_session_runtime(session);
     trv_model *model = NULL;
@@ -326,55 +232,4 @@ trv_status trv_model_embed_tokens(trv_model *model, const int32_t *tokens, size_
     }
     trv_workspace_return(workspace);
     return status;
-}
-
-// Piece by piece, so that a table that is only looked up in does not become resident.
-static uint64_t hash_tensor(uint64_t hash, const trv_tensor *tensor) {
-    const size_t piece = (size_t)1 << 24;
-    for (size_t start = 0; start < tensor->size; start += piece) {
-        size_t size = TRV_MIN(piece, tensor->size - start);
-        hash = trv_hash(hash, (const char *)tensor->data + start, size);
-        trv_tensor_evict(tensor, start, size);
-    }
-    return hash;
-}
-
-// The builder has bounded the nesting of regions.
-static uint64_t hash_constants(uint64_t hash, const trv_function *function) {
-    for (size_t i = 0; i < function->node_count; i++) {
-        const trv_node *node = function->nodes[i];
-        if (node->op == TRV_OP_CONSTANT) {
-            hash = hash_tensor(hash, trv_match_constant(node->outputs));
-        }
-        for (size_t region = 0; region < node->region_count; region++) {
-            hash = hash_constants(hash, node->regions[region].function);
-        }
-    }
-    return hash;
-}
-
-static trv_status compute_fingerprint(const trv_model *model, uint64_t *out_fingerprint) {
-    const trv_module *module = trv_executable_module(model->info.executable);
-    trv_tensor *listing = NULL;
-    TRV_TRY(trv_module_print(module, &listing));
-    uint64_t hash = trv_hash(0, listing->data, listing->size);
-    trv_tensor_release(listing);
-
-    const trv_function *previous = NULL;
-    for (size_t i = 0; trv_module_function_name(module, i); i++) {
-        const trv_function *function = trv_module_find(module, trv_module_function_name(module, i));
-        hash = function == previous ? hash : hash_constants(hash, function);
-        previous = function;
-    }
-    *out_fingerprint = hash | 1;
-    return TRV_OK;
-}
-
-trv_status trv_model_fingerprint(trv_model *model, uint64_t *out_fingerprint) {
-    *out_fingerprint = atomic_load(&model->fingerprint);
-    if (*out_fingerprint == 0) {
-        TRV_TRY(compute_fingerprint(model, out_fingerprint));
-        atomic_store(&model->fingerprint, *out_fingerprint);
-    }
-    return TRV_OK;
 }

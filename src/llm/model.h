@@ -50,14 +50,6 @@ struct trv_model {
     _Atomic uint64_t fingerprint; // 0 until it is first needed.
 };
 
-// What a graph builder needs to know first. Checks the options, and settles `shapes` and
-// `context_length` for a model that was trained on `trained_length` tokens.
-TRV_MUST_USE trv_status trv_model_options_resolve(const trv_session *session,
-                                                  const trv_model_options *given,
-                                                  size_t trained_length,
-                                                  trv_model_options *out_options,
-                                                  size_t *out_page_size);
-
 // Fills the entry points and the sizes in `info` from the interface.
 TRV_MUST_USE trv_status trv_model_find_entry_points(trv_model *model,
                                                     const trv_model_options *options);
@@ -76,8 +68,5 @@ TRV_MUST_USE trv_status trv_model_check_tokens(const trv_model *model, const int
 
 // A hash of the compiled graph and all of its weights. The first call reads them.
 TRV_MUST_USE trv_status trv_model_fingerprint(trv_model *model, uint64_t *out_fingerprint);
-
-// Whether matrices can be converted to it. TRV_DTYPE_NONE passes.
-TRV_MUST_USE trv_status trv_check_weight_dtype(trv_dtype dtype);
 
 #endif

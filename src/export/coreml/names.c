@@ -1,5 +1,6 @@
 // The names of a model's features.
 #include "base/arithmetic.h"
+#include "base/cursor.h"
 #include "export/coreml/mil.h"
 #include "export/coreml/package.h"
 
@@ -9,15 +10,11 @@ static const char *const keywords[] = {
     "string", "tensor", "true",  "tuple", "uint16", "uint32", "uint64", "uint8",
 };
 
-static bool is_letter(char byte) {
-    return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z');
-}
-
 // Keeps letters and digits, with one underscore for whatever lies between them.
 static void write_words(trv_writer *name, const char *text) {
     bool has_gap = true;
     for (; *text; text++) {
-        bool is_kept = is_letter(*text) || (*text >= '0' && *text <= '9');
+        bool is_kept = trv_is_letter(*text) || trv_is_digit(*text);
         if (is_kept && has_gap && name->bytes.count > 0) {
             trv_write_byte(name, '_');
         }
@@ -30,7 +27,7 @@ static void write_words(trv_writer *name, const char *text) {
 
 static bool is_free(const trv_map *taken, trv_string name) {
     uintptr_t unused = 0;
-    return name.size > 0 && is_letter(name.data[0]) &&
+    return name.size > 0 && trv_is_letter(name.data[0]) &&
            !trv_string_starts_with(name, TRV_MIL_PREFIX) && !trv_map_get(taken, name, &unused);
 }
 

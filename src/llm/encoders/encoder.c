@@ -8,7 +8,7 @@
 #include "base/options.h"
 #include "base/runtime.h"
 #include "llm/encoders/graph.h"
-#include "llm/model.h"
+#include "llm/model_options.h"
 
 void trv_encoder_options_init_sized(trv_encoder_options *options, size_t size) {
     trv_encoder_options defaults = {.size = sizeof defaults};

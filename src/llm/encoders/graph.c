@@ -14,7 +14,7 @@
 #include "base/hash.h"
 #include "base/number.h"
 #include "ir/module.h"
-#include "llm/models/decoder.h"
+#include "llm/models/layers.h"
 
 // Part of the cache key. Raise it when the same files come to give another graph.
 #define GRAPH_VERSION 1
@@ -77,9 +77,9 @@ static trv_value *embed_tokens(encoder_builder *self) {
     x = trv_add(
         self->builder, x,
         look_up(self, "position_embd", config->context_length, size, TRV_ENCODER_POSITIONS));
-    x = trv_decoder_normalize(self->scope, x, "token_embd_norm");
+    x = trv_layer_normalize(self->scope, x, "token_embd_norm");
     return is_projected
-               ? trv_decoder_project(self->scope, x, "token_embd_proj", config->hidden_size, true)
+               ? trv_layer_project(self->scope, x, "token_embd_proj", config->hidden_size, true)
                : x;
 }
 
@@ -122,7 +122,7 @@ static trv_value *attend(encoder_builder *self, trv_value *x) {
 
     trv_value *heads[3];
     for (size_t i = 0; i < 3; i++) {
-        heads[i] = trv_decoder_project(self->scope, x, names[i], config->hidden_size, true);
+        heads[i] = trv_layer_project(self->scope, x, names[i], config->hidden_size, true);
     }
     for (size_t i = 0; i < 3; i++) {
         heads[i] = trv_reshape(self->builder, heads[i], dims);
@@ -145,14 +145,13 @@ static trv_value *build_block(encoder_builder *self, trv_value *x, trv_value *ro
         branch = trv_take(builder, branch, rows, 0);
         x = trv_take(builder, x, rows, 0);
     }
-    branch = trv_decoder_project(self->scope, branch, "attn_output", config->hidden_size, true);
-    x = trv_decoder_normalize(self->scope, trv_add(builder, branch, x), "attn_output_norm");
+    branch = trv_layer_project(self->scope, branch, "attn_output", config->hidden_size, true);
+    x = trv_layer_normalize(self->scope, trv_add(builder, branch, x), "attn_output_norm");
 
-    branch =
-        trv_decoder_project(self->scope, x, "ffn_up", config->layers[0].feed_forward_size, true);
-    branch = trv_decoder_activate(builder, config->activation, branch);
-    branch = trv_decoder_project(self->scope, branch, "ffn_down", config->hidden_size, true);
-    return trv_decoder_normalize(self->scope, trv_add(builder, branch, x), "layer_output_norm");
+    branch = trv_layer_project(self->scope, x, "ffn_up", config->layers[0].feed_forward_size, true);
+    branch = trv_layer_activate(builder, config->activation, branch);
+    branch = trv_layer_project(self->scope, branch, "ffn_down", config->hidden_size, true);
+    return trv_layer_normalize(self->scope, trv_add(builder, branch, x), "layer_output_norm");
 }
 
 // Combines the rows of each text, one after another, so that no other text has any influence.
@@ -212,10 +211,10 @@ static trv_value *normalize(trv_builder *builder, trv_value *x) {
 }
 
 static trv_value *dense(trv_weight_scope scope, const trv_head_stage *stage, trv_value *x) {
-    trv_value *y = trv_decoder_project(scope, x, stage->name, stage->size, stage->has_bias);
-    y = trv_decoder_activate(scope.builder, stage->activation, y);
+    trv_value *y = trv_layer_project(scope, x, stage->name, stage->size, stage->has_bias);
+    y = trv_layer_activate(scope.builder, stage->activation, y);
     if (stage->has_residual && dim_of(x, 1) != stage->size) {
-        x = trv_decoder_project(scope, x, "residual", stage->size, false);
+        x = trv_layer_project(scope, x, "residual", stage->size, false);
     }
     return stage->has_residual ? trv_add(scope.builder, y, x) : y;
 }
@@ -243,7 +242,7 @@ static trv_value *build_stage(encoder_builder *self, const trv_head_stage *stage
 
     trv_weight_scope scope = {&weights, self->builder, TRV_NO_LAYER};
     x = stage->kind == TRV_STAGE_DENSE ? dense(scope, stage, x)
-                                       : trv_decoder_normalize(scope, x, stage->name);
+                                       : trv_layer_normalize(scope, x, stage->name);
     count_weights(self->graph, &weights);
     return x;
 }
@@ -271,7 +270,7 @@ static trv_value *build_results(encoder_builder *self) {
         x = build_stage(self, &recipe->stages.items[i], x);
     }
     if (recipe->task == TRV_ENCODER_RERANKS) {
-        return trv_decoder_activate(self->builder, recipe->score_activation, x);
+        return trv_layer_activate(self->builder, recipe->score_activation, x);
     }
     bool is_cut = recipe->kept_size > 0 && recipe->kept_size < dim_of(x, 1);
     return is_cut ? trv_slice_axis(self->builder, x, 1, 0, recipe->kept_size) : x;

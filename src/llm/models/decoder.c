@@ -40,36 +40,8 @@ typedef struct decoder {
     trv_kv_cache caches[TRV_LAYER_KIND_COUNT];
 } decoder;
 
-static int64_t last_dim(const trv_value *x) {
-    const trv_type *type = trv_value_type(x);
-    return type->dims[TRV_MAX(type->rank - 1, 0)];
-}
-
 static int64_t row_count(const trv_value *x) {
     return trv_value_type(x)->dims[0];
-}
-
-trv_value *trv_decoder_bias(trv_weight_scope scope, const char *name, trv_share share,
-                            bool is_wanted) {
-    trv_value *bias = trv_weight_bias(scope, name, share.total, is_wanted);
-    return bias ? trv_slice_axis(scope.builder, bias, 0, share.start, share.start + share.count)
-                : NULL;
-}
-
-trv_value *trv_decoder_pad(trv_builder *builder, trv_value *x, int64_t before, int64_t after) {
-    if (before == 0 && after == 0) {
-        return x;
-    }
-    return trv_pad(builder, x, trv_scalar(builder, TRV_F32, 0), TRV_INTS(0, before),
-                   TRV_INTS(0, after), TRV_NO_INTS);
-}
-
-// A share of the outputs, from all of the inputs.
-static trv_value *project_to_share(trv_weight_scope scope, trv_value *x, const char *name,
-                                   trv_share outputs, bool has_bias) {
-    trv_share inputs = trv_share_whole(last_dim(x));
-    trv_value *matrix = trv_weight_part(scope, name, outputs, &inputs);
-    return trv_linear(scope.builder, x, matrix, trv_decoder_bias(scope, name, outputs, has_bias));
 }
 
 // All of the hidden state, from each rank's share of the inputs. Where two shares meet inside a
@@ -81,29 +53,14 @@ static trv_value *project_from_shares(const decoder *self, trv_value *x, const c
     trv_share held = inputs;
     trv_value *matrix = trv_weight_part(self->scope, name, outputs, &held);
     int64_t before = inputs.start - held.start;
-    x = trv_decoder_pad(builder, x, before, held.count - inputs.count - before);
+    x = trv_layer_pad(builder, x, before, held.count - inputs.count - before);
 
     trv_value *sum = trv_linear(builder, x, matrix, NULL);
     if (self->scope.weights->job.rank_count > 1) {
         sum = trv_all_reduce(builder, TRV_REDUCE_SUM, sum);
     }
-    trv_value *bias = trv_decoder_bias(self->scope, name, outputs, has_bias);
+    trv_value *bias = trv_layer_bias(self->scope, name, outputs, has_bias);
     return bias ? trv_add(builder, sum, bias) : sum;
-}
-
-trv_value *trv_decoder_project(trv_weight_scope scope, trv_value *x, const char *name, int64_t size,
-                               bool has_bias) {
-    return project_to_share(scope, x, name, trv_share_whole(size), has_bias);
-}
-
-trv_value *trv_decoder_normalize(trv_weight_scope scope, trv_value *x, const char *name) {
-    const trv_model_config *config = &scope.weights->checkpoint->config;
-    trv_value *scale = trv_weight_vector(scope, name, last_dim(x), config->norm_offset);
-    if (config->has_layer_norms) {
-        trv_value *bias = trv_weight_bias(scope, name, last_dim(x), true);
-        return trv_layer_norm(scope.builder, x, scale, bias, config->norm_epsilon);
-    }
-    return trv_rms_norm(scope.builder, x, scale, config->norm_epsilon);
 }
 
 static const trv_layer_config *layer_of(const decoder *self) {
@@ -162,7 +119,7 @@ static rotation build_rotation(decoder *self) {
 static trv_value *place_heads(decoder *self, trv_value *heads, const char *norm_name) {
     const trv_model_config *config = self->config;
     if (config->has_query_key_norms) {
-        heads = trv_decoder_normalize(self->scope, heads, norm_name);
+        heads = trv_layer_normalize(self->scope, heads, norm_name);
     }
     if (config->has_learned_positions) {
         return heads;
@@ -192,8 +149,8 @@ static trv_value *project_heads(decoder *self, trv_value *x, const char *name, i
     }
 
     int64_t size = attention->head_size;
-    trv_value *heads = project_to_share(self->scope, x, name, trv_share_times(own, size),
-                                        self->config->has_qkv_biases);
+    trv_value *heads = trv_layer_project_share(self->scope, x, name, trv_share_times(own, size),
+                                               self->config->has_qkv_biases);
     return trv_reshape(self->builder, heads, TRV_INTS(row_count(x), own.count, size));
 }
 
@@ -318,7 +275,7 @@ static trv_value *attention_branch(decoder *self) {
     const trv_model_config *config = self->config;
     int64_t last_writer = config->layer_count - config->shared_layer_count - 1;
 
-    trv_value *source = trv_decoder_normalize(self->scope, self->stream.hidden, "attn_norm");
+    trv_value *source = trv_layer_normalize(self->scope, self->stream.hidden, "attn_norm");
     trv_kv_cache *cache = &self->caches[layer_of(self)->kind];
     *cache = self->scope.layer <= last_writer ? write_cache(self, source) : share_cache(self);
     if (self->scope.layer == last_writer && self->stream.rows) {
@@ -329,17 +286,8 @@ static trv_value *attention_branch(decoder *self) {
     return attend(self, place_heads(self, queries, "attn_q_norm"), *cache);
 }
 
-trv_value *trv_decoder_activate(trv_builder *builder, trv_activation activation, trv_value *x) {
-    static trv_value *(*const activations[])(trv_builder *, trv_value *) = {
-        [TRV_ACTIVATION_SILU] = trv_silu,           [TRV_ACTIVATION_GELU] = trv_gelu,
-        [TRV_ACTIVATION_GELU_TANH] = trv_gelu_tanh, [TRV_ACTIVATION_RELU] = trv_relu,
-        [TRV_ACTIVATION_TANH] = trv_tanh,           [TRV_ACTIVATION_SIGMOID] = trv_sigmoid,
-    };
-    return activation == TRV_ACTIVATION_IDENTITY ? x : activations[activation](builder, x);
-}
-
 static trv_value *activate(const decoder *self, trv_value *x) {
-    return trv_decoder_activate(self->builder, self->config->activation, x);
+    return trv_layer_activate(self->builder, self->config->activation, x);
 }
 
 static trv_value *feed_forward_branch(decoder *self) {
@@ -349,12 +297,12 @@ static trv_value *feed_forward_branch(decoder *self) {
                                       trv_weight_block(self->scope, "ffn_down", size));
     bool has_biases = config->has_feed_forward_biases;
 
-    trv_value *x = trv_decoder_normalize(self->scope, self->stream.hidden, "ffn_norm");
-    trv_value *inner = project_to_share(self->scope, x, "ffn_up", own, has_biases);
+    trv_value *x = trv_layer_normalize(self->scope, self->stream.hidden, "ffn_norm");
+    trv_value *inner = trv_layer_project_share(self->scope, x, "ffn_up", own, has_biases);
     if (config->has_plain_feed_forward) {
         inner = activate(self, inner);
     } else {
-        trv_value *gate = project_to_share(self->scope, x, "ffn_gate", own, has_biases);
+        trv_value *gate = trv_layer_project_share(self->scope, x, "ffn_gate", own, has_biases);
         inner = trv_mul(self->builder, activate(self, gate), inner);
     }
     return project_from_shares(self, inner, "ffn_down", own, has_biases);
@@ -367,15 +315,14 @@ static trv_value *per_layer_branch(decoder *self) {
     trv_value *embedding = trv_slice_axis(builder, self->stream.per_layer, 1, layer, layer + 1);
     embedding = trv_reshape(builder, embedding, TRV_INTS(row_count(embedding), size));
 
-    trv_value *gate =
-        trv_decoder_project(self->scope, self->stream.hidden, "inp_gate", size, false);
+    trv_value *gate = trv_layer_project(self->scope, self->stream.hidden, "inp_gate", size, false);
     trv_value *inner = trv_mul(builder, activate(self, gate), embedding);
-    return trv_decoder_project(self->scope, inner, "proj", self->config->hidden_size, false);
+    return trv_layer_project(self->scope, inner, "proj", self->config->hidden_size, false);
 }
 
 static void join(decoder *self, trv_value *branch, const char *norm_name) {
     if (self->config->has_post_norms) {
-        branch = trv_decoder_normalize(self->scope, branch, norm_name);
+        branch = trv_layer_normalize(self->scope, branch, norm_name);
     }
     self->stream.hidden = trv_add(self->builder, self->stream.hidden, branch);
 }
@@ -414,5 +361,5 @@ trv_value *trv_decoder_build(trv_weight_scope scope, trv_kv_layout layout,
         self.scope.layer = i;
         build_block(&self);
     }
-    return trv_decoder_normalize(scope, self.stream.hidden, "output_norm");
+    return trv_layer_normalize(scope, self.stream.hidden, "output_norm");
 }

@@ -4,7 +4,7 @@
 
 #include <trivet/attention.h>
 
-#include "llm/models/weights.h"
+#include "llm/models/layers.h"
 
 typedef struct trv_kv_layout {
     trv_dtype dtype;
@@ -28,20 +28,5 @@ typedef struct trv_decoder_inputs {
 // inputs and, where it is written, to its outputs.
 trv_value *trv_decoder_build(trv_weight_scope scope, trv_kv_layout layout,
                              trv_decoder_inputs inputs);
-
-// The block's two parts with weights, for what comes before and after the stack. They work along
-// the last axis.
-trv_value *trv_decoder_project(trv_weight_scope scope, trv_value *x, const char *name, int64_t size,
-                               bool has_bias);
-trv_value *trv_decoder_normalize(trv_weight_scope scope, trv_value *x, const char *name);
-
-trv_value *trv_decoder_activate(trv_builder *builder, trv_activation activation, trv_value *x);
-
-// A share of a bias, or NULL as from trv_weight_bias.
-trv_value *trv_decoder_bias(trv_weight_scope scope, const char *name, trv_share share,
-                            bool is_wanted);
-
-// Puts so many zeros before and after each row of a matrix.
-trv_value *trv_decoder_pad(trv_builder *builder, trv_value *x, int64_t before, int64_t after);
 
 #endif

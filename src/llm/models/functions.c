@@ -79,10 +79,10 @@ static trv_value *input_per_layer(trv_weight_scope scope, trv_value *embeddings)
     own = trv_reshape(builder, own, dims);
 
     trv_value *projected =
-        trv_decoder_project(scope, embeddings, "per_layer_model_proj", width, false);
+        trv_layer_project(scope, embeddings, "per_layer_model_proj", width, false);
     projected = scaled(builder, projected, 1 / sqrt((double)config->hidden_size));
     projected =
-        trv_decoder_normalize(scope, trv_reshape(builder, projected, dims), "per_layer_proj_norm");
+        trv_layer_normalize(scope, trv_reshape(builder, projected, dims), "per_layer_proj_norm");
     return scaled(builder, trv_add(builder, projected, own), M_SQRT1_2);
 }
 
@@ -91,7 +91,7 @@ static trv_value *gather_logits(trv_weight_scope scope, trv_value *logits, trv_s
     trv_builder *builder = scope.builder;
     int64_t rank_count = scope.weights->job.rank_count;
     int64_t width = trv_share_vocabulary((trv_job){0, rank_count}, own.total).count;
-    logits = trv_decoder_pad(builder, logits, 0, width - own.count);
+    logits = trv_layer_pad(builder, logits, 0, width - own.count);
     logits = trv_all_gather(builder, logits, 1, (size_t)rank_count);
     return trv_slice_axis(builder, logits, 1, 0, own.total);
 }
@@ -103,7 +103,7 @@ static trv_value *build_logits(trv_weight_scope scope, trv_value *hidden) {
     trv_value *matrix = trv_weight_output(scope);
     trv_share own = trv_share_vocabulary(scope.weights->job, config->vocabulary_size);
     trv_value *logits =
-        trv_linear(builder, hidden, matrix, trv_decoder_bias(scope, "output", own, false));
+        trv_linear(builder, hidden, matrix, trv_layer_bias(scope, "output", own, false));
 
     if (config->logit_cap > 0) {
         trv_value *cap = trv_scalar(builder, TRV_F32, config->logit_cap);
@@ -151,7 +151,7 @@ static trv_value *build_clustered_logits(trv_weight_scope scope, trv_value *hidd
     trv_builder_label(builder, "logits");
 
     trv_value *scores =
-        trv_decoder_project(scope, hidden, "masked_embd_centroids", config->cluster_count, false);
+        trv_layer_project(scope, hidden, "masked_embd_centroids", config->cluster_count, false);
     trv_value *clusters = NULL;
     trv_top_k(builder, scores, config->chosen_cluster_count, &scores, &clusters);
 
@@ -189,8 +189,8 @@ static void build_draft(trv_weight_scope scope, trv_kv_layout layout) {
     halves[0] = trv_input(builder, "embeddings", row_type);
     halves[1] = trv_input(builder, "hidden", row_type);
     trv_decoder_inputs inputs = {0};
-    inputs.hidden = trv_decoder_project(scope, trv_concat(builder, halves, 2, 1),
-                                        "nextn.pre_projection", config->hidden_size, false);
+    inputs.hidden = trv_layer_project(scope, trv_concat(builder, halves, 2, 1),
+                                      "nextn.pre_projection", config->hidden_size, false);
 
     // Its queries stand at the pending token, whose own keys and values are not written yet.
     inputs.places = input_places(builder, token_count);
@@ -200,7 +200,7 @@ static void build_draft(trv_weight_scope scope, trv_kv_layout layout) {
     trv_value *hidden = trv_decoder_build(scope, layout, inputs);
     trv_output(
         builder, "hidden",
-        trv_decoder_project(scope, hidden, "nextn.post_projection", config->backbone_size, false));
+        trv_layer_project(scope, hidden, "nextn.post_projection", config->backbone_size, false));
     trv_output(builder, "logits",
                config->cluster_count > 0 ? build_clustered_logits(scope, hidden)
                                          : build_logits(scope, hidden));

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "ir/module.h"
 #include "llm/model.h"
+#include "llm/model_options.h"
 #include "llm/models/agreement.h"
 #include "llm/models/defaults.h"
 #include "llm/models/functions.h"

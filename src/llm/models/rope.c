@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-trv_rope_config trv_rope_unscaled(double theta) {
+static trv_rope_config unscaled(double theta) {
     return (trv_rope_config){.theta = theta, .proportion = 1, .amplitude = 1, .factor = 1};
 }
 
@@ -51,7 +51,7 @@ static void read_llama3(trv_settings settings, trv_rope_config *rope) {
 static trv_rope_config read_rotation(trv_settings outer, trv_settings inner, double theta,
                                      int64_t context_length) {
     trv_rope_config rope =
-        trv_rope_unscaled(trv_setting_scale(inner, "rope_theta", "rope.freq_base", theta));
+        unscaled(trv_setting_scale(inner, "rope_theta", "rope.freq_base", theta));
     double original = number_or(inner, "original_max_position_embeddings",
                                 "rope.scaling.original_context_length", (double)context_length);
     rope.original_length = number_or(outer, "original_max_position_embeddings", NULL, original);
@@ -106,7 +106,7 @@ trv_rope_config trv_rope_read(trv_settings settings, double theta, int64_t conte
 trv_rope_config trv_rope_read_local(trv_settings settings, double theta, int64_t context_length) {
     theta = trv_setting_scale(settings, "rope_local_base_freq", "rope.freq_base_swa", theta);
     if (settings.is_gguf) {
-        trv_rope_config rope = trv_rope_unscaled(theta);
+        trv_rope_config rope = unscaled(theta);
         rope.size = trv_setting_count(settings, NULL, "rope.dimension_count_swa", 0);
         return rope;
     }

@@ -30,8 +30,6 @@ typedef struct trv_rope_config {
     bool takes_divisors;
 } trv_rope_config;
 
-trv_rope_config trv_rope_unscaled(double theta);
-
 // Reads `rope_parameters`, the older `rope_scaling` and `rope_theta`, or GGUF's keys. `theta` is
 // the family's default.
 trv_rope_config trv_rope_read(trv_settings settings, double theta, int64_t context_length);

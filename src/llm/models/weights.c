@@ -230,11 +230,6 @@ trv_value *trv_weight_part(trv_weight_scope scope, const char *name, trv_share r
     return load_matrix(scope, name, rows, columns, scope.weights->dtype);
 }
 
-trv_value *trv_weight_matrix(trv_weight_scope scope, const char *name, int64_t rows,
-                             int64_t columns) {
-    return load_rows(scope, name, trv_share_whole(rows), columns, scope.weights->dtype);
-}
-
 trv_value *trv_weight_table(trv_weight_scope scope, const char *name, int64_t rows,
                             int64_t columns) {
     return load_rows(scope, name, trv_share_whole(rows), columns, TRV_DTYPE_NONE);

@@ -42,12 +42,8 @@ bool trv_weight_exists(trv_weight_scope scope, const char *name);
 // Accepts that the checkpoint may hold a weight and a bias of that name which are not needed.
 void trv_weight_skip(trv_weight_scope scope, const char *name);
 
-// For trv_linear: [rows, columns], in the type that was asked for.
-trv_value *trv_weight_matrix(trv_weight_scope scope, const char *name, int64_t rows,
-                             int64_t columns);
-
-// The same for a part of the matrix, of which alone anything is read. Blocks cannot be cut, so
-// `columns` is widened to whole ones.
+// For trv_linear: a part of a matrix, in the type that was asked for. Nothing else of it is read.
+// Blocks cannot be cut, so `columns` is widened to whole ones.
 trv_value *trv_weight_part(trv_weight_scope scope, const char *name, trv_share rows,
                            trv_share *columns);
 
