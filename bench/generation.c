@@ -9,19 +9,12 @@
 //
 // The two sides of a ratio take turns. Each figure is a median, with the lowest and the highest.
 #include <spawn.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#include <trivet/trivet.h>
-
-#include "base/arithmetic.h"
-#include "base/clock.h"
-#include "base/hash.h"
 #include "llm/sampler.h"
+#include "timing.h"
 
 enum {
     ROUNDS = 5,
@@ -45,20 +38,9 @@ static const struct {
     {"advice", "How should I prepare for my first long hike in the mountains?"},
 };
 
-static void check(trv_status status) {
-    if (status) {
-        fprintf(stderr, "%s\n", trv_status_message(status));
-        exit(1);
-    }
-}
-
-static int compare(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static void report(const char *name, double *samples, const char *unit) {
-    qsort(samples, ROUNDS, sizeof *samples, compare);
-    printf("  %-34s %8.3f %s (%.3f to %.3f)\n", name, samples[ROUNDS / 2], unit, samples[0],
+    double median = median_of(samples, ROUNDS);
+    printf("  %-34s %8.3f %s (%.3f to %.3f)\n", name, median, unit, samples[0],
            samples[ROUNDS - 1]);
 }
 
@@ -70,9 +52,9 @@ static trv_model *load(const char *path, const char *cache_folder) {
     trv_runtime *runtime = NULL;
     trv_session *session = NULL;
     trv_model *model = NULL;
-    check(trv_runtime_create(&options, &runtime));
-    check(trv_session_open(runtime, "cpu", &session));
-    check(trv_model_load(session, path, NULL, &model));
+    require(trv_runtime_create(&options, &runtime));
+    require(trv_session_open(runtime, "cpu", &session));
+    require(trv_model_load(session, path, NULL, &model));
     trv_session_release(session);
     trv_runtime_release(runtime);
     return model;
@@ -101,14 +83,14 @@ static trv_generation_counts generate(workload work, variant how) {
 
     trv_context *context = NULL;
     trv_generation *generation = NULL;
-    check(trv_context_create(work.model, &settings, &context));
-    check(trv_context_set_sampling(context, &work.sampling));
-    check(
+    require(trv_context_create(work.model, &settings, &context));
+    require(trv_context_set_sampling(context, &work.sampling));
+    require(
         trv_generation_create(context, work.prompt, work.prompt_count, &work.options, &generation));
 
     const trv_piece *piece = NULL;
     do {
-        check(trv_generation_next(generation, &piece));
+        require(trv_generation_next(generation, &piece));
     } while (piece);
 
     trv_generation_counts counts = *trv_generation_get_counts(generation);
@@ -150,9 +132,9 @@ static void measure_drafting(trv_model *model) {
     for (size_t i = 0; i < TRV_COUNT_OF(tasks); i++) {
         trv_chat *chat = NULL;
         const trv_prompt *prompt = NULL;
-        check(trv_chat_create(model, NULL, &chat));
-        check(trv_chat_add(chat, "user", tasks[i].question, strlen(tasks[i].question)));
-        check(trv_chat_render(chat, &prompt));
+        require(trv_chat_create(model, NULL, &chat));
+        require(trv_chat_add(chat, "user", tasks[i].question, strlen(tasks[i].question)));
+        require(trv_chat_render(chat, &prompt));
 
         // Free text is sampled, since a small model that is greedy soon repeats itself.
         workload work = workload_of(model, 128);
@@ -189,7 +171,7 @@ static double time_child(char **arguments) {
     posix_spawn_file_actions_t actions;
     if (pipe(ends) != 0 || posix_spawn_file_actions_init(&actions) != 0 ||
         posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO) != 0) {
-        check(trv_status_create(TRV_SYSTEM_ERROR, "cannot make a pipe"));
+        require(trv_status_create(TRV_SYSTEM_ERROR, "cannot make a pipe"));
     }
 
     pid_t child = 0;
@@ -198,7 +180,7 @@ static double time_child(char **arguments) {
     bool has_started = posix_spawnp(&child, arguments[0], &actions, NULL, arguments, environ) == 0;
     close(ends[1]);
     if (!has_started || read(ends[0], &byte, 1) != 1) {
-        check(trv_status_create(TRV_SYSTEM_ERROR, "the child gave no token"));
+        require(trv_status_create(TRV_SYSTEM_ERROR, "the child gave no token"));
     }
     double seconds = trv_clock_seconds() - start;
 
@@ -240,7 +222,7 @@ static void time_draws(trv_sampler *sampler, const char *name, trv_sampling samp
         for (size_t position = 0; position < DRAWS; position++) {
             trv_history history = {short_prompt, TRV_COUNT_OF(short_prompt), 0};
             sampling.seed++;
-            check(trv_sampler_choose(sampler, &sampling, logits, history, &(int32_t){0}));
+            require(trv_sampler_choose(sampler, &sampling, logits, history, &(int32_t){0}));
         }
         times[round] = (trv_clock_seconds() - start) / DRAWS * 1e3;
     }
@@ -256,8 +238,8 @@ static void measure_sampler(void) {
 
     trv_runtime *runtime = NULL;
     trv_sampler sampler;
-    check(trv_runtime_create(NULL, &runtime));
-    check(trv_sampler_init(&sampler, runtime, VOCABULARY));
+    require(trv_runtime_create(NULL, &runtime));
+    require(trv_sampler_init(&sampler, runtime, VOCABULARY));
 
     trv_sampling sampling;
     trv_sampling_init(&sampling);

@@ -1,15 +1,9 @@
 // Matrix products through the whole compiler: large ones in GOP/s, and a tiny MLP in microseconds.
 //
 //     bench_products [THREADS [NAME]]
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include <trivet/trivet.h>
-
-#include "base/arithmetic.h"
-#include "base/clock.h"
 #include "tensor/tensor.h"
+#include "timing.h"
 
 enum {
     ROUNDS = 15
@@ -41,25 +35,19 @@ static const product products[] = {
     {"f32 MLP, 3 layers of 64", TRV_F32, 1, 64, 64, true, 3},
 };
 
-static void check(trv_status status) {
-    if (status) {
-        fprintf(stderr, "%s\n", trv_status_message(status));
-        exit(1);
-    }
-}
-
 static trv_tensor *filled(trv_runtime *runtime, trv_type type) {
     trv_tensor *tensor = NULL;
-    check(trv_tensor_allocate(runtime, &type, &tensor));
+    require(trv_tensor_allocate(runtime, &type, &tensor));
     for (size_t i = 0; i < trv_type_elements(&type); i++) {
         trv_element_set_f64(type.dtype, tensor->data, i, (double)(i % 19) / 4 - 2);
     }
     return tensor;
 }
 
-static trv_function *build(trv_runtime *runtime, const product *job, trv_tensor *const *operands) {
-    trv_builder *builder = NULL;
-    check(trv_builder_create(runtime, &builder));
+static trv_executable *compile(trv_session *session, const product *job,
+                               trv_tensor *const *operands) {
+    timed_graph graph = start_graph(session);
+    trv_builder *builder = graph.builder;
     trv_value *x = trv_input(builder, "x", operands[0]->type);
     trv_value *matrix = job->is_constant ? trv_constant(builder, operands[1])
                                          : trv_input(builder, "matrix", operands[1]->type);
@@ -69,26 +57,10 @@ static trv_function *build(trv_runtime *runtime, const product *job, trv_tensor 
         x = job->layers > 1 ? trv_add(builder, x, trv_constant(builder, operands[2])) : x;
         x = layer + 1 < job->layers ? trv_relu(builder, x) : x;
     }
-    trv_output(builder, "y", x);
 
-    trv_function *function = NULL;
-    check(trv_builder_finish(builder, &function));
+    trv_executable *executable = compile_output(&graph, x);
     trv_builder_release(builder);
-    return function;
-}
-
-static trv_executable *compile(trv_session *session, trv_function *function) {
-    trv_module *module = NULL;
-    trv_executable *executable = NULL;
-    check(trv_module_from_function(function, &module));
-    check(trv_session_compile(session, module, NULL, &executable));
-    trv_module_release(module);
-    trv_function_release(function);
     return executable;
-}
-
-static int compare_seconds(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 static void measure(trv_session *session, const product *job) {
@@ -99,7 +71,7 @@ static void measure(trv_session *session, const product *job) {
         filled(runtime, TRV_TYPE(job->dtype, job->rows)),
         filled(runtime, TRV_TYPE(job->dtype, job->tokens, job->rows)),
     };
-    trv_executable *executable = compile(session, build(runtime, job, tensors));
+    trv_executable *executable = compile(session, job, tensors);
 
     double operations = 2.0 * job->layers * (double)(job->tokens * job->depth * job->rows);
     int repeats = (int)(5e7 / operations) + 1;
@@ -107,14 +79,13 @@ static void measure(trv_session *session, const product *job) {
     for (int round = 0; round < ROUNDS; round++) {
         double start = trv_clock_seconds();
         for (int i = 0; i < repeats; i++) {
-            check(trv_executable_run(executable, tensors, job->is_constant ? 1 : 2, &tensors[3], 1,
-                                     NULL));
+            require(trv_executable_run(executable, tensors, job->is_constant ? 1 : 2, &tensors[3],
+                                       1, NULL));
         }
         seconds[round] = (trv_clock_seconds() - start) / repeats;
     }
 
-    qsort(seconds, ROUNDS, sizeof *seconds, compare_seconds);
-    double median = seconds[ROUNDS / 2];
+    double median = median_of(seconds, ROUNDS);
     printf("%-28s %10.2f us %7.1f GOP/s\n", job->name, median * 1e6, operations / median / 1e9);
 
     trv_executable_release(executable);
@@ -124,14 +95,7 @@ static void measure(trv_session *session, const product *job) {
 }
 
 int main(int argc, char **argv) {
-    trv_runtime_options options;
-    trv_runtime_options_init(&options);
-    options.thread_count = argc > 1 ? strtoul(argv[1], NULL, 10) : 0;
-
-    trv_runtime *runtime = NULL;
-    trv_session *session = NULL;
-    check(trv_runtime_create(&options, &runtime));
-    check(trv_session_open(runtime, NULL, &session));
+    trv_session *session = open_session(argc > 1 ? strtoul(argv[1], NULL, 10) : 0);
     for (size_t i = 0; i < TRV_COUNT_OF(products); i++) {
         if (argc < 3 || strcmp(argv[2], products[i].name) == 0) {
             measure(session, &products[i]);
@@ -139,6 +103,5 @@ int main(int argc, char **argv) {
     }
 
     trv_session_release(session);
-    trv_runtime_release(runtime);
     return 0;
 }

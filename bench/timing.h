@@ -1,5 +1,4 @@
-// What the benchmarks of single ops share: inputs, compiling and timing. Any error ends the
-// program.
+// What the benchmarks share: inputs, compiling and timing. Any error ends the program.
 #ifndef TRV_BENCH_TIMING_H
 #define TRV_BENCH_TIMING_H
 
@@ -31,6 +30,16 @@ static inline void require(trv_status status) {
         fprintf(stderr, "%s\n", trv_status_message(status));
         exit(1);
     }
+}
+
+static inline int compare_samples(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+// Sorts them.
+static inline double median_of(double *samples, size_t count) {
+    qsort(samples, count, sizeof *samples, compare_samples);
+    return samples[count / 2];
 }
 
 // A thread count of 0 means the default.

@@ -2,13 +2,10 @@
 // character, and the masks of constrained output. Each figure is the best of five.
 //
 // Usage: bench_tokenizer TOKENIZER TEXT_FILE CACHE_FOLDER
-#include <stdio.h>
-#include <stdlib.h>
 
-#include "base/arithmetic.h"
-#include "base/clock.h"
 #include "base/file.h"
 #include "text/grammar.h"
+#include "timing.h"
 
 #define ROUNDS 5
 #define RUN_LENGTH 1000000
@@ -27,13 +24,6 @@ typedef struct job {
     uint32_t *mask;
 } job;
 
-static void check(trv_status status) {
-    if (status) {
-        fprintf(stderr, "%s\n", trv_status_message(status));
-        exit(1);
-    }
-}
-
 static double best_milliseconds(void (*run)(job *work), job *work) {
     double best = 1e30;
     for (int round = 0; round < ROUNDS; round++) {
@@ -47,18 +37,18 @@ static double best_milliseconds(void (*run)(job *work), job *work) {
 
 static void open_tokenizer(job *work) {
     trv_tokenizer_release(work->tokenizer);
-    check(trv_tokenizer_load(work->runtime, work->path, &work->tokenizer));
+    require(trv_tokenizer_load(work->runtime, work->path, &work->tokenizer));
 }
 
 static void encode(job *work) {
     work->tokens.count = 0;
-    check(trv_tokenizer_append(work->tokenizer, (trv_marked_text){work->text}, 0,
-                               &trv_system_allocator, &work->tokens));
+    require(trv_tokenizer_append(work->tokenizer, (trv_marked_text){work->text}, 0,
+                                 &trv_system_allocator, &work->tokens));
 }
 
 static void compile_grammar(job *work) {
     trv_grammar_release(work->grammar);
-    check(trv_grammar_compile(work->tokenizer, trv_string_of("{}"), &work->grammar));
+    require(trv_grammar_compile(work->tokenizer, trv_string_of("{}"), &work->grammar));
 }
 
 static size_t mask_words(const job *work) {
@@ -70,7 +60,7 @@ static void mask_each_token(job *work) {
     for (size_t i = 0; i < work->tokens.count; i++) {
         trv_matcher_fill_mask(work->matcher, work->mask, mask_words(work));
         if (!trv_matcher_accept(work->matcher, work->tokens.items[i])) {
-            check(trv_status_create(TRV_UNSUPPORTED, "this tokenizer changes the document"));
+            require(trv_status_create(TRV_UNSUPPORTED, "this tokenizer changes the document"));
         }
     }
 }
@@ -80,7 +70,7 @@ static void time_opening(job *work, const char *cache_folder) {
     trv_runtime_options_init(&options);
     options.thread_count = 1;
     options.cache_folder = cache_folder;
-    check(trv_runtime_create(&options, &work->runtime));
+    require(trv_runtime_create(&options, &work->runtime));
     printf("open, %s: %.2f ms\n", cache_folder ? "cached" : "no cache",
            best_milliseconds(open_tokenizer, work));
     trv_runtime_release(work->runtime);
@@ -88,7 +78,7 @@ static void time_opening(job *work, const char *cache_folder) {
 
 static void time_encoding(job *work, const char *path) {
     trv_file *file = NULL;
-    check(trv_file_open(&trv_system_allocator, path, &file));
+    require(trv_file_open(&trv_system_allocator, path, &file));
     work->text = file->bytes;
     printf("encode the file: %.1f MB/s\n",
            (double)work->text.size / 1e3 / best_milliseconds(encode, work));
@@ -104,8 +94,8 @@ static void time_encoding(job *work, const char *path) {
 
 static void time_masks(job *work) {
     printf("compile a grammar: %.1f ms\n", best_milliseconds(compile_grammar, work));
-    check(trv_matcher_create(work->grammar, &work->matcher));
-    check(TRV_NEW(&trv_system_allocator, work->mask, mask_words(work)));
+    require(trv_matcher_create(work->grammar, &work->matcher));
+    require(TRV_NEW(&trv_system_allocator, work->mask, mask_words(work)));
 
     work->text = trv_string_of(document);
     encode(work);

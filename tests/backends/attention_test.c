@@ -89,24 +89,21 @@ static void check_dense(const dense_case *made, const trv_tensor *result, double
     }
 }
 
-static int64_t between(test_graph *test, int64_t least, int64_t most) {
-    return least + (int64_t)random_below(&test->seed, most - least + 1);
-}
-
 static dense_case random_case(test_graph *test, int64_t batch, int64_t queries, int64_t keys) {
-    int64_t kv_heads = between(test, 1, 3);
-    int64_t heads = kv_heads * between(test, 1, 3);
-    int64_t key_size = between(test, 1, 40);
-    int64_t value_size = between(test, 1, 70);
+    int64_t kv_heads = random_between(&test->seed, 1, 3);
+    int64_t heads = kv_heads * random_between(&test->seed, 1, 3);
+    int64_t key_size = random_between(&test->seed, 1, 40);
+    int64_t value_size = random_between(&test->seed, 1, 70);
 
     dense_case made = {0};
     made.queries = test_random(test, TRV_TYPE(TRV_F32, batch, queries, heads, key_size));
     made.keys = test_random(test, TRV_TYPE(TRV_F32, batch, keys, kv_heads, key_size));
     made.values = test_random(test, TRV_TYPE(TRV_F32, batch, keys, kv_heads, value_size));
     trv_attention_options_init(&made.options);
-    made.options.scale = between(test, 0, 1) ? 0 : 1.5F;
-    made.options.soft_cap = between(test, 0, 2) ? 0 : 3;
-    made.options.window = between(test, 0, 1) ? 0 : between(test, 1, keys + 1);
+    made.options.scale = random_between(&test->seed, 0, 1) ? 0 : 1.5F;
+    made.options.soft_cap = random_between(&test->seed, 0, 2) ? 0 : 3;
+    made.options.window =
+        random_between(&test->seed, 0, 1) ? 0 : random_between(&test->seed, 1, keys + 1);
     return made;
 }
 
@@ -118,10 +115,10 @@ static void test_dense_attention_follows_the_formula(void **state) {
     (void)state;
     test_graph *test = test_graph_start(3);
     for (int round = 0; round < (test_is_full() ? 200 : 36); round++) {
-        int64_t queries = between(test, 1, round % 4 ? 5 : 110);
-        int64_t keys = round == 5 ? 0 : between(test, 1, round % 4 ? 700 : 100);
+        int64_t queries = random_between(&test->seed, 1, round % 4 ? 5 : 110);
+        int64_t keys = round == 5 ? 0 : random_between(&test->seed, 1, round % 4 ? 700 : 100);
         dense_case made = random_case(test, 2, queries, keys);
-        made.options.causal = between(test, 0, 1);
+        made.options.causal = random_between(&test->seed, 0, 1);
         if (round % 3 > 0) {
             made.mask = test_random(
                 test, TRV_TYPE(round % 3 == 1 ? TRV_BOOL : TRV_F32, 2, 1, queries, keys));
@@ -339,13 +336,13 @@ static void test_paged_attention_follows_the_formula_and_its_decomposition(void 
     test_graph *test = test_graph_start(2);
 
     for (int round = 0; round < (test_is_full() ? 120 : 18); round++) {
-        int64_t keys = between(test, 1, 600);
-        int64_t queries = between(test, 1, TRV_MIN(keys, round % 2 ? 3 : 50));
-        dense_case made = random_case(test, between(test, 1, 2), queries, keys);
+        int64_t keys = random_between(&test->seed, 1, 600);
+        int64_t queries = random_between(&test->seed, 1, TRV_MIN(keys, round % 2 ? 3 : 50));
+        dense_case made = random_case(test, random_between(&test->seed, 1, 2), queries, keys);
         made.options.causal = true;
 
         trv_kv_cache cache;
-        int64_t blocks = round % 5 == 0 ? 10 : between(test, 1, 2);
+        int64_t blocks = round % 5 == 0 ? 10 : random_between(&test->seed, 1, 2);
         trv_value *outputs[10] = {
             build_paged(test, &made, cache_dtypes[round % 3], blocks, 0, &cache)};
         size_t tensors = cache.key_scales ? 4 : 2;
@@ -369,7 +366,7 @@ static void test_bits_do_not_depend_on_threads_pages_or_other_queries(void **sta
     test_graph *tests[] = {test_graph_start(1), test_graph_start(2), test_graph_start(3)};
 
     for (int round = 0; round < (test_is_full() ? 60 : 9); round++) {
-        dense_case made = random_case(tests[0], 1, 120, between(tests[0], 120, 1500));
+        dense_case made = random_case(tests[0], 1, 120, random_between(&tests[0]->seed, 120, 1500));
         trv_dtype dtype = cache_dtypes[round % 3];
         trv_kv_cache cache;
         trv_tensor *all = test_run(tests[0], build_paged(tests[0], &made, dtype, 1, 0, &cache));
@@ -478,7 +475,7 @@ static void test_rope_on_a_slice_has_the_bits_of_its_decomposition(void **state)
     (void)state;
     test_graph *test = test_graph_start(2);
     for (int round = 0; round < 8; round++) {
-        int64_t pairs = round < 2 ? 21 : between(test, 0, 20);
+        int64_t pairs = round < 2 ? 21 : random_between(&test->seed, 0, 20);
         trv_value *wide = test_input(test, test_random(test, TRV_TYPE(TRV_F32, 150, 5, 42)));
         trv_value *cos = test_input(test, test_random(test, TRV_TYPE(TRV_F32, 150, pairs)));
         trv_value *sin = test_input(test, test_random(test, TRV_TYPE(TRV_F32, 150, pairs)));

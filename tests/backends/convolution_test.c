@@ -93,15 +93,11 @@ static void check_result(const convolution_case *made, const trv_tensor *result,
     }
 }
 
-static int64_t between(test_graph *test, int64_t least, int64_t most) {
-    return least + (int64_t)random_below(&test->seed, most - least + 1);
-}
-
 // 0 is PyTorch's order, 1 has the features last, and 2 is shuffled.
 static trv_ints layout(test_graph *test, int64_t kind, int rank) {
     trv_ints axes = trv_ints_range(0, rank);
     for (int i = 1; i < rank && kind == 2; i++) {
-        int64_t other = between(test, 0, i);
+        int64_t other = random_between(&test->seed, 0, i);
         axes.values[i] = axes.values[other];
         axes.values[other] = i;
     }
@@ -121,40 +117,48 @@ static trv_tensor *random_operand(test_graph *test, trv_dtype dtype, const trv_i
 }
 
 static void add_random_axis(test_graph *test, trv_convolution_options *options, bool is_odd) {
-    trv_ints_push(&options->strides, between(test, 0, 1) ? 1 : between(test, 2, 3));
-    trv_ints_push(&options->padding_low, between(test, is_odd ? -2 : 0, is_odd ? 4 : 1));
-    trv_ints_push(&options->padding_high, between(test, is_odd ? -2 : 0, is_odd ? 4 : 1));
-    trv_ints_push(&options->input_dilation,
-                  is_odd && between(test, 0, 1) ? between(test, 2, 4) : 1);
-    trv_ints_push(&options->kernel_dilation, is_odd ? between(test, 1, 3) : 1);
-    trv_ints_push(&options->reversal, is_odd && between(test, 0, 1));
+    trv_ints_push(&options->strides,
+                  random_between(&test->seed, 0, 1) ? 1 : random_between(&test->seed, 2, 3));
+    trv_ints_push(&options->padding_low,
+                  random_between(&test->seed, is_odd ? -2 : 0, is_odd ? 4 : 1));
+    trv_ints_push(&options->padding_high,
+                  random_between(&test->seed, is_odd ? -2 : 0, is_odd ? 4 : 1));
+    trv_ints_push(&options->input_dilation, is_odd && random_between(&test->seed, 0, 1)
+                                                ? random_between(&test->seed, 2, 4)
+                                                : 1);
+    trv_ints_push(&options->kernel_dilation, is_odd ? random_between(&test->seed, 1, 3) : 1);
+    trv_ints_push(&options->reversal, is_odd && random_between(&test->seed, 0, 1));
 }
 
 static convolution_case random_case(test_graph *test, trv_dtype dtype) {
     static const int64_t longest[] = {0, 200, 19, 6, 3};
-    int spatial = (int)(between(test, 0, 5) ? between(test, 1, 2) : between(test, 0, 4));
-    bool is_odd = between(test, 0, 2) == 0;
-    int64_t kind = between(test, 0, 2);
+    int spatial = (int)(random_between(&test->seed, 0, 5) ? random_between(&test->seed, 1, 2)
+                                                          : random_between(&test->seed, 0, 4));
+    bool is_odd = random_between(&test->seed, 0, 2) == 0;
+    int64_t kind = random_between(&test->seed, 0, 2);
 
     convolution_case made;
     trv_convolution_options *options = &made.options;
     trv_convolution_options_init(options);
     options->input_axes = layout(test, kind, spatial + 2);
-    options->kernel_axes = layout(test, between(test, 0, 2), spatial + 2);
+    options->kernel_axes = layout(test, random_between(&test->seed, 0, 2), spatial + 2);
     options->output_axes = layout(test, kind, spatial + 2);
 
-    int64_t style = between(test, 0, 3);
-    int64_t groups = style == 0 ? between(test, 1, 19) : style == 1 ? between(test, 2, 3) : 1;
-    int64_t features = style == 0 ? 1 : between(test, !is_odd, 9);
-    int64_t filters = between(test, 1, style == 0 ? 2 : 20);
-    *(between(test, 0, 3) ? &options->feature_groups : &options->batch_groups) = groups;
+    int64_t style = random_between(&test->seed, 0, 3);
+    int64_t groups = style == 0   ? random_between(&test->seed, 1, 19)
+                     : style == 1 ? random_between(&test->seed, 2, 3)
+                                  : 1;
+    int64_t features = style == 0 ? 1 : random_between(&test->seed, !is_odd, 9);
+    int64_t filters = random_between(&test->seed, 1, style == 0 ? 2 : 20);
+    *(random_between(&test->seed, 0, 3) ? &options->feature_groups : &options->batch_groups) =
+        groups;
 
-    trv_ints input =
-        TRV_INTS(between(test, 1, 2) * options->batch_groups, features * options->feature_groups);
+    trv_ints input = TRV_INTS(random_between(&test->seed, 1, 2) * options->batch_groups,
+                              features * options->feature_groups);
     trv_ints kernel = TRV_INTS(filters * groups, features);
     for (int i = 0; i < spatial; i++) {
-        trv_ints_push(&input, between(test, !is_odd, longest[spatial]));
-        trv_ints_push(&kernel, between(test, !is_odd, spatial < 4 ? 3 : 2));
+        trv_ints_push(&input, random_between(&test->seed, !is_odd, longest[spatial]));
+        trv_ints_push(&kernel, random_between(&test->seed, !is_odd, spatial < 4 ? 3 : 2));
         add_random_axis(test, options, is_odd);
     }
     made.input = random_operand(test, dtype, &options->input_axes, &input);
@@ -233,20 +237,22 @@ static convolution_case winograd_case(test_graph *test, int64_t batch) {
     convolution_case made = {
         .options = {sizeof made.options, .feature_groups = 1, .batch_groups = 1}};
     trv_convolution_options *options = &made.options;
-    options->input_axes = layout(test, between(test, 0, 3) > 0, 4);
+    options->input_axes = layout(test, random_between(&test->seed, 0, 3) > 0, 4);
     options->output_axes = layout(test, 1, 4);
-    options->kernel_axes = layout(test, between(test, 0, 2), 4);
+    options->kernel_axes = layout(test, random_between(&test->seed, 0, 2), 4);
     options->strides = options->input_dilation = options->kernel_dilation = TRV_INTS(1, 1);
-    options->reversal = TRV_INTS(between(test, 0, 1), between(test, 0, 1));
-    options->padding_low = TRV_INTS(between(test, -1, 2), 1);
-    options->padding_high = TRV_INTS(between(test, 0, 2), between(test, 0, 1));
+    options->reversal =
+        TRV_INTS(random_between(&test->seed, 0, 1), random_between(&test->seed, 0, 1));
+    options->padding_low = TRV_INTS(random_between(&test->seed, -1, 2), 1);
+    options->padding_high =
+        TRV_INTS(random_between(&test->seed, 0, 2), random_between(&test->seed, 0, 1));
 
-    int64_t features = between(test, 32, 41);
-    made.input =
-        random_operand(test, TRV_F32, &options->input_axes,
-                       &TRV_INTS(batch, features, between(test, 13, 15), between(test, 12, 14)));
+    int64_t features = random_between(&test->seed, 32, 41);
+    made.input = random_operand(test, TRV_F32, &options->input_axes,
+                                &TRV_INTS(batch, features, random_between(&test->seed, 13, 15),
+                                          random_between(&test->seed, 12, 14)));
     made.kernel = random_operand(test, TRV_F32, &options->kernel_axes,
-                                 &TRV_INTS(between(test, 32, 70), features, 3, 3));
+                                 &TRV_INTS(random_between(&test->seed, 32, 70), features, 3, 3));
     return made;
 }
 

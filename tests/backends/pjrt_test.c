@@ -178,11 +178,6 @@ static void an_unusable_plugin_or_device_is_refused(void **state) {
     test_graph_end(test);
 }
 
-static trv_status do_nothing(const trv_custom_call *call) {
-    (void)call;
-    return TRV_OK;
-}
-
 static void all_that_cannot_be_written_is_listed_at_once(void **state) {
     (void)state;
     test_graph *test = test_graph_start(1);

@@ -88,13 +88,6 @@ static trv_writer write_model(void) {
     return writer;
 }
 
-static trv_status infer_same(const trv_custom_call *call, trv_type *out_types) {
-    for (size_t i = 0; i < call->output_count && call->input_count > 0; i++) {
-        out_types[i] = call->input_types[0];
-    }
-    return TRV_OK;
-}
-
 static trv_status run_scale(const trv_custom_call *call) {
     assert_int_equal(call->attribute_count, 1);
     assert_string_equal(call->attributes[0].name, "factor");

@@ -222,11 +222,6 @@ static void nesting_is_bounded(void **state) {
     trv_writer_free(&text);
 }
 
-static trv_status infer_same(const trv_custom_call *call, trv_type *out_types) {
-    out_types[0] = call->input_types[0];
-    return TRV_OK;
-}
-
 static trv_status run_scale(const trv_custom_call *call) {
     assert_int_equal(call->attribute_count, 2);
     assert_string_equal(call->attributes[0].text, "a\"b");

@@ -13,10 +13,6 @@ typedef struct network {
     uint64_t seed;
 } network;
 
-static int64_t between(network *net, int64_t least, int64_t most) {
-    return least + (int64_t)random_below(&net->seed, most - least + 1);
-}
-
 static trv_value *weight(network *net, trv_ints dims, double scale) {
     trv_tensor *tensor = test_random(net->test, trv_type_of(TRV_F32, dims));
     for (size_t i = 0; i < trv_type_elements(&tensor->type); i++) {
@@ -45,7 +41,7 @@ static trv_value *convolve(network *net, trv_value *x, int64_t filters, int64_t 
 }
 
 static trv_value *upsample(network *net, trv_value *x) {
-    trv_ints dims = trv_ints_repeat(between(net, 1, 4), x->type.rank);
+    trv_ints dims = trv_ints_repeat(random_between(&net->seed, 1, 4), x->type.rank);
     dims.values[0] = x->type.dims[1];
     dims.values[1] = 8;
     return trv_transposed_convolution(net->builder, x, weight(net, dims, 0.2),
@@ -61,18 +57,18 @@ static trv_value *add_layer(network *net, trv_value *x) {
     trv_ints margins = trv_ints_range(0, rank);
     margins.values[1] = 4;
 
-    switch (between(net, 0, 10)) {
+    switch (random_between(&net->seed, 0, 10)) {
     case 0:
         return trv_add(builder, x, convolve(net, x, features, 3, 1));
     case 1:
         return trv_relu(builder, convolve(net, x, features, 3, features));
     case 2:
-        return trv_gelu(builder, convolve(net, x, 4 * between(net, 2, 9), 1, 1));
+        return trv_gelu(builder, convolve(net, x, 4 * random_between(&net->seed, 2, 9), 1, 1));
     case 3:
-        return convolve(net, x, 4 * between(net, 4, 7), 3, 4);
+        return convolve(net, x, 4 * random_between(&net->seed, 4, 7), 3, 4);
     case 4:
         return trv_max_pool(builder, x, trv_ints_repeat(3, rank - 2),
-                            trv_ints_repeat(between(net, 1, 2), rank - 2), ones);
+                            trv_ints_repeat(random_between(&net->seed, 1, 2), rank - 2), ones);
     case 5:
         return trv_average_pool(builder, x, trv_ints_repeat(2, rank - 2), ones, ones, false);
     case 6:
@@ -81,7 +77,7 @@ static trv_value *add_layer(network *net, trv_value *x) {
         x = trv_pad(builder, x, trv_scalar(builder, TRV_F32, 0.5), margins, margins, TRV_NO_INTS);
         return trv_slice_axis(builder, x, -1, 2, 5);
     case 8:
-        return trv_reverse(builder, x, TRV_INTS(between(net, 0, rank - 1)));
+        return trv_reverse(builder, x, TRV_INTS(random_between(&net->seed, 0, rank - 1)));
     case 9:
         return upsample(net, x);
     default:
@@ -95,9 +91,9 @@ static trv_value *add_layer(network *net, trv_value *x) {
 static trv_tensor *run_network(test_graph *test, int round, bool has_constants) {
     network net = {test, test->builder, has_constants, (uint64_t)round << 32};
     test->seed = (uint64_t)round;
-    trv_ints dims = TRV_INTS(between(&net, 1, 2), 3);
+    trv_ints dims = TRV_INTS(random_between(&net.seed, 1, 2), 3);
     for (int axis = 0; axis <= round % 3; axis++) {
-        trv_ints_push(&dims, between(&net, 2, round % 3 == 2 ? 4 : 11));
+        trv_ints_push(&dims, random_between(&net.seed, 2, round % 3 == 2 ? 4 : 11));
     }
 
     trv_tensor *input = test_random(test, trv_type_of(TRV_F32, dims));

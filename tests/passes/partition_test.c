@@ -122,11 +122,6 @@ static void segments_of_random_graphs_are_closed_and_lean(void **state) {
     }
 }
 
-static trv_status do_nothing(const trv_custom_call *call) {
-    (void)call;
-    return TRV_OK;
-}
-
 static void effects_keep_their_order(void **state) {
     (void)state;
     test_graph *test = start(NULL);

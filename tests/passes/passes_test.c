@@ -17,11 +17,6 @@ static void assert_ops_after(test_graph *test, trv_transform *pass, const void *
     assert_string_equal(trv_writer_string(&text).data, expected);
 }
 
-static trv_status do_nothing(const trv_custom_call *call) {
-    (void)call;
-    return TRV_OK;
-}
-
 static void equal_nodes_are_merged_but_effects_never_are(void **state) {
     (void)state;
     test_graph *test = test_graph_start(1);

@@ -28,11 +28,6 @@ static void pass_gate(gate *self) {
     pthread_mutex_unlock(&self->lock);
 }
 
-static trv_status infer_same(const trv_custom_call *call, trv_type *out_types) {
-    out_types[0] = call->input_types[0];
-    return TRV_OK;
-}
-
 static trv_status double_at_gate(const trv_custom_call *call) {
     pass_gate(call->user);
     float x = *(const float *)call->inputs[0];

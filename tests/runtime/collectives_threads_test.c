@@ -291,11 +291,6 @@ static trv_status use_stream(test_rank *self, trv_stream *stream, trial *run) {
     return TRV_OK;
 }
 
-static trv_status infer_same(const trv_custom_call *call, trv_type *out_types) {
-    *out_types = *call->input_types;
-    return TRV_OK;
-}
-
 static trv_status fail_to_run(const trv_custom_call *call) {
     (void)call;
     return trv_status_create(TRV_NOT_FOUND, "no data");

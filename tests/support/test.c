@@ -92,6 +92,18 @@ bool test_is_full(void) {
     return getenv("TRIVET_TEST_FULL") != NULL;
 }
 
+trv_status infer_same(const trv_custom_call *call, trv_type *out_types) {
+    for (size_t i = 0; i < call->output_count && call->input_count > 0; i++) {
+        out_types[i] = call->input_types[0];
+    }
+    return TRV_OK;
+}
+
+trv_status do_nothing(const trv_custom_call *call) {
+    (void)call;
+    return TRV_OK;
+}
+
 uint64_t random_bits(uint64_t *seed) {
     *seed += UINT64_C(0x9E3779B97F4A7C15);
     return trv_hash_integer(*seed);
@@ -99,6 +111,10 @@ uint64_t random_bits(uint64_t *seed) {
 
 size_t random_below(uint64_t *seed, size_t limit) {
     return random_bits(seed) % limit;
+}
+
+int64_t random_between(uint64_t *seed, int64_t least, int64_t most) {
+    return least + (int64_t)random_below(seed, most - least + 1);
 }
 
 float random_float(uint64_t *seed) {

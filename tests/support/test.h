@@ -43,9 +43,15 @@ void fail_each_allocation(trv_status (*job)(trv_runtime *runtime, void *context)
 // True under `scripts/test --full`, which asks for the long sweeps.
 bool test_is_full(void);
 
+// The callbacks of a custom op whose results have its first operand's type, and of one with no
+// work.
+trv_status infer_same(const trv_custom_call *call, trv_type *out_types);
+trv_status do_nothing(const trv_custom_call *call);
+
 // A seeded stream of numbers.
 uint64_t random_bits(uint64_t *seed);
 size_t random_below(uint64_t *seed, size_t limit);
+int64_t random_between(uint64_t *seed, int64_t least, int64_t most);
 float random_float(uint64_t *seed); // Between -1 and 1.
 
 // A path in a folder of this process's own, which is removed at exit. Valid until then.
