@@ -73,7 +73,9 @@ const char *id_of_folder(const char *path) {
     static const char prefix[] = "models--";
     const char *owner = strncmp(path, prefix, strlen(prefix)) == 0 ? path + strlen(prefix) : NULL;
     const char *dashes = owner ? strstr(owner, "--") : NULL;
-    return dashes ? format_text("%.*s/%.*s", (int)(dashes - owner), owner, (int)strcspn(dashes + 2, "/"), dashes + 2) : NULL;
+    return dashes ? format_text("%.*s/%.*s", (int)(dashes - owner), owner,
+                                (int)strcspn(dashes + 2, "/"), dashes + 2)
+                  : NULL;
 }
 
 bool is_hash(const char *text, size_t digits) {
