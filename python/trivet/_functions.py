@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from . import _ufuncs
-from ._tensor import Tensor, tensor, unwrap, wrap
+from ._tensor import Tensor, spread, tensor, unwrap, wrap
 from ._values import apply, convert, floating, promote
 
 
@@ -113,8 +113,8 @@ def argsort(x: Any, /, axis: int = -1, *, descending: bool = False) -> Tensor:
     return tensor(x)._along("argsort", axis, descending)
 
 
-def broadcast_to(x: Any, /, shape: Sequence[int]) -> Tensor:
-    return wrap(apply("broadcast", (tensor(x)._value,), shape))
+def broadcast_to(x: Any, /, shape: int | Sequence[int]) -> Tensor:
+    return wrap(apply("broadcast", (tensor(x)._value,), spread((shape,))))
 
 
 def concat(parts: Sequence[Any], /, axis: int = 0) -> Tensor:

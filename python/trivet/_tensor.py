@@ -67,7 +67,7 @@ def both_ways(ufunc: np.ufunc) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
 
 def spread(arguments: tuple[Any, ...]) -> list[int]:
     """Takes f(2, 3) and f((2, 3)) alike."""
-    is_packed = len(arguments) == 1 and isinstance(arguments[0], Sequence)
+    is_packed = len(arguments) == 1 and np.ndim(arguments[0]) == 1
     return [operator.index(item) for item in (arguments[0] if is_packed else arguments)]
 
 
@@ -131,6 +131,12 @@ class Tensor:
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __index__(self) -> int:
+        return operator.index(self.numpy())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy(), spec) if spec else str(self)
 
     def __len__(self) -> int:
         if not self.shape:

@@ -78,6 +78,8 @@ RULES: dict[Any, Callable[..., Value]] = {
     np.logical_not: logical("not"),
 }
 
+COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
+
 # The values of trv_combiner.
 UNIONS: dict[Any, int] = {np.add: 0, np.minimum: 2, np.maximum: 3, np.subtract: 6}
 MULTIPLY = 1
@@ -113,8 +115,36 @@ def call_sparse(ufunc: Any, operands: list[Value]) -> Value:
     raise TypeError(f"{ufunc.__name__} does not take a sparse tensor: use to_dense() first")
 
 
+def is_integer(x: Any) -> bool:
+    return x.dtype.kind in "iu" if isinstance(x, Value) else type(x) is int
+
+
+def compare_integers(ufunc: Any, a: Any, b: Any) -> Value | None:
+    """NumPy compares integers exactly, even if no type holds both. None if one does."""
+
+    def in_order(mine: Any, other: Any, is_first: bool) -> tuple[Any, Any]:
+        return (mine, other) if is_first else (other, mine)
+
+    for x, other, is_first in ((a, b, True), (b, a, False)):
+        if not isinstance(x, Value):
+            continue
+        if not isinstance(other, Value):
+            if not np.iinfo(x.dtype).min <= other <= np.iinfo(x.dtype).max:
+                always = lift(ufunc(*in_order(x.dtype.type(0), other, is_first)))
+                return apply("broadcast", (always,), x.shape)
+        elif x.dtype.kind == "i" and other.dtype == np.uint64:
+            if_negative = lift(ufunc(*in_order(-1, 0, is_first)))
+            otherwise = call(ufunc, *in_order(convert(x, other.dtype), other, is_first))
+            return apply("select", (call(np.less, x, 0), if_negative, otherwise))
+    return None
+
+
 def call(ufunc: Any, *inputs: Any) -> Value:
     lifted = [x if is_number(x) else lift(x) for x in inputs]
+    compares_integers = ufunc in COMPARISONS and all(map(is_integer, lifted))
+    if compares_integers and (exact := compare_integers(ufunc, *lifted)):
+        return exact
+
     dtypes: list[Any] = [x.dtype if isinstance(x, Value) else type(x) for x in lifted]
     dtype = operand_dtype(ufunc, *dtypes)
     if ufunc is np.power and is_number(inputs[1]) and inputs[1] == 2:

@@ -132,6 +132,25 @@ def test_the_remaining_binary_operations():
         tv.tensor(sample("int8")) + 1000
 
 
+@pytest.mark.parametrize("name", ["lt", "le", "gt", "ge", "eq", "ne"])
+def test_integers_compare_exactly_even_if_no_type_holds_both(name):
+    small = np.array([0, 255], np.uint8)
+    signed = np.array([2**53 + 1, -1, 5, -(2**63)])
+    unsigned = np.array([2**53, 2**64 - 1, 5, 2**63], np.uint64)
+    for a, b in [(small, 300), (small, -1), (signed, 2**70), (signed, unsigned)]:
+        compare(getattr(operator, name), a, b)
+        compare(getattr(operator, name), b, a)
+
+
+def test_scalars_and_shapes_are_taken_as_numpy_takes_them():
+    assert list(range(tv.tensor(3))) == [0, 1, 2]
+    assert f"{tv.tensor(1.5):.2f}" == "1.50"
+    assert_same(tv.tensor(X)[tv.tensor(1) :], X[1:])
+    assert_same(tv.tensor(X).reshape(np.array([6, 10])), X.reshape(6, 10))
+    assert_same(tv.broadcast_to(2, 3), [2, 2, 2])
+    np.testing.assert_array_equal(X[tv.tensor([2, 0])], X[[2, 0]])
+
+
 def test_bfloat16_stays_bfloat16_beside_numbers():
     x = tv.tensor([1, 2.5], ml_dtypes.bfloat16)
     assert (x * 2.0 + x).dtype == tv.where(x > 1, x, 0.5).dtype == ml_dtypes.bfloat16
