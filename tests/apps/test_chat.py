@@ -177,7 +177,7 @@ def test_retry_draws_again_and_reset_keeps_only_the_system_prompt(model, tmp_pat
 def test_a_conversation_of_version_1_loads_and_a_newer_one_is_refused(model, tmp_path):
     stored = ROOT / "tests/compatibility/files/conversation-1.json"
     (tmp_path / "newer").write_text('{"version": 2}')
-    script = f"/load {stored}\n/load {tmp_path}/newer\n/save {tmp_path}/again\n"
+    script = f"/load {stored}\n/save {tmp_path}/again\n/load {tmp_path}/newer\n"
     result = trivet("chat", *model, stdin=script, status=1)
     assert "format version 2, and this Trivet reads version 1" in result.stderr
     assert json.loads((tmp_path / "again").read_text()) == json.loads(stored.read_text())
