@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FORBIDDEN = re.compile(
-    r"_*(abort|exit|Exit|quick_exit|raise|assert\w*"
-    r"|v?[fd]?printf(_chk)?|f?puts|f?putc|putchar|perror|v?(err|warn)x?|v?syslog|stdout|stderr)"
+    r"_*(abort|exit|Exit|(quick|pthread|thrd)_exit|raise|(pthread_|tg)?kill(pg)?|assert\w*"
+    r"|v?[fd]?w?printf(_chk)?|(f?puts|f?putw?c|putw?char)(_unlocked)?|stdout|stderr"
+    r"|perror|psignal|psiginfo|error(_at_line)?|v?(err|warn)x?|v?syslog(_chk)?)"
 )
 
 
