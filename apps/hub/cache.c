@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -178,6 +179,11 @@ trv_status mark_absent(const repository *repo, const char *commit, const char *n
     return save_text(path, "");
 }
 
+static bool is_link_to(const char *path, const char *target) {
+    char found[PATH_MAX] = {0};
+    return readlink(path, found, sizeof found - 1) > 0 && strcmp(found, target) == 0;
+}
+
 trv_status link_blob(const repository *repo, const char *commit, const char *name,
                      const char *hash) {
     const char *path = format_text("%s/%s", snapshot_folder(repo, commit), name);
@@ -187,9 +193,11 @@ trv_status link_blob(const repository *repo, const char *commit, const char *nam
     }
     TRY(make_parent_folders(path));
 
-    if (access(path, F_OK) == 0) {
+    if (symlink(target, path) == 0 || is_link_to(path, target)) {
         return TRV_OK;
     }
+
+    // Something else has the name, such as a copy that was cut off.
     unlink(path);
     if (symlink(target, path) == 0 || errno == EEXIST) {
         return TRV_OK;

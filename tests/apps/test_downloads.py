@@ -187,6 +187,13 @@ def test_a_download_that_stops_at_any_step_is_never_used_and_can_be_finished(hub
         assert not [*cache.rglob("*.incomplete"), *cache.rglob("*partial")]
 
 
+def test_pulling_again_replaces_a_copy_that_was_cut_off(hub):
+    weights = pull() / "model.safetensors"
+    weights.unlink()
+    weights.write_bytes(WEIGHTS[:1000])
+    assert contents(pull()) == NEEDED
+
+
 def test_a_second_process_waits_for_the_first(hub, cache):
     hub.cuts, hub.hold = [100_000], threading.Event()
     with start_pull() as first:
