@@ -38,11 +38,15 @@ size_t count_characters(text_view text) {
     return count;
 }
 
-// Counts `size` more bytes, and gives their place.
+// Counts `size` more bytes, and gives their place, or NULL.
 static char *extend(buffer *text, size_t size) {
     if (text->size + size >= text->capacity) {
-        text->capacity = text->size + text->size / 2 + size + 64;
-        text->data = reallocate(text->data, text->capacity, 1);
+        size_t capacity = text->size + text->size / 2 + size + 64;
+        char *data = try_reallocate(text->data, capacity, 1);
+        if (!data) {
+            return NULL;
+        }
+        *text = (buffer){data, text->size, capacity};
     }
 
     text->size += size;
@@ -52,7 +56,7 @@ static char *extend(buffer *text, size_t size) {
 
 void append_bytes(buffer *to, const void *data, size_t size) {
     char *place = extend(to, size);
-    if (size > 0) {
+    if (place && size > 0) {
         memcpy(place, data, size);
     }
 }
@@ -71,9 +75,12 @@ void append_format(buffer *to, const char *format, ...) {
     size_t size = (size_t)vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
 
-    va_start(arguments, format);
-    vsnprintf(extend(to, size), size + 1, format, arguments);
-    va_end(arguments);
+    char *place = extend(to, size);
+    if (place) {
+        va_start(arguments, format);
+        vsnprintf(place, size + 1, format, arguments);
+        va_end(arguments);
+    }
 }
 
 void append_comma(buffer *to) {

@@ -25,6 +25,7 @@ bool view_is_among(text_view view, const char *words);
 size_t count_characters(text_view text);
 
 // Starts as zeros. Once anything has been appended, `data` ends in a NUL that is not counted.
+// Without the memory for it, an append changes nothing and calls report_shortage.
 typedef struct buffer {
     char *data;
     size_t size;

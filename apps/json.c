@@ -26,9 +26,17 @@ trv_status json_parse(const char *text, size_t size, json_value *out_root) {
 }
 
 trv_status json_open(text_view text, json_document **out_document, json_value *out_root) {
-    *out_document = allocate(1, sizeof **out_document);
+    *out_document = try_allocate(1, sizeof **out_document);
+    if (!*out_document) {
+        return trv_out_of_memory();
+    }
+
     trv_arena_init(*out_document, &trv_system_allocator);
-    return trv_json_parse(*out_document, (trv_string){text.data, text.size}, out_root);
+    trv_status status = trv_json_parse(*out_document, (trv_string){text.data, text.size}, out_root);
+    if (trv_status_code(status) == TRV_OUT_OF_MEMORY) {
+        report_shortage();
+    }
+    return status;
 }
 
 void json_close(json_document *document) {
@@ -131,33 +139,23 @@ const char *json_quote(const char *text, size_t size) {
     return trv_writer_string(&writer).data;
 }
 
-static void *allocate_or_exit(void *user, size_t size, size_t alignment) {
-    (void)user;
-    (void)alignment;
-    return allocate(size, 1);
-}
-
-static void free_allocated(void *user, void *memory) {
-    (void)user;
-    free(memory);
-}
-
-// For text alone, which needs no alignment.
-static const trv_allocator text_allocator = {allocate_or_exit, free_allocated};
-
 static void move_text(buffer *to, trv_writer *writer) {
-    append_bytes(to, writer->bytes.items, writer->bytes.count);
+    if (writer->failed) {
+        report_shortage();
+    } else {
+        append_bytes(to, writer->bytes.items, writer->bytes.count);
+    }
     trv_writer_free(writer);
 }
 
 void append_json(buffer *to, json_value value) {
-    trv_writer writer = {&text_allocator};
+    trv_writer writer = {&trv_system_allocator};
     trv_json_write(&writer, value);
     move_text(to, &writer);
 }
 
 void append_quoted(buffer *to, text_view text) {
-    trv_writer writer = {&text_allocator};
+    trv_writer writer = {&trv_system_allocator};
     trv_json_quote(&writer, (trv_string){text.data, text.size}, false);
     move_text(to, &writer);
 }

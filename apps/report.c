@@ -13,6 +13,7 @@
 static bool is_silent;
 static void **kept;
 static size_t kept_count;
+static _Thread_local bool *shortage_flag;
 
 void *checked(void *memory) {
     if (!memory) {
@@ -22,12 +23,35 @@ void *checked(void *memory) {
     return memory;
 }
 
+void flag_shortages(bool *flag) {
+    shortage_flag = flag;
+}
+
+void report_shortage(void) {
+    *(bool *)checked(shortage_flag) = true;
+}
+
+static void *reported(void *memory) {
+    if (!memory) {
+        report_shortage();
+    }
+    return memory;
+}
+
+void *try_allocate(size_t count, size_t size) {
+    return reported(calloc(count ? count : 1, size));
+}
+
+void *try_reallocate(void *memory, size_t count, size_t size) {
+    return reported(count > SIZE_MAX / size ? NULL : realloc(memory, count ? count * size : 1));
+}
+
 void *allocate(size_t count, size_t size) {
-    return checked(calloc(count ? count : 1, size));
+    return checked(try_allocate(count, size));
 }
 
 void *reallocate(void *memory, size_t count, size_t size) {
-    return checked(count > SIZE_MAX / size ? NULL : realloc(memory, count ? count * size : 1));
+    return checked(try_reallocate(memory, count, size));
 }
 
 void *keep(void *memory) {

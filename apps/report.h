@@ -43,6 +43,15 @@ void *allocate(size_t count, size_t size);
 void *reallocate(void *memory, size_t count, size_t size);
 void *checked(void *memory);
 
+// The same for memory that one request needs. If there is none, these give NULL, leave `memory` as
+// it is and report a shortage.
+void *try_allocate(size_t count, size_t size);
+void *try_reallocate(void *memory, size_t count, size_t size);
+
+// A shortage sets the flag that its thread last named. With NULL, as at first, the command exits.
+void report_shortage(void);
+void flag_shortages(bool *flag);
+
 // Hands memory over to be freed when the command ends, and gives it back.
 void *keep(void *memory);
 void free_kept(void);

@@ -39,6 +39,11 @@ bool accept_status(api_error *error, trv_status status, const char *parameter) {
     return !status;
 }
 
+void refuse_for_memory(api_error *error) {
+    error->status = 0;
+    refuse(error, STATUS_UNAVAILABLE, NULL, NULL, "out of memory for this request");
+}
+
 static void append_or_null(buffer *to, const char *key, const char *text) {
     append_format(to, ",\"%s\":", key);
     if (text && text[0]) {

@@ -41,6 +41,9 @@ __attribute__((format(printf, 5, 6))) bool refuse(api_error *error, int status, 
 // Consumes a status of the library, and gives true for TRV_OK. What a request can cause is a 400.
 bool accept_status(api_error *error, trv_status status, const char *parameter);
 
+// The server lacks the memory for this request. That replaces any earlier cause.
+void refuse_for_memory(api_error *error);
+
 void append_error(buffer *to, const api_error *error);
 
 // As in "Not Found".

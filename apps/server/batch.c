@@ -44,6 +44,7 @@ struct batch {
     task **members; // Of this step.
     trv_generation **generations;
     size_t capacity;
+    size_t task_count;
 };
 
 batch *batch_create(served_model *model, const server_settings *settings) {
@@ -64,14 +65,40 @@ void batch_free(batch *self) {
     }
 }
 
+// So that a step has room for every task.
+static bool reserve_members(batch *self, size_t count) {
+    if (count <= self->capacity) {
+        return true;
+    }
+
+    task **members = try_reallocate(self->members, 2 * count, sizeof *members);
+    trv_generation **generations =
+        try_reallocate(self->generations, 2 * count, sizeof *generations);
+    self->members = members ? members : self->members;
+    self->generations = generations ? generations : self->generations;
+    self->capacity = members && generations ? 2 * count : self->capacity;
+    return members && generations;
+}
+
 void batch_add(batch *self, job *work) {
     completion *request = work->state;
-    request->open_prompts = request->prompt_count;
+    job_take_up(work);
     for (size_t i = 0; i < request->prompt_count; i++) {
-        task *one = allocate(1, sizeof *one);
+        task *one =
+            reserve_members(self, self->task_count + 1) ? try_allocate(1, sizeof *one) : NULL;
+        if (!one) {
+            break;
+        }
+
         *one = (task){.work = work, .request = request, .index = i};
         one->prompt = (token_list){request->prompts[i].tokens, request->prompts[i].token_count};
         TAILQ_INSERT_TAIL(&self->waiting, one, link);
+        self->task_count++;
+        request->open_prompts++;
+    }
+
+    if (request->open_prompts == 0) {
+        job_finish(work);
     }
 }
 
@@ -133,6 +160,7 @@ static void end_task(batch *self, task *one) {
         publish_gauges(self);
         finish_completion(one->work);
     }
+    self->task_count--;
     free(one);
 }
 
@@ -198,6 +226,7 @@ static void start_generation(task *one) {
     if (accept_status(&one->work->error, status, parameter_at_fault(request, status))) {
         size_t reused = trv_generation_get_counts(one->generation)->reused_tokens;
         one->reused = request->scores_prompt ? 0 : reused;
+        job_take_up(one->work);
         begin_answers(one->work, one->index, one->reused);
     }
 }
@@ -300,12 +329,6 @@ static size_t gather_members(batch *self) {
     size_t count = 0;
     task *one = NULL;
     TAILQ_FOREACH(one, &self->running, link) {
-        if (count == self->capacity) {
-            self->capacity = 2 * count + 8;
-            self->members = reallocate(self->members, self->capacity, sizeof *self->members);
-            self->generations =
-                reallocate(self->generations, self->capacity, sizeof *self->generations);
-        }
         if (one->generation && !is_paused(one) && !job_is_over(one->work)) {
             self->members[count++] = one;
         }
@@ -339,6 +362,7 @@ static void run_members(batch *self, size_t count) {
 
     for (size_t i = 0; i < count; i++) {
         task *one = self->members[i];
+        job_take_up(one->work);
         trv_status status = shared ? trv_status_retain(shared) : pull_pieces(one);
         if (trv_status_code(status) == TRV_OUT_OF_MEMORY) {
             trv_status_release(shortage);
@@ -367,6 +391,7 @@ static bool score_next(batch *self) {
         if (trv_context_step(one->context) == one->prompt.count) {
             start_generation(one);
         } else {
+            job_take_up(one->work);
             settle(self, one, score_prompt_chunk(one->work, one->index, one->context));
         }
         return true;

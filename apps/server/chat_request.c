@@ -109,8 +109,8 @@ static void take_prompt(job *work, field messages, const trv_prompt *rendered, b
                         bool starts_with_json) {
     completion *request = work->state;
     prompt *own = request->prompts;
-    own->token_count = rendered->token_count;
-    own->tokens = allocate(own->token_count, sizeof *own->tokens);
+    own->tokens = try_allocate(rendered->token_count, sizeof *own->tokens);
+    own->token_count = own->tokens ? rendered->token_count : 0;
     for (size_t i = 0; i < own->token_count; i++) {
         own->tokens[i] = rendered->tokens[i];
     }
@@ -170,6 +170,9 @@ static void read_chat_request(job *work, field body) {
     }
 
     completion *request = read_completion(work, body, 1);
+    if (!request) {
+        return;
+    }
     request->is_chat = true;
     read_limits(request, body);
 

@@ -94,13 +94,16 @@ static bool is_stop_token(const trv_model_info *info, const trv_piece *piece) {
 }
 
 // Some tokenizers have the tags as control tokens, which add no text to a piece.
-static text_view hidden_tag(const trv_tokenizer *tokenizer, int32_t token) {
+static text_view hidden_tag(job *work, int32_t token) {
+    const trv_tokenizer *tokenizer = work->model->language.info->tokenizer;
     text_view bytes = token_bytes(tokenizer, token);
     size_t size = 1;
     if (view_is_among(bytes, THINK_OPENING " " THINK_CLOSING " " CALL_OPENING " " CALL_CLOSING)) {
         char text[sizeof CALL_CLOSING];
-        trv_status_release(trv_tokenizer_decode(tokenizer, &token, 1, TRV_IGNORE_CONTROL_TOKENS,
-                                                text, sizeof text, &size));
+        accept_status(&work->error,
+                      trv_tokenizer_decode(tokenizer, &token, 1, TRV_IGNORE_CONTROL_TOKENS, text,
+                                           sizeof text, &size),
+                      NULL);
     }
     return size == 0 ? bytes : view_of("");
 }
@@ -127,7 +130,7 @@ void add_piece(job *work, size_t index, const trv_piece *piece) {
     if (piece->token != TRV_NO_TOKEN) {
         count_token(work, one);
         if (request->is_chat) {
-            reply_add(&one->parts, hidden_tag(info->tokenizer, piece->token));
+            reply_add(&one->parts, hidden_tag(work, piece->token));
         }
         if (request->options.log_probabilities && !is_stop_token(info, piece)) {
             add_score(work, one, piece);
@@ -147,6 +150,7 @@ void add_piece(job *work, size_t index, const trv_piece *piece) {
 
 void finish_completion(job *work) {
     completion *request = work->state;
+    job_take_up(work);
     if (!job_is_over(work)) {
         observe(&work->model->metrics.duration, seconds_now() - work->arrival);
         (request->streams ? append_last_events : append_whole_answer)(work);

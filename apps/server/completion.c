@@ -48,8 +48,9 @@ static void read_biases(completion *request, field biases, size_t vocabulary_siz
         return;
     }
 
-    request->biases = allocate(json_count(biases.value), sizeof *request->biases);
-    for (size_t i = 0; i < json_count(biases.value) && !has_failed(biases); i++) {
+    request->biases = try_allocate(json_count(biases.value), sizeof *request->biases);
+    for (size_t i = 0; request->biases && i < json_count(biases.value) && !has_failed(biases);
+         i++) {
         text_view key = json_key_at(biases.value, i);
         token_bias *entry = &request->biases[request->bias_count++];
         field bias = biases;
@@ -109,7 +110,7 @@ static void read_stop_strings(completion *request, field stop) {
         append_bytes(&request->stop_text, "", 1);
     }
 
-    for (size_t i = 0, at = 0; i < count; i++) {
+    for (size_t i = 0, at = 0; at < request->stop_text.size; i++) {
         request->stop_strings[i] = request->stop_text.data + at;
         at += strlen(request->stop_strings[i]) + 1;
     }
@@ -164,19 +165,25 @@ static void read_streaming(completion *request, field body) {
 
 completion *read_completion(job *work, field body, size_t prompt_count) {
     const language_model *language = &work->model->language;
-    completion *request = allocate(1, sizeof *request);
+    completion *request = try_allocate(1, sizeof *request);
+    if (!request) {
+        return NULL;
+    }
     work->state = request;
     *request = (completion){.id = random_bits(),
                             .created = time(NULL),
-                            .prompts = allocate(prompt_count, sizeof(prompt)),
-                            .prompt_count = prompt_count};
+                            .prompts = try_allocate(prompt_count, sizeof(prompt))};
     trv_context_get_sampling(language->context, &request->sampling);
 
     trv_generation_options *options = &request->options;
     trv_generation_options_init(options);
     read_count(member_of(body, "n"), 1, MOST_CHOICES / prompt_count, &options->candidate_count);
     read_flag(member_of(body, "ignore_eos"), &options->ignore_model_stop_tokens);
-    request->choices = allocate(prompt_count * options->candidate_count, sizeof(choice));
+    request->choices = try_allocate(prompt_count * options->candidate_count, sizeof(choice));
+    if (!request->prompts || !request->choices) {
+        return NULL;
+    }
+    request->prompt_count = prompt_count;
 
     read_streaming(request, body);
     read_sampling(request, body);
@@ -214,7 +221,11 @@ void append_tokens(const job *work, field source, text_view text, uint32_t flags
     size_t count = text.size < info->context_length ? text.size + 1 : info->context_length;
     while (count > room && count <= info->context_length && !has_failed(source)) {
         room = count;
-        to->tokens = reallocate(to->tokens, to->token_count + room, sizeof *to->tokens);
+        int32_t *tokens = try_reallocate(to->tokens, to->token_count + room, sizeof *tokens);
+        if (!tokens) {
+            return;
+        }
+        to->tokens = tokens;
         accept_status(source.error,
                       trv_tokenizer_encode(info->tokenizer, text.data, text.size, flags,
                                            to->tokens + to->token_count, room, &count),

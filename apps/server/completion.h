@@ -88,7 +88,8 @@ typedef struct completion {
 
 // Reading a request: completion.c
 
-// Becomes the job's state, with the shared parameters read but for `logprobs`.
+// Becomes the job's state, with the shared parameters read but for `logprobs`. NULL if there is no
+// memory.
 completion *read_completion(job *work, field body, size_t prompt_count);
 void free_completion(void *state);
 

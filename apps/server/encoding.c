@@ -58,9 +58,17 @@ static void copy_text(field source, buffer *to) {
     }
 }
 
+// NULL if there is no memory.
 static encoding *start_request(job *work, const char *parameter, size_t count) {
-    encoding *request = allocate(1, sizeof *request);
-    *request = (encoding){parameter, allocate(count, sizeof(buffer)), count};
+    encoding *request = try_allocate(1, sizeof *request);
+    buffer *texts = try_allocate(count, sizeof *texts);
+    if (!request || !texts) {
+        free(request);
+        free(texts);
+        return NULL;
+    }
+
+    *request = (encoding){parameter, texts, count};
     work->state = request;
     return request;
 }
@@ -80,6 +88,9 @@ static void read_embedding_request(job *work, field body) {
     }
 
     encoding *request = start_request(work, "input", is_one ? 1 : json_count(input.value));
+    if (!request) {
+        return;
+    }
     for (size_t i = 0; i < request->count; i++) {
         copy_text(is_one ? input : item_of(input, i), &request->texts[i]);
     }
@@ -104,6 +115,9 @@ static void read_rerank_request(job *work, field body) {
     }
 
     encoding *request = start_request(work, "documents", json_count(documents.value));
+    if (!request) {
+        return;
+    }
     copy_text(member_of(body, "query"), &request->query);
     for (size_t i = 0; i < request->count; i++) {
         field document = item_of(documents, i);
@@ -111,7 +125,7 @@ static void read_rerank_request(job *work, field body) {
                   &request->texts[i]);
     }
 
-    request->ranking = allocate(request->count, sizeof *request->ranking);
+    request->ranking = try_allocate(request->count, sizeof *request->ranking);
     request->top_count = request->count;
     request->truncates = true;
     read_count(member_of(body, "top_n"), 1, INT32_MAX, &request->top_count);
@@ -132,9 +146,11 @@ static void append_embedding(encoding *request, size_t index, const float *vecto
     append_format(to, "{\"object\":\"embedding\",\"index\":%zu,\"embedding\":", index);
     if (request->is_base64) {
         size_t size = request->dimensions * sizeof *vector;
-        char *text = allocate(BASE64_ENCODE_RAW_LENGTH(size) + 1, 1);
-        base64_encode_raw(text, size, (const uint8_t *)vector);
-        append_format(to, "\"%s\"}", text);
+        char *text = try_allocate(BASE64_ENCODE_RAW_LENGTH(size) + 1, 1);
+        if (text) {
+            base64_encode_raw(text, size, (const uint8_t *)vector);
+            append_format(to, "\"%s\"}", text);
+        }
         free(text);
         return;
     }
@@ -151,7 +167,11 @@ static void append_embedding(encoding *request, size_t index, const float *vecto
 static trv_status embed(trv_encoder *encoder, encoding *request, const trv_text *texts,
                         size_t count, trv_text_usage *out_usage) {
     size_t width = trv_encoder_get_info(encoder)->embedding_size;
-    float *vectors = allocate(count * width, sizeof *vectors);
+    float *vectors = try_allocate(count * width, sizeof *vectors);
+    if (!vectors) {
+        return trv_status_create(TRV_OUT_OF_MEMORY, "out of memory");
+    }
+
     trv_encoding_options options;
     trv_encoding_options_init(&options);
     options.prompt_name = request->prompt_name.data;
@@ -252,6 +272,7 @@ bool encoding_step(job_queue *jobs) {
     }
 
     const encoding *request = work->state;
+    job_take_up(work);
     if (!job_is_over(work)) {
         compute_some(work);
     }

@@ -41,11 +41,25 @@ static void set_common_headers(const exchange *current, const char *type) {
     }
 }
 
+static void free_sent(const void *data, size_t size, void *user) {
+    (void)size;
+    (void)user;
+    free((void *)data);
+}
+
+// Without a copy, so that the event loop needs no memory of an answer's size.
+static void hand_over(struct evbuffer *to, buffer *text) {
+    if (evbuffer_add_reference(to, text->data, text->size, free_sent, NULL) != 0) {
+        report_shortage();
+    }
+    *text = (buffer){0};
+}
+
 void send_body(const exchange *current, int status, const char *type, buffer *body) {
     record(current, status);
     set_common_headers(current, type);
     if (body->size > 0 && evhttp_request_get_command(current->request) != EVHTTP_REQ_HEAD) {
-        evbuffer_add(evhttp_request_get_output_buffer(current->request), body->data, body->size);
+        hand_over(evhttp_request_get_output_buffer(current->request), body);
     }
     buffer_free(body);
     evhttp_send_reply(current->request, status, status_phrase(status), NULL);
@@ -90,7 +104,7 @@ static void start_stream(const exchange *current) {
     evhttp_send_reply_start(current->request, STATUS_OK, status_phrase(STATUS_OK));
 }
 
-static void send_events(pending *waiter, const buffer *events) {
+static void send_events(pending *waiter, buffer *events) {
     if (events->size == 0) {
         return;
     }
@@ -100,8 +114,8 @@ static void send_events(pending *waiter, const buffer *events) {
     }
 
     struct evbuffer *chunk = checked(evbuffer_new());
-    evbuffer_add(chunk, events->data, events->size);
     waiter->handed += events->size;
+    hand_over(chunk, events);
     evhttp_send_reply_chunk_with_cb(waiter->current.request, chunk, on_written, waiter);
     evbuffer_free(chunk);
 }
@@ -116,12 +130,13 @@ static void conclude(pending *waiter, buffer *output) {
     } else if (!waiter->work->is_stream) {
         send_body(current, STATUS_OK, JSON_TYPE, output);
     } else {
+        send_events(waiter, output);
         if (error->status) {
             append(output, "data: ");
             append_error(output, error);
             append(output, "\n\n");
+            send_events(waiter, output);
         }
-        send_events(waiter, output);
         record(current, error->status ? error->status : STATUS_OK);
         evhttp_send_reply_end(current->request);
     }
@@ -164,7 +179,13 @@ static void on_outbox(evutil_socket_t socket, short what, void *user) {
 void start_job(const exchange *current, const job_kind *kind) {
     struct evbuffer *input = evhttp_request_get_input_buffer(current->request);
     size_t size = evbuffer_get_length(input);
-    buffer body = {allocate(size + 1, 1), size, size + 1};
+    buffer body = {calloc(size + 1, 1), size, size + 1};
+    if (!body.data) {
+        api_error error = {0};
+        refuse_for_memory(&error);
+        send_error(current, &error);
+        return;
+    }
     evbuffer_remove(input, body.data, size);
 
     server *host = current->host;

@@ -18,12 +18,11 @@ struct intake {
 };
 
 static void read_job(const model_list *models, job *work) {
+    job_take_up(work);
     json_document *document = NULL;
     field body = {.error = &work->error};
     trv_status status = json_open(buffer_from(&work->body, 0), &document, &body.value);
-    if (trv_status_code(status) == TRV_OUT_OF_MEMORY) {
-        accept_status(body.error, trv_status_retain(status), NULL);
-    } else if (status) {
+    if (status) {
         reject(body, "invalid_json", "the body is not valid JSON: %s", trv_status_message(status));
     } else if (!json_is_object(body.value)) {
         reject_type(body, "a JSON object as the body");

@@ -19,12 +19,21 @@ void job_free(job *work) {
     free(work);
 }
 
+void job_take_up(job *work) {
+    flag_shortages(&work->lacks_memory);
+}
+
+// Text with a part missing is never sent.
 static void post(job *work, buffer *text, bool is_stream) {
     pthread_mutex_lock(&work->lock);
-    append_view(&work->output, buffer_from(text, 0));
-    work->unsent += text->size;
-    work->is_stream = is_stream;
-    event_active(work->wake, 0, 0);
+    if (!job_is_over(work)) {
+        append_view(&work->output, buffer_from(text, 0));
+    }
+    if (!job_is_over(work)) {
+        work->unsent += text->size;
+        work->is_stream = is_stream;
+        event_active(work->wake, 0, 0);
+    }
     pthread_mutex_unlock(&work->lock);
     buffer_truncate(text, 0);
 }
@@ -40,6 +49,11 @@ void job_post_body(job *work, buffer *body) {
 }
 
 void job_finish(job *work) {
+    flag_shortages(NULL);
+    if (work->lacks_memory) {
+        refuse_for_memory(&work->error);
+    }
+
     buffer_free(&work->body);
     if (work->state) {
         work->kind->free(work->state);

@@ -32,7 +32,8 @@ struct job {
     served_model *model;
     void *state;
     api_error error;
-    job *next; // In a queue.
+    bool lacks_memory; // Something is missing from its state or its text.
+    job *next;         // In a queue.
 
     atomic_bool is_cancelled;
     atomic_size_t unsent; // Bytes that were posted, and that the socket has yet to take.
@@ -48,9 +49,12 @@ struct job {
 job *job_create(const job_kind *kind, buffer body, struct event *wake);
 void job_free(job *work);
 
+// From now on, a shortage of memory on this thread fails this job.
+void job_take_up(job *work);
+
 // Whether there is no reason to go on with it.
 static inline bool job_is_over(const job *work) {
-    return work->error.status || work->is_cancelled;
+    return work->error.status || work->lacks_memory || work->is_cancelled;
 }
 
 // These move text to the outbox: server-sent events, or the whole body.

@@ -20,7 +20,7 @@ text_view token_bytes(const trv_tokenizer *tokenizer, int32_t token) {
 static void append_token(buffer *to, text_view bytes) {
     size_t start = to->size;
     append_quoted(to, bytes);
-    if (!strstr(to->data + start, REPLACEMENT_CHARACTER)) {
+    if (!strstr(buffer_from(to, start).data, REPLACEMENT_CHARACTER)) {
         return;
     }
 

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "report.h"
 #include "server/completion.h"
 
 // Each takes a row of the vocabulary's size.
@@ -39,7 +38,10 @@ trv_status score_prompt_chunk(job *work, size_t index, trv_context *context) {
     size_t start = trv_context_step(context);
     size_t end = start + CHUNK_TOKENS < own->token_count ? start + CHUNK_TOKENS : own->token_count;
 
-    float *logits = allocate(end - start, width * sizeof *logits);
+    float *logits = calloc(end - start, width * sizeof *logits);
+    if (!logits) {
+        return trv_status_create(TRV_OUT_OF_MEMORY, "out of memory");
+    }
     trv_status status = trv_context_decode_logits(context, own->tokens + start, end - start, logits,
                                                   (end - start) * width);
 

@@ -91,13 +91,18 @@ static bool take_text(reply *self, char byte) {
     return found || !is_in_tag;
 }
 
-static tool_call *announce(reply *self, text_view name) {
-    self->calls = reallocate(self->calls, self->call_count + 1, sizeof *self->calls);
-    tool_call *call = &self->calls[self->call_count++];
-    *call = (tool_call){0};
-    append_view(&call->name, name);
+// False if there is no memory for the call.
+static bool announce(reply *self, text_view name) {
+    tool_call *calls = try_reallocate(self->calls, self->call_count + 1, sizeof *calls);
+    if (!calls) {
+        return false;
+    }
+
+    self->calls = calls;
+    calls[self->call_count] = (tool_call){0};
+    append_view(&calls[self->call_count++].name, name);
     self->is_announced = true;
-    return call;
+    return true;
 }
 
 // Models also write the arguments as a string of JSON, under another name, or not at all.
@@ -124,12 +129,11 @@ static void read_call(reply *self, bool is_whole) {
     json_value call = NULL;
     trv_status status = json_open(buffer_from(&text, 0), &document, &call);
     json_value name = status ? NULL : json_member(call, "name");
-    if (json_is_string(name) && is_whole) {
-        append_arguments(&announce(self, json_view(name))->arguments, call);
-    } else if (json_is_string(name) &&
+    if (json_is_string(name) && is_whole && announce(self, json_view(name))) {
+        append_arguments(&self->calls[self->call_count - 1].arguments, call);
+    } else if (json_is_string(name) && !is_whole &&
                view_is(json_key_at(call, json_count(call) - 1), "arguments")) {
-        announce(self, json_view(name));
-        self->is_in_arguments = true;
+        self->is_in_arguments = announce(self, json_view(name));
     }
 
     trv_status_release(status);

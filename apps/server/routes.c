@@ -52,11 +52,14 @@ static void answer_models(const exchange *current) {
 
 static void answer_model(const exchange *current) {
     size_t size = 0;
-    char *name =
-        checked(evhttp_uridecode(path_of(current->request) + strlen(MODEL_PREFIX), 0, &size));
+    char *name = evhttp_uridecode(path_of(current->request) + strlen(MODEL_PREFIX), 0, &size);
     api_error error = {0};
-    const served_model *model =
-        find_served_model(current->host->models, (text_view){name, size}, &error);
+    const served_model *model = NULL;
+    if (name) {
+        model = find_served_model(current->host->models, (text_view){name, size}, &error);
+    } else {
+        refuse_for_memory(&error);
+    }
     free(name);
     if (!model) {
         send_error(current, &error);

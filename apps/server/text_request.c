@@ -14,7 +14,8 @@ static void read_token_ids(const job *work, field ids, prompt *out_prompt) {
         return;
     }
 
-    out_prompt->tokens = allocate(out_prompt->token_count, sizeof *out_prompt->tokens);
+    out_prompt->tokens = try_allocate(out_prompt->token_count, sizeof *out_prompt->tokens);
+    out_prompt->token_count = out_prompt->tokens ? out_prompt->token_count : 0;
     for (size_t i = 0; i < out_prompt->token_count && !has_failed(ids); i++) {
         size_t token = 0;
         read_count(required(item_of(ids, i)), 0, vocabulary_size - 1, &token);
@@ -39,7 +40,11 @@ static void echo_tokens(const job *work, field ids, prompt *one) {
     size_t size = 0;
     for (size_t room = 0; size >= room && fits_echo(ids, size);) {
         room = size + 1;
-        text = reallocate(text, room, 1);
+        free(text);
+        text = try_allocate(room, 1);
+        if (!text) {
+            return;
+        }
         accept_status(
             ids.error,
             trv_tokenizer_decode(tokenizer, one->tokens, one->token_count, 0, text, room, &size),
@@ -78,6 +83,9 @@ static void read_text_request(job *work, field body) {
     }
 
     completion *request = read_completion(work, body, is_list ? json_count(prompts.value) : 1);
+    if (!request) {
+        return;
+    }
     trv_generation_options *options = &request->options;
     options->max_tokens = DEFAULT_MAX_TOKENS;
     read_count(member_of(body, "max_tokens"), 0, INT32_MAX, &options->max_tokens);

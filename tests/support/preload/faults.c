@@ -4,6 +4,9 @@
 //     FAULT=full:N    That call, and every later one that needs space, fails with ENOSPC.
 //
 // It prints "fault" to stderr when it strikes, so that a test knows when it has tried every N.
+//
+// COUNTDOWN names a file with one int64, which a test may set at any time. Allocations count it
+// down, and the one that reaches 0 is refused. The first thread's small ones do not count.
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -11,13 +14,19 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+
+enum {
+    SMALL_BYTES = 16 << 10
+};
 
 static atomic_long calls;
 
@@ -51,7 +60,39 @@ static bool is_written_file(int descriptor) {
            (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 
+static _Atomic int64_t *countdown;
+
+__attribute__((constructor)) static void map_countdown(void) {
+    const char *path = getenv("COUNTDOWN");
+    if (path) {
+        countdown = mmap(NULL, sizeof *countdown, PROT_READ | PROT_WRITE, MAP_SHARED,
+                         open(path, O_RDWR), 0);
+    }
+}
+
+static bool is_refused(size_t size) {
+    return countdown && *countdown > 0 && (size > SMALL_BYTES || gettid() != getpid()) &&
+           --*countdown == 0;
+}
+
+// dlsym itself allocates, so these go by glibc's own names.
+void *real_malloc(size_t size) __asm__("__libc_malloc");
+void *real_calloc(size_t count, size_t size) __asm__("__libc_calloc");
+void *real_realloc(void *memory, size_t size) __asm__("__libc_realloc");
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+void *malloc(size_t size) {
+    return is_refused(size) ? NULL : real_malloc(size);
+}
+
+void *calloc(size_t count, size_t size) {
+    return is_refused(count * size) ? NULL : real_calloc(count, size);
+}
+
+void *realloc(void *memory, size_t size) {
+    return is_refused(size) ? NULL : real_realloc(memory, size);
+}
+
 ssize_t write(int descriptor, const void *data, size_t size) {
     bool fails = is_written_file(descriptor) && is_struck();
     ssize_t written = REAL(write)(descriptor, data, fails ? size / 2 : size);
