@@ -2,6 +2,8 @@ file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_support PUBLIC trivet PkgConfig::trivet_cmocka)
+target_link_options(test_support INTERFACE
+                    LINKER:--wrap=trv_arena_init,--undefined=__wrap_trv_arena_init)
 
 # FOLDER/NAME_test.c is a cmocka program. FOLDER/NAME_driver.c is a program that a comparison with
 # a Python oracle starts. Both are built as tests/FOLDER_NAME_test or _driver.
@@ -30,6 +32,17 @@ endif()
 
 target_compile_definitions(compatibility_formats_test_object PRIVATE
                            STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/compatibility/files")
+
+# The tests of the promises share their workloads, and one of them makes system calls fail.
+file(GLOB workloads CONFIGURE_DEPENDS promises/*.c)
+list(FILTER workloads EXCLUDE REGEX "_(test|driver)\\.c$")
+add_library(test_workloads STATIC ${workloads})
+target_link_libraries(test_workloads PUBLIC test_support)
+foreach(name failures_test sharing_threads_test files_driver)
+  target_link_libraries(promises_${name}_object PUBLIC test_workloads)
+endforeach()
+target_link_options(promises_failures_test_object INTERFACE
+                    LINKER:--wrap=mmap,--wrap=mprotect,--wrap=pthread_create)
 
 # The one part of the command that is tested on its own.
 if(TARGET apps_reply_test)

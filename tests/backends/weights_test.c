@@ -1,6 +1,7 @@
 // linear, embedding and quantizing converts on the CPU back end, and the packing of their weights.
 #include <glob.h>
 #include <math.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "ir/module.h"
@@ -443,13 +444,15 @@ static void a_cache_that_cannot_be_written_costs_only_speed(void **state) {
     assert_near(cached_value(temporary_path("not_a_folder/cache"), 7, 2), 2, 1e-5);
 }
 
-// Each run has a key of its own, so that each has to write the cache.
-static trv_status run_cached_layer(trv_runtime *runtime, void *folder) {
-    static uint64_t cache_key;
+// Each run has a folder of its own, so that each has to write the cache.
+static trv_status run_cached_layer(trv_runtime *runtime, void *parent) {
+    static int runs;
+    char folder[1024];
+    snprintf(folder, sizeof folder, "%s/%d", (const char *)parent, ++runs);
     const char *own_folder = runtime->cache_folder;
     runtime->cache_folder = folder;
 
-    trv_status status = run_layer(runtime, &(layer){++cache_key, 1});
+    trv_status status = run_layer(runtime, &(layer){1, 1});
     runtime->cache_folder = own_folder;
     return status;
 }

@@ -243,9 +243,18 @@ static trv_status load_and_call(trv_runtime *runtime, void *name) {
     trv_encoding_options options = {sizeof options, .prompt = "d "};
     some = (call){NULL, 0, 2, &options};
     TRV_TRY(load(runtime, name, TRV_DTYPE_NONE, &some.encoder));
-    make_call(&some);
+    trv_status status = status_of(&some);
+
+    // The call that follows a failed one gives what the call after that gives.
+    static call again;
+    again = some;
+    if (status) {
+        assert_ok(status_of(&some));
+        assert_ok(status_of(&again));
+        assert_memory_equal(some.results, again.results, sizeof again.results);
+    }
     trv_encoder_release(some.encoder);
-    return some.status;
+    return status;
 }
 
 static void a_failed_allocation_is_reported(void **state) {

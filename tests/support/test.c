@@ -29,27 +29,6 @@ void check_near(double actual, double expected, double tolerance, const char *fi
     _assert_true(matches, "the value is near", file, line);
 }
 
-static void *watched_allocate(void *user, size_t size, size_t alignment) {
-    watched_allocator *watched = user;
-    if (++watched->made == watched->fail_at) {
-        return NULL;
-    }
-
-    void *memory = trv_system_allocator.allocate(NULL, size, alignment);
-    watched->live += memory != NULL;
-    return memory;
-}
-
-static void watched_free(void *user, void *memory) {
-    watched_allocator *watched = user;
-    watched->live--;
-    trv_system_allocator.free(NULL, memory);
-}
-
-void watched_allocator_init(watched_allocator *watched) {
-    *watched = (watched_allocator){.allocator = {watched_allocate, watched_free, watched}};
-}
-
 trv_runtime *test_runtime(size_t thread_count, watched_allocator *watched) {
     trv_runtime_options options;
     trv_runtime_options_init(&options);
@@ -65,21 +44,22 @@ trv_runtime *test_runtime(size_t thread_count, watched_allocator *watched) {
 }
 
 void fail_each_allocation(trv_status (*job)(trv_runtime *runtime, void *context), void *context) {
-    for (size_t number = 1;; number++) {
+    for (size_t number = 0;;) {
         watched_allocator watched;
         trv_runtime *runtime = test_runtime(1, &watched);
-        watched.fail_at = watched.made + number;
+        size_t spared = number;
+        refuse_next(&watched, spared);
 
         trv_status status = job(runtime, context);
-        bool was_refused = watched.made >= watched.fail_at;
+        number = end_refusal(&watched);
         trv_runtime_release(runtime);
         if (watched.live != 0) {
             fail_msg("refusing allocation %zu leaked %zu blocks", number, (size_t)watched.live);
         }
 
-        if (!was_refused) {
+        if (number == 0) {
             assert_ok(status);
-            assert_true(number > 1);
+            assert_true(spared > 0);
             return;
         }
         if (status) {

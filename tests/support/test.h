@@ -11,6 +11,8 @@
 #include <cmocka.h>
 #include <trivet/trivet.h>
 
+#include "support/refusals.h"
+
 // Fails with the status's message unless it is TRV_OK.
 #define assert_ok(status) check_status(status, TRV_CODE_OK, "", __FILE__, __LINE__)
 
@@ -22,16 +24,6 @@
 
 void check_status(trv_status status, trv_code code, const char *text, const char *file, int line);
 void check_near(double actual, double expected, double tolerance, const char *file, int line);
-
-// Counts allocations, and refuses the one whose number, from 1, is `fail_at`.
-typedef struct watched_allocator {
-    trv_allocator allocator;
-    atomic_size_t made;
-    atomic_size_t live;
-    size_t fail_at;
-} watched_allocator;
-
-void watched_allocator_init(watched_allocator *watched);
 
 // `watched` may be NULL.
 trv_runtime *test_runtime(size_t thread_count, watched_allocator *watched);
