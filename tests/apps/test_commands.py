@@ -80,12 +80,12 @@ def test_wrong_usage_exits_with_2(arguments, message):
 def test_help_names_every_choice_of_an_option():
     for command, name in [("compile", "--to"), ("run", "--split"), ("einsum", "--semiring")]:
         refusal = trivet(command, name, "?", status=2).stderr
-        (line,) = [line for line in trivet(command, "-h").stdout.splitlines() if name in line]
+        (line,) = re.findall(f"^ +{name} .*", trivet(command, "-h").stdout, re.MULTILINE)
         assert all(choice in line for choice in re.search(r"takes (\S+),", refusal)[1].split("|"))
 
 
 def test_options_and_commands_for_the_other_kind_of_model_are_pointed_out(tmp_path):
-    graph = ROOT / "tests/install/policy.mlir"
+    graph = ROOT / "examples/policy.mlir"
     assert "--quant does not apply to a graph" in trivet("inspect", graph, "--quant=q8_0").stderr
     assert "--no-fuse does not apply" in trivet("bench", tmp_path, "--no-fuse", status=1).stderr
     assert "is not a graph" in trivet("run", tmp_path, status=1).stderr
