@@ -24,6 +24,10 @@ list(FILTER cold INCLUDE REGEX
 list(FILTER cold EXCLUDE REGEX "/(tokens|parse_dense|literals|weights|tensor[a-z_]*)\\.c$")
 set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<${for_speed}:-Os>)
 
+if(TRIVET_SANITIZE MATCHES fuzzer)
+  set_property(SOURCE backends/cpu/plan.c APPEND PROPERTY COMPILE_DEFINITIONS TRV_FUZZED)
+endif()
+
 add_library(trivet_objects OBJECT ${sources})
 target_include_directories(trivet_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(trivet_objects PRIVATE ${library_dependencies})

@@ -101,7 +101,7 @@ static bool have_same_bits(const trv_tensor *a, const trv_tensor *b) {
     return is_so;
 }
 
-// A run's values share one block of memory, in which a sanitizer sees no stray read or write. One
+// A sanitizer does not see a kernel read the wrong element, or one that was never written. That
 // shows when a second run, with another plan, gives other bits.
 static void run_and_compare(const trv_module *module, bool compares) {
     trv_tensor *outputs[2][MOST_PORTS] = {0};

@@ -15,6 +15,16 @@ enum {
     MOST_STEPS_AT_ONCE = 64,
 };
 
+// A sanitizer does not see a kernel stray within a run's one block of memory. So a build for fuzzing
+// gives each buffer, and each task's scratch, a block of its own.
+#if defined(TRV_FUZZED)
+#define SET_APART(place, size) trv_allocate_aligned(&trv_system_allocator, 1, size)
+#define GIVE_BACK(place) trv_free(&trv_system_allocator, place)
+#else
+#define SET_APART(place, size) (place)
+#define GIVE_BACK(place) (void)(place)
+#endif
+
 typedef struct range {
     alignas(TRV_ALIGNMENT) atomic_size_t next;
     size_t end;
@@ -57,7 +67,9 @@ static void run_wave_task(void *context, size_t task, size_t worker) {
     for (; task >= step->task_count; step++) {
         task -= step->task_count;
     }
-    step->run_task(step->arguments, self->frame, task, trv_frame_scratch(self->frame, worker));
+    void *scratch = SET_APART(trv_frame_scratch(self->frame, worker), step->scratch_size);
+    step->run_task(step->arguments, self->frame, task, scratch);
+    GIVE_BACK(scratch);
 }
 
 static trv_status poll_caller(const trv_run_options *options) {
@@ -130,7 +142,7 @@ trv_status trv_plan_run(const trv_plan *plan, void *const *inputs, void *const *
         uintptr_t place = plan->buffers[i].place;
         switch (plan->buffers[i].kind) {
         case TRV_BUFFER_ARENA:
-            buffers[i] = (char *)memory + place;
+            buffers[i] = SET_APART((char *)memory + place, plan->buffers[i].size);
             break;
         case TRV_BUFFER_CONSTANT:
             buffers[i] = (char *)place;
@@ -153,6 +165,9 @@ trv_status trv_plan_run(const trv_plan *plan, void *const *inputs, void *const *
         options && options->kernel_ran ? run_observed(plan, &frame) : run_waves(plan, &frame);
     trv_float_mode_leave(host_mode);
     trv_sparse_results_release(sparse_results);
+    for (size_t i = 0; i < plan->buffer_count; i++) {
+        GIVE_BACK(plan->buffers[i].kind == TRV_BUFFER_ARENA ? buffers[i] : NULL);
+    }
     return status;
 }
 

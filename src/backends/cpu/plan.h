@@ -70,6 +70,7 @@ typedef enum trv_buffer_kind {
 typedef struct trv_buffer {
     trv_buffer_kind kind;
     uintptr_t place;
+    size_t size; // Of one in the arena.
 } trv_buffer;
 
 #define TRV_NO_INPUT SIZE_MAX

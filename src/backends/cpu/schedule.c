@@ -138,6 +138,7 @@ static trv_status place_buffers(trv_schedule *schedule, trv_plan *plan) {
         plan->buffers[i] = buffer->where;
         if (buffer->where.kind == TRV_BUFFER_ARENA) {
             plan->buffers[i].place = arena_offset + buffer->life.offset;
+            plan->buffers[i].size = buffer->is_used ? buffer->life.size : 0;
         }
     }
     return TRV_OK;
