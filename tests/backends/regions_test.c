@@ -89,6 +89,21 @@ static void running_totals_and_pools_ignore_their_padding(void **state) {
     test_graph_end(test);
 }
 
+// The distance between the two windows is 2^63 elements.
+static void a_pools_windows_may_be_any_distance_apart(void **state) {
+    (void)state;
+    test_graph *test = test_graph_start(1);
+    trv_builder *builder = test->builder;
+    trv_value *x = test_input(test, test_tensor(test, TRV_SCALAR(TRV_F32), ELEMENTS(2)));
+    x = trv_broadcast_to(builder, x, TRV_INTS(1, 2, 1 << 15));
+    trv_window window = {TRV_INTS(1, 1, 1), TRV_INTS(1, INT64_C(1) << 48, 1), TRV_INTS(0, 0, 0),
+                         TRV_INTS(0, INT64_C(1) << 48, 0)};
+    x = trv_reduce_window(builder, TRV_REDUCE_SUM, x, window);
+    assert_elements(test_run(test, trv_reduce(builder, TRV_REDUCE_SUM, x, TRV_INTS(0, 2), false)),
+                    TRV_TYPE(TRV_F32, 2), ELEMENTS(1 << 16, 0));
+    test_graph_end(test);
+}
+
 enum {
     ORDER_OUTPUTS = 6
 };
@@ -196,6 +211,7 @@ int main(void) {
         cmocka_unit_test(a_region_scatters_several_values_together),
         cmocka_unit_test(a_reducer_may_hold_a_loop),
         cmocka_unit_test(running_totals_and_pools_ignore_their_padding),
+        cmocka_unit_test(a_pools_windows_may_be_any_distance_apart),
         cmocka_unit_test(orders_agree_with_their_decompositions),
         cmocka_unit_test(a_warm_run_allocates_nothing),
         cmocka_unit_test(wrong_operands_are_named),

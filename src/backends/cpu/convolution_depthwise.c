@@ -110,9 +110,13 @@ static trv_stencil describe_plane(const trv_convolution_form *form, trv_stencil_
     const trv_type *out = &form->out.type;
     int line_axis = features_last ? out->rank - 1 : out->rank - 2;
     int column_axis = features_last ? TRV_FEATURE_AXIS : out->rank - 1;
+
+    // Windows that are further apart than the input is long are taken singly.
+    int64_t stride = form->axes[line_axis].stride;
+    bool is_unused = features_last && stride > form->input.type.dims[line_axis];
     return (trv_stencil){
         .out_pitch = out->dims[column_axis],
-        .in_pitch = form->axes[line_axis].stride * form->input.strides[line_axis],
+        .in_pitch = is_unused ? 0 : stride * form->input.strides[line_axis],
         .step = form->axes[column_axis].stride * form->input.strides[column_axis],
         .kind = kind,
         .tap_count = trv_type_span(&form->kernel.type, TRV_SPATIAL_AXIS, out->rank),

@@ -15,8 +15,8 @@ enum {
     MOST_STEPS_AT_ONCE = 64,
 };
 
-// A sanitizer does not see a kernel stray within a run's one block of memory. So a build for fuzzing
-// gives each buffer, and each task's scratch, a block of its own.
+// A sanitizer does not see a kernel stray within a run's one block of memory. So a build for
+// fuzzing gives each buffer, and each task's scratch, a block of its own.
 #if defined(TRV_FUZZED)
 #define SET_APART(place, size) trv_allocate_aligned(&trv_system_allocator, 1, size)
 #define GIVE_BACK(place) trv_free(&trv_system_allocator, place)
