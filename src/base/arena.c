@@ -2,6 +2,16 @@
 
 #include "base/arithmetic.h"
 
+// AddressSanitizer is told of each object, or it would see only the ends of blocks.
+#ifdef TRV_SANITIZED
+#include <sanitizer/asan_interface.h>
+#define GAP 16
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+#define GAP 0
+#endif
+
 // Blocks double between these sizes, so that small arenas stay small.
 enum {
     SMALLEST_BLOCK = 2 << 10,
@@ -10,6 +20,7 @@ enum {
 
 struct trv_arena_block {
     struct trv_arena_block *next;
+    size_t size;
 };
 
 struct trv_arena_cleanup {
@@ -18,14 +29,14 @@ struct trv_arena_cleanup {
     void *object;
 };
 
-// The block's link takes its first TRV_ALIGNMENT bytes.
+// The block's header takes its first TRV_ALIGNMENT bytes.
 static char *add_block(trv_arena *arena, size_t size) {
     struct trv_arena_block *block = trv_allocate_aligned(arena->parent, 1, TRV_ALIGNMENT + size);
     if (!block) {
         return NULL;
     }
 
-    block->next = arena->blocks;
+    *block = (struct trv_arena_block){arena->blocks, size};
     arena->blocks = block;
     arena->size += size;
     return (char *)block + TRV_ALIGNMENT;
@@ -45,11 +56,13 @@ static void *arena_allocate(void *user, size_t size, size_t alignment) {
         if (!block) {
             return NULL;
         }
+        ASAN_POISON_MEMORY_REGION(block, block_size);
         start = (uintptr_t)block;
         arena->end = start + block_size;
     }
 
-    arena->next = start + size;
+    ASAN_UNPOISON_MEMORY_REGION((void *)start, size);
+    arena->next = start + size + GAP;
     return (void *)start;
 }
 
@@ -70,6 +83,7 @@ void trv_arena_clear(trv_arena *arena) {
     while (arena->blocks) {
         struct trv_arena_block *block = arena->blocks;
         arena->blocks = block->next;
+        ASAN_UNPOISON_MEMORY_REGION((char *)block + TRV_ALIGNMENT, block->size);
         trv_free(arena->parent, block);
     }
     trv_arena_init(arena, arena->parent);
