@@ -8,6 +8,7 @@
 
 #include "base/number.h"
 #include "base/refcount.h"
+#include "base/utf8.h"
 
 struct trv_error {
     trv_refcount references;
@@ -20,6 +21,16 @@ static const struct trv_error out_of_memory = {.code = TRV_OUT_OF_MEMORY,
 
 trv_status trv_out_of_memory(void) {
     return &out_of_memory;
+}
+
+// A message quotes its input, which may hold any bytes and may be cut inside a character.
+static void make_printable(char *text, size_t length) {
+    for (size_t at = 0, size = 0; at < length; at += size) {
+        int32_t character = trv_utf8_decode((trv_string){text + at, length - at}, &size);
+        if (character < ' ' && character != '\n' && character != '\t') {
+            memset(text + at, '?', size);
+        }
+    }
 }
 
 // The formatted text, followed by ": CAUSE" if there is a cause. NULL if memory ran out.
@@ -37,6 +48,7 @@ static trv_status compose(trv_code code, const char *format, va_list arguments, 
 
     char *message = (char *)(error + 1);
     trv_format_list(message, length + 1, format, arguments);
+    make_printable(message, length);
     if (cause) {
         memcpy(message + length, ": ", sizeof ": ");
         memcpy(message + length + 2, cause, cause_length + 1);
