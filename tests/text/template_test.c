@@ -64,6 +64,9 @@ static void errors_give_the_line_and_the_cause(void **state) {
     assert_fails(render("{{ 1 | wordwrap }}", NULL), TRV_UNSUPPORTED, "no filter 'wordwrap'");
     assert_fails(render("{{ raise_exception('Roles must alternate') }}", NULL), TRV_CHECK_FAILED,
                  "Roles must alternate");
+    assert_fails(render("{{ raise_exception('\\x1b' ~ 'é' * 600) }}", NULL), TRV_CHECK_FAILED,
+                 ": ?éé");
+    assert_fails(render("{{ raise_exception('a' ~ 'é' * 600) }}", NULL), TRV_CHECK_FAILED, "éé?");
     assert_fails(render("\xff", NULL), TRV_INVALID_DATA, "not valid UTF-8");
 }
 
@@ -139,6 +142,33 @@ static void time_and_memory_are_limited(void **state) {
     assert_fails(render("{{ 'x' * 99999 * 99999999 }}", NULL), TRV_OUT_OF_RANGE, "memory");
 }
 
+// Each of these reads all of `s` in one step of the tree. The last two would go on with that after
+// the budget is spent.
+static void every_pass_over_a_long_value_is_counted(void **state) {
+    (void)state;
+    static const char *const passes[] = {
+        "s in s",
+        "s.rfind(s)",
+        "percent % 1",
+        "braces.format(1)",
+        "([s] * 400000) | map(attribute=0)",
+        "([t.deep, t.deeper] * 99999) | max",
+    };
+    for (size_t i = 0; i < TRV_COUNT_OF(passes); i++) {
+        trv_writer source = {&trv_system_allocator};
+        trv_write_text(
+            &source, "{% set s = '0' * 1000 * 500 %}{% set t = namespace(deep=1, deeper=[2]) %}"
+                     "{% set percent, braces = '%' ~ s ~ 's', '{' ~ s ~ '}' %}"
+                     "{% for i in range(20000) %}{% set t.deep, t.deeper = [t.deep], [t.deeper] %}"
+                     "{% endfor %}{% set r = range(99999) %}"
+                     "{% for i in range(489) %}{{ r | first }}{% endfor %}");
+        trv_write_format(&source, "{%% for i in range(200) %%}{%% set a = %s %%}{%% endfor %%}",
+                         passes[i]);
+        assert_fails(render(trv_writer_string(&source).data, NULL), TRV_OUT_OF_RANGE, "more than");
+        trv_writer_free(&source);
+    }
+}
+
 // Copying the text at each pass would take 50 GB.
 static void a_text_grows_in_linear_memory(void **state) {
     (void)state;
@@ -197,6 +227,7 @@ int main(void) {
         cmocka_unit_test(integers_never_wrap_or_trap),
         cmocka_unit_test(nesting_is_limited_to_what_a_small_stack_holds),
         cmocka_unit_test(time_and_memory_are_limited),
+        cmocka_unit_test(every_pass_over_a_long_value_is_counted),
         cmocka_unit_test(a_text_grows_in_linear_memory),
         cmocka_unit_test(the_input_sets_the_time_and_the_tokens),
         cmocka_unit_test(a_template_cut_anywhere_gives_a_status),

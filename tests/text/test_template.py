@@ -32,6 +32,7 @@ EXPRESSIONS = r"""
 0 or '' or [] or 'last', 1 and 'x' and none, not 0, not 1 == 2, none == false
 'a' if n > 9 else 'b' if n > 5 else 'c', ('x' if false) ~ 'y'
 1 ~ 2.0 ~ none ~ true ~ nothing ~ [1], 'a' 'b' "c", 'ab' * 2, 2 * [0], 'a' * -1, (1,) + (2,)
+'{:é^7}|{: <03}|{:03}'.format('a', 1, 2)
 'll' in s, 4 in numbers, 'b' in d, 9 not in numbers, 1 in nothing, '' in ''
 '\n\t\\\'\"\x41\u00e9\U0001F600\101\q'
 d, odd, [odd], reals, huge, (), (1,), {}, {1: 2, 1.0: 3, none: nothing}

@@ -207,7 +207,7 @@ jinja_value trv_jinja_call_macro(jinja_state *state, jinja_value macro,
     bind_keywords(state, scope, macro.macro, unbound, &arguments->keywords);
 
     // A default may use the parameters before it.
-    for (; unbound; unbound = unbound->next) {
+    for (; unbound && trv_jinja_charge(state, 1); unbound = unbound->next) {
         if (!trv_jinja_lookup(state, &scope->variables, jinja_name(unbound->name))) {
             define(state, scope, unbound->name,
                    unbound->subject ? evaluate_in(state, scope, unbound->subject)

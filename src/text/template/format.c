@@ -6,9 +6,9 @@
 #include "text/template/print.h"
 
 typedef struct field {
-    char fill;
-    char align; // '<', '>', '^', '=' for padding after the sign, or 0 for the type's default.
-    char sign;  // What leads a positive number: '+', ' ' or 0.
+    jinja_text fill; // One character, or none for a space.
+    char align;      // '<', '>', '^', '=' for padding after the sign, or 0 for the type's default.
+    char sign;       // What leads a positive number: '+', ' ' or 0.
     char type;
     int64_t width;
     int64_t precision; // -1 if there is none.
@@ -51,6 +51,7 @@ static void take_sizes(reader *in, field *spec) {
 
 static jinja_text format_number(jinja_state *state, jinja_value number, const field *spec) {
     trv_writer digits = {&state->arena.allocator};
+    trv_jinja_charge(state, JINJA_STEPS_PER_REAL);
     if (strchr("eEfFgG", spec->type) && spec->precision <= 100) {
         char format[] = {'%', '.', '*', spec->type, 0};
         trv_write_format(&digits, format, spec->precision < 0 ? 6 : (int)spec->precision,
@@ -85,7 +86,7 @@ static void write_padded(jinja_builder *out, jinja_text text, bool is_number, co
         spec->width - (int64_t)(sign.size + trv_jinja_character_count(out->state, text));
     int64_t before = align == '>' ? padding : align == '^' ? padding / 2 : 0;
     int64_t inside = align == '=' ? padding : 0;
-    jinja_text fill = {&spec->fill, NULL, 1};
+    jinja_text fill = spec->fill.size > 0 ? spec->fill : jinja_literal(" ");
 
     trv_jinja_write_repeated(out, fill, before);
     trv_jinja_write(out, sign);
@@ -126,7 +127,7 @@ static jinja_value numbered_argument(jinja_state *state, const jinja_list *list,
 }
 
 static field take_percent_field(jinja_state *state, reader *in) {
-    field spec = {.fill = ' ', .align = '>'};
+    field spec = {.align = '>'};
     bool zeros = false;
     for (char flag = 0; (flag = take(in, "-+ 0"));) {
         if (flag == '-') {
@@ -144,7 +145,7 @@ static field take_percent_field(jinja_state *state, reader *in) {
         trv_jinja_error(state, TRV_INVALID_DATA, "unsupported field in the format '%.*s'",
                         TRV_SHOW(in->text));
     } else if (zeros && spec.align == '>' && !strchr("sr", spec.type)) {
-        spec.fill = '0';
+        spec.fill = jinja_literal("0");
         spec.align = '=';
     }
     return spec;
@@ -157,6 +158,7 @@ jinja_text trv_jinja_format_percent(jinja_state *state, jinja_text pattern, jinj
     reader in = {pattern};
     size_t used = 0;
 
+    trv_jinja_charge_scan(state, pattern);
     while (in.offset < pattern.size && trv_jinja_charge(state, 1)) {
         if (!take(&in, "%")) {
             trv_jinja_write(&out, take_until(&in, "%"));
@@ -178,19 +180,20 @@ jinja_text trv_jinja_format_percent(jinja_state *state, jinja_text pattern, jinj
 }
 
 static field take_brace_field(reader *in) {
-    field spec = {.fill = ' ', .precision = -1};
+    field spec = {.precision = -1};
     if (!take(in, ":")) {
         return spec;
     }
 
-    if (in->offset < in->text.size && in->text.data[in->offset] != '}' &&
-        take(&(reader){in->text, in->offset + 1}, "<>^=")) {
-        spec.fill = in->text.data[in->offset++];
+    size_t end = in->offset;
+    if (trv_jinja_next_character(in->text, &end) != '}' && take(&(reader){in->text, end}, "<>^=")) {
+        spec.fill = jinja_part(in->text, in->offset, end);
+        in->offset = end;
     }
     spec.align = take(in, "<>^=");
     spec.sign = take(in, "+ ");
-    if (take(in, "0") && spec.fill == ' ') {
-        spec.fill = '0';
+    if (take(in, "0") && spec.fill.size == 0) {
+        spec.fill = jinja_literal("0");
         spec.align = spec.align ? spec.align : '=';
     }
 
@@ -219,6 +222,7 @@ jinja_text trv_jinja_format_braces(jinja_state *state, jinja_text pattern,
     reader in = {pattern};
     size_t used = 0;
 
+    trv_jinja_charge_scan(state, pattern);
     while (in.offset < pattern.size && trv_jinja_charge(state, 1)) {
         char brace[] = {take(&in, "{}"), 0};
         bool closed = true;

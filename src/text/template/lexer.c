@@ -1,6 +1,7 @@
 // The lexer. It works on a copy of the source that ends in a NUL, so looking ahead needs no check.
 #include "text/template/lexer.h"
 
+#include "base/cursor.h"
 #include "base/number.h"
 #include "base/utf8.h"
 
@@ -99,10 +100,8 @@ static void emit_text(lexer *in, const char *tag) {
 
 // The value of a digit in any base up to 16, or 16.
 static int digit_value(char byte) {
-    if (byte >= '0' && byte <= '9') {
-        return byte - '0';
-    }
-    return is_one_of(byte, "abcdefABCDEF") ? (byte | 0x20) - 'a' + 10 : 16;
+    int value = trv_hex_value(byte);
+    return value < 0 ? 16 : value;
 }
 
 // `place` is past the backslash. Gives the end of the escape.
@@ -205,8 +204,7 @@ static void read_number(lexer *in) {
 }
 
 static bool continues_word(char byte) {
-    int letter = byte | 0x20;
-    return (letter >= 'a' && letter <= 'z') || digit_value(byte) < 10 || byte == '_' || byte & 0x80;
+    return trv_is_letter(byte) || trv_is_digit(byte) || byte == '_' || byte & 0x80;
 }
 
 static void read_symbol(lexer *in) {

@@ -40,7 +40,7 @@ static void write_number(jinja_builder *out, jinja_value number, const char *inf
     } else if (isinf(number.real)) {
         trv_jinja_write_literal(out, number.real < 0 ? "-" : "");
         trv_jinja_write_literal(out, infinity);
-    } else if (trv_jinja_charge(out->state, 64)) {
+    } else if (trv_jinja_charge(out->state, JINJA_STEPS_PER_REAL)) {
         trv_number_text digits = format_real(number.real);
         trv_jinja_write_literal(out, digits.text);
     }
@@ -91,7 +91,7 @@ static trv_number_text escape_json_ascii(int32_t character) {
 }
 
 static void write_quoted(jinja_builder *out, jinja_text text, const char *quote, escaper *escape) {
-    if (!trv_jinja_charge(out->state, text.size / 4)) {
+    if (!trv_jinja_charge_scan(out->state, text)) {
         return;
     }
     trv_jinja_write_literal(out, quote);

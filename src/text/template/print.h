@@ -4,6 +4,9 @@
 
 #include "text/template/value.h"
 
+// What it costs to find the decimal digits of a float.
+#define JINJA_STEPS_PER_REAL 64
+
 typedef struct jinja_json_style {
     bool ascii;
     bool sort_keys;

@@ -217,7 +217,7 @@ static jinja_value split_lines(jinja_state *state, const jinja_call *call) {
     jinja_text text = call->subject.text;
     bool keep_ends = trv_jinja_is_true(call->at[0]);
     jinja_list lines = {0};
-    trv_jinja_charge(state, text.size / 4);
+    trv_jinja_charge_scan(state, text);
 
     for (size_t start = 0, next = 0; next < text.size && !state->status;) {
         size_t end = next;

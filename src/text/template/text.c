@@ -115,8 +115,14 @@ static bool continues_character(char byte) {
     return (byte & 0xC0) == 0x80;
 }
 
+bool trv_jinja_charge_scan(jinja_state *state, jinja_text text) {
+    return trv_jinja_charge(state, text.size / BYTES_DECODED_PER_STEP);
+}
+
 size_t trv_jinja_character_count(jinja_state *state, jinja_text text) {
-    trv_jinja_charge(state, text.size / BYTES_COPIED_PER_STEP);
+    if (!trv_jinja_charge(state, text.size / BYTES_COPIED_PER_STEP)) {
+        return 0;
+    }
 
     size_t count = 0;
     for (size_t i = 0; i < text.size; i++) {
@@ -126,8 +132,9 @@ size_t trv_jinja_character_count(jinja_state *state, jinja_text text) {
 }
 
 size_t trv_jinja_character_offset(jinja_state *state, jinja_text text, size_t index) {
+    size_t end = state->status ? 0 : text.size;
     size_t offset = 0;
-    while (offset < text.size && (continues_character(text.data[offset]) || index-- > 0)) {
+    while (offset < end && (continues_character(text.data[offset]) || index-- > 0)) {
         offset++;
     }
 
@@ -136,24 +143,23 @@ size_t trv_jinja_character_offset(jinja_state *state, jinja_text text, size_t in
 }
 
 size_t trv_jinja_find(jinja_state *state, jinja_text text, jinja_text part, size_t start) {
-    if (start > text.size || state->status) {
+    if (start > text.size || part.size > text.size - start || !trv_jinja_charge_scan(state, part)) {
         return SIZE_MAX;
     }
 
-    size_t found =
-        part.size == 0 ? start : trv_string_find(jinja_bytes(text), jinja_bytes(part), start);
+    size_t found = trv_string_find(jinja_bytes(text), jinja_bytes(part), start);
     trv_jinja_charge(state, 1 + (TRV_MIN(found, text.size) - start) / BYTES_COPIED_PER_STEP);
     return found;
 }
 
 size_t trv_jinja_find_last(jinja_state *state, jinja_text text, jinja_text part) {
     for (size_t end = text.size; end >= part.size; end--) {
+        size_t steps = (end % BYTES_DECODED_PER_STEP == 0) + part.size / BYTES_COPIED_PER_STEP;
+        if (!trv_jinja_charge(state, steps)) {
+            break;
+        }
         if (memcmp(text.data + end - part.size, part.data, part.size) == 0) {
             return end - part.size;
-        }
-        if (end % BYTES_DECODED_PER_STEP == 0 &&
-            !trv_jinja_charge(state, 1 + part.size / BYTES_DECODED_PER_STEP)) {
-            break;
         }
     }
     return SIZE_MAX;
@@ -191,7 +197,7 @@ jinja_text trv_jinja_strip(jinja_state *state, jinja_text text, const jinja_text
 
     while ((sides & JINJA_RIGHT) && text.size > 0) {
         size_t start = text.size - 1;
-        while (start > 0 && continues_character(text.data[start])) {
+        while (start > 0 && text.size - start < 4 && continues_character(text.data[start])) {
             start--;
         }
         if (!is_stripped(state, jinja_part(text, start, text.size), characters)) {

@@ -51,6 +51,9 @@ jinja_text trv_jinja_concatenate(jinja_state *state, jinja_text left, jinja_text
 // The character at `*offset`, which moves past it.
 int32_t trv_jinja_next_character(jinja_text text, size_t *offset);
 
+// Counts a pass over each of the text's characters. False once anything has failed.
+bool trv_jinja_charge_scan(jinja_state *state, jinja_text text);
+
 // Lengths and places in characters. An index past the end gives the text's size.
 size_t trv_jinja_character_count(jinja_state *state, jinja_text text);
 size_t trv_jinja_character_offset(jinja_state *state, jinja_text text, size_t index);

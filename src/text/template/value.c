@@ -71,7 +71,7 @@ jinja_value trv_jinja_mapping(jinja_state *state, jinja_kind kind, jinja_dict en
     return (jinja_value){kind, .dict = dict};
 }
 
-jinja_value trv_jinja_pair(jinja_state *state, jinja_value first, jinja_value second) {
+static jinja_value pair_of(jinja_state *state, jinja_value first, jinja_value second) {
     jinja_list items = {0};
     JINJA_PUSH(state, &items, first);
     JINJA_PUSH(state, &items, second);
@@ -134,7 +134,7 @@ jinja_list trv_jinja_items(jinja_state *state, jinja_value value) {
 jinja_list trv_jinja_pairs(jinja_state *state, const jinja_dict *dict) {
     jinja_list pairs = {0};
     for (size_t i = 0; i < dict->count && trv_jinja_charge(state, 1); i++) {
-        jinja_value pair = trv_jinja_pair(state, dict->items[i].key, dict->items[i].value);
+        jinja_value pair = pair_of(state, dict->items[i].key, dict->items[i].value);
         JINJA_PUSH(state, &pairs, pair);
     }
     return pairs;
@@ -202,9 +202,9 @@ static double compare_numbers(jinja_value a, jinja_value b) {
 
 // UTF-8 sorts as its code points do.
 static double compare_texts(jinja_state *state, jinja_text a, jinja_text b) {
-    size_t shared = TRV_MIN(a.size, b.size);
-    int order = trv_jinja_charge(state, shared / 64) ? memcmp(a.data, b.data, shared) : 0;
-    return order != 0 ? order : (double)a.size - (double)b.size;
+    return trv_jinja_charge(state, TRV_MIN(a.size, b.size) / 64)
+               ? trv_string_compare(jinja_bytes(a), jinja_bytes(b))
+               : 0;
 }
 
 bool trv_jinja_equal(jinja_state *state, jinja_value a, jinja_value b) {
@@ -242,7 +242,7 @@ bool trv_jinja_equal(jinja_state *state, jinja_value a, jinja_value b) {
 }
 
 double trv_jinja_compare(jinja_state *state, jinja_value a, jinja_value b) {
-    while (a.kind == b.kind && (a.kind == JINJA_LIST || a.kind == JINJA_TUPLE)) {
+    while (a.kind == b.kind && (a.kind == JINJA_LIST || a.kind == JINJA_TUPLE) && !state->status) {
         size_t i = first_difference(state, a.list, b.list);
         if (i == a.list->count || i == b.list->count) {
             return (double)a.list->count - (double)b.list->count;

@@ -147,7 +147,6 @@ const char *trv_jinja_type_name(jinja_value value);
 
 jinja_value trv_jinja_sequence(jinja_state *state, jinja_kind kind, jinja_list items);
 jinja_value trv_jinja_mapping(jinja_state *state, jinja_kind kind, jinja_dict entries);
-jinja_value trv_jinja_pair(jinja_state *state, jinja_value first, jinja_value second);
 
 // The value under a key, or NULL.
 jinja_value *trv_jinja_lookup(jinja_state *state, const jinja_dict *dict, jinja_value key);

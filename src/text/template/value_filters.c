@@ -232,6 +232,7 @@ static jinja_value round_number(jinja_state *state, const jinja_call *call) {
         return JINJA_FAIL(state, "expected common, ceil or floor, found '%.*s'", TRV_SHOW(method));
     }
 
+    trv_jinja_charge(state, JINJA_STEPS_PER_REAL);
     jinja_value rounded = jinja_real(round_to_nearest(real, places));
     return call->subject.kind == JINJA_REAL ? rounded : to_integer(state, &(jinja_call){rounded});
 }
