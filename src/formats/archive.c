@@ -6,11 +6,6 @@ void trv_archive_init(trv_archive *archive, trv_arena *arena) {
     *archive = (trv_archive){arena, .places = {&arena->allocator}};
 }
 
-trv_status trv_archive_open_file(trv_archive *archive, const char *path, trv_file **out_file) {
-    TRV_TRY(trv_file_open(archive->arena->parent, path, out_file));
-    return trv_arena_adopt(archive->arena, trv_file_release, *out_file);
-}
-
 void trv_archive_note_header(trv_archive *archive, const trv_file *file, size_t header_size) {
     uint64_t facts[] = {file->bytes.size, file->modified};
     uint64_t hash = trv_hash(archive->fingerprint, facts, sizeof facts);

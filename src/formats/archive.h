@@ -27,10 +27,6 @@ typedef struct trv_archive {
 
 void trv_archive_init(trv_archive *archive, trv_arena *arena);
 
-// Maps a file for as long as the arena lives.
-TRV_MUST_USE trv_status trv_archive_open_file(trv_archive *archive, const char *path,
-                                              trv_file **out_file);
-
 // Adds a file, whose header is its first `header_size` bytes, to the fingerprint.
 void trv_archive_note_header(trv_archive *archive, const trv_file *file, size_t header_size);
 

@@ -8,6 +8,8 @@
 #include "base/writer.h"
 #include "sparse/sparse.h"
 
+#define TRV_FILL_LABEL "fill value:"
+
 typedef enum trv_value_field {
     TRV_VALUES_REAL,
     TRV_VALUES_INTEGER,
@@ -30,7 +32,7 @@ TRV_MUST_USE trv_status trv_line_count(trv_cursor *cursor, const char *what, int
 // after the label.
 bool trv_lines_find_comment(trv_cursor cursor, const char *label, trv_cursor *out_place);
 
-// The value of a comment "fill value:" there, or else 0.
+// The value of a comment with TRV_FILL_LABEL there, or else 0.
 TRV_MUST_USE trv_status trv_lines_read_fill(trv_cursor cursor, trv_dtype dtype,
                                             trv_datum *out_fill);
 

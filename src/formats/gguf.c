@@ -12,6 +12,7 @@
 #include "base/limits.h"
 #include "base/number.h"
 #include "base/writer.h"
+#include "formats/input.h"
 
 enum {
     TYPE_STRING = 8,
@@ -197,7 +198,7 @@ static trv_status read_file(trv_gguf *part, trv_archive *tensors) {
 // Reads one file's metadata into `part`, and adds its tensors to `tensors`.
 static trv_status open_part(const char *path, trv_gguf *part, trv_archive *tensors) {
     part->places = (trv_map){&tensors->arena->allocator};
-    TRV_TRY(trv_archive_open_file(tensors, path, &part->file));
+    TRV_TRY(trv_input_open(tensors->arena, path, &part->file));
     return trv_annotate(read_file(part, tensors), "%s", path);
 }
 

@@ -35,14 +35,10 @@ typedef struct trv_gguf {
 TRV_MUST_USE trv_status trv_gguf_open(trv_arena *arena, const char *path,
                                       const trv_gguf **out_gguf);
 
-// NULL if the key is absent.
-const trv_gguf_value *trv_gguf_find(const trv_gguf *gguf, const char *key);
-
 // A key that is absent leaves `value`, its default, as it is. One of another type is an error that
 // names it. Integers may have any width.
 TRV_MUST_USE trv_status trv_gguf_get_bool(const trv_gguf *gguf, const char *key, bool *value);
 TRV_MUST_USE trv_status trv_gguf_get_i64(const trv_gguf *gguf, const char *key, int64_t *value);
-TRV_MUST_USE trv_status trv_gguf_get_f64(const trv_gguf *gguf, const char *key, double *value);
 TRV_MUST_USE trv_status trv_gguf_get_string(const trv_gguf *gguf, const char *key,
                                             trv_string *value);
 TRV_MUST_USE trv_status trv_gguf_get_array(const trv_gguf *gguf, const char *key,

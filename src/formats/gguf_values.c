@@ -1,12 +1,6 @@
 // Typed access to a GGUF file's metadata.
 #include "formats/gguf.h"
 
-const trv_gguf_value *trv_gguf_find(const trv_gguf *gguf, const char *key) {
-    uintptr_t place = 0;
-    bool found = trv_map_get(&gguf->places, trv_string_of(key), &place);
-    return found ? &gguf->values.items[place] : NULL;
-}
-
 static const char *describe(trv_gguf_kind kind, bool is_array) {
     static const char *const names[][2] = {
         [TRV_GGUF_BOOL] = {"a boolean", "an array of booleans"},
@@ -20,11 +14,12 @@ static const char *describe(trv_gguf_kind kind, bool is_array) {
 
 static trv_status get(const trv_gguf *gguf, const char *key, trv_gguf_kind kind, bool is_array,
                       const trv_gguf_value **value) {
-    const trv_gguf_value *found = trv_gguf_find(gguf, key);
-    if (!found) {
+    uintptr_t place = 0;
+    if (!trv_map_get(&gguf->places, trv_string_of(key), &place)) {
         return TRV_OK;
     }
 
+    const trv_gguf_value *found = &gguf->values.items[place];
     bool fits = found->kind == kind || (kind == TRV_GGUF_NUMBER && found->kind == TRV_GGUF_INTEGER);
     TRV_REQUIRE(fits && found->is_array == is_array, TRV_INVALID_DATA, "%s: expected %s, found %s",
                 key, describe(kind, is_array), describe(found->kind, found->is_array));
@@ -48,13 +43,6 @@ trv_status trv_gguf_get_i64(const trv_gguf *gguf, const char *key, int64_t *valu
     const trv_gguf_value *found = NULL;
     TRV_TRY(get(gguf, key, TRV_GGUF_INTEGER, false, &found));
     *value = found ? trv_gguf_i64_at(found, 0) : *value;
-    return TRV_OK;
-}
-
-trv_status trv_gguf_get_f64(const trv_gguf *gguf, const char *key, double *value) {
-    const trv_gguf_value *found = NULL;
-    TRV_TRY(get(gguf, key, TRV_GGUF_NUMBER, false, &found));
-    *value = found ? trv_gguf_f64_at(found, 0) : *value;
     return TRV_OK;
 }
 

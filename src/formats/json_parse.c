@@ -3,9 +3,9 @@
 // The children of open containers wait on two stacks, and move to the arena when their container
 // closes. The tree therefore takes 16 bytes an item and 32 a member, with no slack.
 #include "base/cursor.h"
-#include "base/file.h"
 #include "base/limits.h"
 #include "base/utf8.h"
+#include "formats/input.h"
 #include "formats/json.h"
 
 typedef struct json_parser {
@@ -267,7 +267,6 @@ trv_status trv_json_parse(trv_arena *arena, trv_string text, const trv_json **ou
 trv_status trv_json_parse_file(trv_arena *arena, const char *path, const trv_json **out_root) {
     *out_root = NULL;
     trv_file *file = NULL;
-    TRV_TRY(trv_file_open(arena->parent, path, &file));
-    TRV_TRY(trv_arena_adopt(arena, trv_file_release, file));
+    TRV_TRY(trv_input_open(arena, path, &file));
     return trv_annotate(trv_json_parse(arena, file->bytes, out_root), "%s", path);
 }

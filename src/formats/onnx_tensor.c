@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/number.h"
+#include "formats/input.h"
 
 enum {
     FIELD_DIMS = 1,
@@ -86,18 +87,6 @@ trv_onnx_tensor trv_onnx_tensor_parse(trv_protobuf_reader reader) {
     return header;
 }
 
-// The location is judged as text. Links are followed, since model caches consist of them.
-static bool stays_in_folder(trv_string location) {
-    bool stays =
-        location.size > 0 && location.data[0] != '/' && !memchr(location.data, '\0', location.size);
-    for (size_t start = 0; stays && start < location.size;) {
-        size_t end = TRV_MIN(trv_string_find(location, trv_string_of("/"), start), location.size);
-        stays = !trv_string_is(trv_string_slice(location, start, end), "..");
-        start = end + 1;
-    }
-    return stays;
-}
-
 static trv_status open_external(trv_onnx_source *source, trv_string location, trv_file **out_file) {
     uintptr_t known = 0;
     if (trv_map_get(&source->files, location, &known)) {
@@ -106,17 +95,13 @@ static trv_status open_external(trv_onnx_source *source, trv_string location, tr
     }
     TRV_REQUIRE(source->file, TRV_UNSUPPORTED,
                 "external data can only be found for a model that is loaded from a file");
-    TRV_REQUIRE(stays_in_folder(location), TRV_INVALID_DATA,
-                "the location of external data must be relative and without \"..\", found \"%.*s\"",
-                TRV_SHOW(location));
+    TRV_REQUIRE(location.size > 0, TRV_INVALID_DATA, "its external data has no location");
 
-    const char *slash = strrchr(source->file->path, '/');
-    trv_writer path = {&source->arena->allocator};
-    trv_write(&path, source->file->path, slash ? (size_t)(slash + 1 - source->file->path) : 0);
-    trv_write_string(&path, location);
-    TRV_TRY(trv_writer_status(&path));
-    TRV_TRY(trv_file_open(&source->runtime->allocator, path.bytes.items, out_file));
-    TRV_TRY(trv_arena_adopt(source->arena, trv_file_release, *out_file));
+    const char *path = source->file->path;
+    const char *slash = strrchr(path, '/');
+    trv_string folder = {path, slash ? (size_t)(slash + 1 - path) : 0};
+    TRV_TRY(trv_input_path(source->arena, folder, location, &path));
+    TRV_TRY(trv_input_open(source->arena, path, out_file));
     return trv_map_put(&source->files, location, (uintptr_t)*out_file);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "base/file_output.h"
+#include "formats/input.h"
 
 #define METADATA_KEY "__metadata__"
 
@@ -92,7 +93,7 @@ trv_status trv_safetensors_open(trv_archive *archive, const char *path,
     *metadata = NULL;
 
     trv_file *file = NULL;
-    TRV_TRY(trv_archive_open_file(archive, path, &file));
+    TRV_TRY(trv_input_open(archive->arena, path, &file));
     return trv_annotate(read_file(archive, file, metadata), "%s", path);
 }
 
@@ -105,13 +106,8 @@ static trv_status open_shard_of(trv_archive *archive, const char *folder,
 
     uintptr_t unused = 0;
     if (!trv_map_get(opened, shard, &unused)) {
-        char *name = trv_string_copy(opened->allocator, shard);
-        TRV_TRY(TRV_ALLOCATED(name));
-        TRV_REQUIRE(name[0] != '/' && !strstr(name, "../"), TRV_INVALID_DATA,
-                    "the shard %s lies outside the model's folder", name);
-
-        char *path = trv_path_join(opened->allocator, folder, name);
-        TRV_TRY(TRV_ALLOCATED(path));
+        const char *path = NULL;
+        TRV_TRY(trv_input_path(archive->arena, trv_string_of(folder), shard, &path));
         TRV_TRY(trv_safetensors_open(archive, path, NULL));
         TRV_TRY(trv_map_put(opened, shard, 0));
     }
@@ -138,8 +134,7 @@ trv_status trv_safetensors_open_shards(trv_archive *archive, const char *folder,
 }
 
 static void write_list(trv_writer *header, const char *key, trv_ints list) {
-    trv_json_write_key(header, trv_string_of(key));
-    trv_json_write_bracket(header, '[');
+    trv_json_open_member(header, key, '[');
     for (int i = 0; i < list.count; i++) {
         trv_json_write_i64(header, list.values[i]);
     }
@@ -155,8 +150,7 @@ static trv_status write_header(trv_writer *header, const trv_safetensors_tensor 
                                size_t count, const char *const *metadata) {
     trv_json_write_bracket(header, '{');
     if (metadata) {
-        trv_json_write_key(header, trv_string_of(METADATA_KEY));
-        trv_json_write_bracket(header, '{');
+        trv_json_open_member(header, METADATA_KEY, '{');
         for (size_t i = 0; metadata[i]; i += 2) {
             write_text(header, metadata[i], metadata[i + 1]);
         }
@@ -171,8 +165,7 @@ static trv_status write_header(trv_writer *header, const trv_safetensors_tensor 
                     TRV_SHOW_TYPE(type));
         int64_t end = offset + (int64_t)trv_type_bytes(type);
 
-        trv_json_write_key(header, trv_string_of(tensors[i].name));
-        trv_json_write_bracket(header, '{');
+        trv_json_open_member(header, tensors[i].name, '{');
         write_text(header, "dtype", dtype_names[type->dtype]);
         write_list(header, "shape", trv_type_dims(type));
         write_list(header, "data_offsets", TRV_INTS(offset, end));

@@ -6,6 +6,7 @@
 #include "llm/encoders/recipe.h"
 
 #include "base/arithmetic.h"
+#include "formats/input.h"
 
 static const struct {
     const char *name;
@@ -159,18 +160,11 @@ static void read_normalize(recipe_reader *reader, trv_settings settings) {
 }
 
 static trv_status enter_folder(recipe_reader *reader, trv_string name) {
-    bool is_inside = !trv_string_starts_with(name, "/") &&
-                     trv_string_find(name, trv_string_of(".."), 0) == SIZE_MAX;
-    TRV_REQUIRE(is_inside, TRV_INVALID_DATA, "the path \"%.*s\" leaves the model's folder",
-                TRV_SHOW(name));
-
-    const char *copy = trv_string_copy(reader->allocator, name);
-    TRV_TRY(TRV_ALLOCATED(copy));
     TRV_TRY(TRV_NEW(reader->allocator, reader->folder, 1));
     reader->folder->arena = reader->model->arena;
     reader->folder->family = reader->model->family;
-    return TRV_ALLOCATED(reader->folder->path =
-                             trv_path_join(reader->allocator, reader->model->path, copy));
+    return trv_input_path(reader->model->arena, trv_string_of(reader->model->path), name,
+                          &reader->folder->path);
 }
 
 static trv_status read_module(recipe_reader *reader, const trv_json *module, size_t index) {

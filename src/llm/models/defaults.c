@@ -1,12 +1,14 @@
 #include "llm/models/defaults.h"
 
 #include "base/arithmetic.h"
+#include "formats/input.h"
 #include "text/tokenizer.h"
 
 typedef struct reader {
     const trv_checkpoint *checkpoint;
     const trv_allocator *allocator;
     trv_model_definition *definition;
+    trv_map known_stops;
     trv_token_array stop_tokens;
     trv_token_array suppressed_tokens;
 } reader;
@@ -58,10 +60,9 @@ static trv_status find_template(const reader *self, trv_string *out_source) {
     TRV_TRY(trv_checkpoint_find_file(checkpoint, "chat_template.jinja", &path));
     if (path) {
         trv_file *file = NULL;
-        TRV_TRY(trv_file_open(checkpoint->arena->parent, path, &file));
+        TRV_TRY(trv_input_open(checkpoint->arena, path, &file));
         trv_cursor text = trv_cursor_of_text(file->bytes);
         *out_source = trv_cursor_rest(&text);
-        TRV_TRY(trv_arena_adopt(checkpoint->arena, trv_file_release, file));
         text.at = trv_string_find(text.input, (trv_string){"", 1}, 0);
         return text.at == SIZE_MAX
                    ? TRV_OK
@@ -88,11 +89,10 @@ static trv_status add_suppressed_token(reader *self, int64_t token) {
 }
 
 static trv_status add_stop_token(reader *self, int64_t token) {
-    for (size_t i = 0; i < self->stop_tokens.count; i++) {
-        if (self->stop_tokens.items[i] == token) {
-            return TRV_OK;
-        }
+    if (trv_map_get_integer(&self->known_stops, (uint64_t)token, &(uintptr_t){0})) {
+        return TRV_OK;
     }
+    TRV_TRY(trv_map_put_integer(&self->known_stops, (uint64_t)token, 0));
     return add_token(self, &self->stop_tokens, token);
 }
 
@@ -203,7 +203,8 @@ static trv_status read_folder_generation(reader *self) {
 
 trv_status trv_checkpoint_read_defaults(const trv_checkpoint *checkpoint, trv_runtime *runtime,
                                         bool skip_tokenizer, trv_model_definition *definition) {
-    reader self = {checkpoint, &checkpoint->arena->allocator, definition};
+    reader self = {
+        checkpoint, &checkpoint->arena->allocator, definition, {&checkpoint->arena->allocator}};
     if (!skip_tokenizer) {
         TRV_TRY(open_tokenizer(&self, runtime));
     }

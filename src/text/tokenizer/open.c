@@ -1,6 +1,7 @@
 // Opens a tokenizer: finds its files, and maps its tables from the cache or else builds them.
 #include "base/arithmetic.h"
 #include "base/hash.h"
+#include "formats/input.h"
 #include "text/tokenizer/handle.h"
 #include "text/tokenizer/sources.h"
 
@@ -12,17 +13,12 @@ static bool is_gguf(const trv_file *file) {
            trv_string_ends_with(trv_string_of(file->path), ".gguf");
 }
 
-static trv_status open_file(trv_arena *scratch, const char *path, trv_file **out_file) {
-    TRV_TRY(trv_file_open(scratch->parent, path, out_file));
-    return trv_arena_adopt(scratch, trv_file_release, *out_file);
-}
-
 // Leaves `file` as it is if there is no such file.
 static trv_status open_in_folder(trv_arena *scratch, const char *folder, const char *name,
                                  trv_file **file) {
     const char *path = trv_path_join(&scratch->allocator, folder, name);
     TRV_TRY(TRV_ALLOCATED(path));
-    return trv_path_exists(path) ? open_file(scratch, path, file) : TRV_OK;
+    return trv_path_exists(path) ? trv_input_open(scratch, path, file) : TRV_OK;
 }
 
 static trv_status open_lists(trv_arena *scratch, const char *folder, trv_tokenizer_files *files) {
@@ -45,7 +41,7 @@ static trv_status open_files(trv_arena *scratch, const char *path, trv_tokenizer
         TRV_TRY(open_in_folder(scratch, folder, "tokenizer.json", &files->main));
         TRV_TRY(files->main ? TRV_OK : open_lists(scratch, folder, files));
     } else {
-        TRV_TRY(open_file(scratch, path, &files->main));
+        TRV_TRY(trv_input_open(scratch, path, &files->main));
 
         const char *slash = strrchr(path, '/');
         trv_string parent = slash ? (trv_string){path, slash - path + 1} : trv_string_of(".");
