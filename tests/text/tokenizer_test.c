@@ -156,6 +156,12 @@ static void what_is_unsupported_or_broken_is_named(void **state) {
          "merge 0, of 'a' and 'b'"},
         {"'pre_tokenizer': {'type': 'Split', 'pattern': {'Regex': '[a'}},", TRV_INVALID_DATA,
          "the pattern '[a'"},
+        {"'pre_tokenizer': {'type': 'Split', 'pattern': {'Regex': '[\\\\u1}]a\\\\u1}\\\\C]'}},",
+         TRV_INVALID_DATA, "expected hexadecimal digits, found '1}]a'"},
+        {"'pre_tokenizer': {'type': 'Split', 'pattern': {'Regex': '[[:L}]a:]]'}},",
+         TRV_INVALID_DATA, "expected the name of a class"},
+        {"'pre_tokenizer': {'type': 'Split', 'pattern': {'Regex': '(*ACCEPT)'}},", TRV_UNSUPPORTED,
+         "(* is not"},
         {"cut", TRV_INVALID_DATA, "bad.json: line 1"},
     };
 
@@ -169,6 +175,47 @@ static void what_is_unsupported_or_broken_is_named(void **state) {
     assert_fails(trv_tokenizer_load(runtime, temporary_path("."), &tokenizer), TRV_NOT_FOUND,
                  "no tokenizer.json");
     trv_runtime_release(runtime);
+}
+
+static trv_status count_tokens(const char *more, const char *text, size_t *out_count) {
+    trv_tokenizer *tokenizer = tiny_tokenizer(more, NULL);
+    trv_status status = trv_tokenizer_encode(tokenizer, text, strlen(text), 0, NULL, 0, out_count);
+    trv_tokenizer_release(tokenizer);
+    return status;
+}
+
+static void odd_parts_that_fit_together_are_used(void **state) {
+    (void)state;
+    size_t count = 0;
+    assert_ok(
+        count_tokens("'pre_tokenizer': {'type': 'Metaspace', 'replacement': ''},", " ", &count));
+    assert_int_equal(count, 0);
+    assert_ok(count_tokens("'model': {'type': 'Unigram', 'vocab': [['a', -1], ['aa', -1]],"
+                           "'merges': ['a a', 'a a']},",
+                           "aa", &count));
+    assert_int_equal(count, 1);
+}
+
+static void steps_cannot_multiply_the_work_without_bound(void **state) {
+    (void)state;
+#define FOUR_TIMES(step) step "," step "," step "," step
+#define TENFOLD "{'type': 'Replace', 'pattern': {'String': 'a'}, 'content': 'aaaaaaaaaa'}"
+#define SPLIT_AND_PREFIX                                                                  \
+    "{'type': 'Split', 'pattern': {'Regex': '.'}}, {'type': 'Metaspace', 'replacement': " \
+    "'abcdefghij'}"
+    size_t count = 0;
+    assert_fails(count_tokens("'normalizer': {'type': 'Sequence', 'normalizers': [" FOUR_TIMES(
+                                  TENFOLD) "]},",
+                              "a", &count),
+                 TRV_OUT_OF_RANGE, "times as long");
+    assert_fails(count_tokens("'pre_tokenizer': {'type': 'Sequence', 'pretokenizers': [" FOUR_TIMES(
+                                  SPLIT_AND_PREFIX) "]},",
+                              "a", &count),
+                 TRV_OUT_OF_RANGE, "times as long");
+    assert_fails(
+        count_tokens("'pre_tokenizer': {'type': 'Split', 'pattern': {'Regex': '(a|a)*[bc]'}},",
+                     "aaaaaaaaaaaaaaaaaaaa", &count),
+        TRV_OUT_OF_RANGE, "match limit");
 }
 
 static trv_status open_and_use(trv_runtime *runtime, void *path) {
@@ -314,6 +361,8 @@ int main(void) {
         cmocka_unit_test(a_stream_gives_only_whole_characters_and_allocates_nothing),
         cmocka_unit_test(two_threads_each_encode_a_million_letters),
         cmocka_unit_test(what_is_unsupported_or_broken_is_named),
+        cmocka_unit_test(odd_parts_that_fit_together_are_used),
+        cmocka_unit_test(steps_cannot_multiply_the_work_without_bound),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(any_allocation_may_fail_with_gguf),
         cmocka_unit_test(the_cache_is_used_and_rebuilt_when_stale_cut_or_damaged),

@@ -18,7 +18,8 @@ static trv_status list_token(trv_arena *arena, const trv_step_array *steps, trv_
                              trv_added_tokens *list) {
     trv_searcher searcher = {arena->parent};
     trv_writer outputs[2] = {{&arena->allocator}, {&arena->allocator}};
-    trv_piece piece = {added.text};
+    size_t room = trv_room_to_grow(added.text);
+    trv_text_piece piece = {added.text, &room};
     if (trv_utf8_valid_size(piece.text) < piece.text.size) {
         return TRV_OK;
     }
@@ -129,6 +130,9 @@ static trv_text_span take_in_space(trv_string text, trv_text_span match, uint32_
         size = size_before(text, match.start, trv_is_white_space);
         match.start -= size;
     }
+
+    // A match may lie in the space that the last one took in, which is not read again.
+    match.end = flags & TRV_TOKEN_STRIPS_RIGHT ? TRV_MAX(match.end, earliest) : match.end;
     for (size_t size = 1; (flags & TRV_TOKEN_STRIPS_RIGHT) && size > 0;) {
         size = size_after(text, match.end, trv_is_white_space);
         match.end += size;

@@ -26,7 +26,7 @@ TRV_MUST_USE trv_status trv_added_tokens_list(trv_arena *arena, const trv_vocabu
 // Start with `trv_added_search search = {tokens, piece, ignores_control}`.
 typedef struct trv_added_search {
     const trv_added_tokens *tokens;
-    trv_piece piece;
+    trv_text_piece piece;
     bool ignores_control;
     size_t at;
     size_t next_span;

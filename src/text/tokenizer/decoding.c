@@ -40,7 +40,9 @@ static trv_status spell(speller *spelling, trv_vocabulary_builder *builder, int3
         return TRV_OK;
     }
 
-    trv_piece piece = {trv_vocabulary_name(builder->vocabulary, token)};
+    trv_string name = trv_vocabulary_name(builder->vocabulary, token);
+    size_t room = trv_room_to_grow(name);
+    trv_text_piece piece = {name, &room};
     TRV_TRY(trv_steps_rewrite(&decoding->steps, &spelling->searcher, &piece, spelling->rewritten));
 
     // An added token is plain text, and not spelled in the byte-level alphabet.

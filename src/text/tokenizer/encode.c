@@ -23,7 +23,7 @@ typedef struct encoder {
 } encoder;
 
 // Takes a piece through the rest of the pre-tokenizer, and then through the model.
-static trv_status pre_tokenize(void *context, trv_piece piece) {
+static trv_status pre_tokenize(void *context, trv_text_piece piece) {
     encoder *encoding = context;
     const trv_pipeline *pipeline = &encoding->tokenizer->pipeline;
 
@@ -38,7 +38,9 @@ static trv_status pre_tokenize(void *context, trv_piece piece) {
         }
         TRV_TRY(trv_step_rewrite(step, &encoding->searcher, &piece, &encoding->rewritten[i]));
     }
-    return pipeline->model->encode(pipeline->model_state, piece.text, &encoding->output);
+    return piece.text.size > 0
+               ? pipeline->model->encode(pipeline->model_state, piece.text, &encoding->output)
+               : TRV_OK;
 }
 
 static trv_status push_token(encoder *encoding, int32_t token) {
@@ -46,10 +48,10 @@ static trv_status push_token(encoder *encoding, int32_t token) {
 }
 
 // Encodes the bytes of `whole` in `range`, which has no added token of the kind being searched.
-typedef trv_status encode_gap(encoder *encoding, trv_piece *whole, trv_text_span range);
+typedef trv_status encode_gap(encoder *encoding, trv_text_piece *whole, trv_text_span range);
 
-static trv_status cut_at_added(encoder *encoding, const trv_added_tokens *tokens, trv_piece piece,
-                               encode_gap *encode) {
+static trv_status cut_at_added(encoder *encoding, const trv_added_tokens *tokens,
+                               trv_text_piece piece, encode_gap *encode) {
     trv_added_search search = {tokens, piece, encoding->ignores_control};
     size_t done = 0;
     while (trv_added_search_next(&search)) {
@@ -63,17 +65,12 @@ static trv_status cut_at_added(encoder *encoding, const trv_added_tokens *tokens
                                   : TRV_OK;
 }
 
-static trv_piece part_of(const trv_piece *whole, trv_text_span range) {
-    return (trv_piece){trv_string_slice(whole->text, range.start, range.end),
-                       whole->is_first && range.start == 0};
-}
-
-static trv_status encode_normalized(encoder *encoding, trv_piece *whole, trv_text_span range) {
-    return pre_tokenize(encoding, part_of(whole, range));
+static trv_status encode_normalized(encoder *encoding, trv_text_piece *whole, trv_text_span range) {
+    return pre_tokenize(encoding, trv_part_of_piece(whole, range));
 }
 
 // Copies the spans that reach into `range`, counted from its start. Drops those before it.
-static trv_status clip_spans(encoder *encoding, trv_piece *whole, trv_text_span range) {
+static trv_status clip_spans(encoder *encoding, trv_text_piece *whole, trv_text_span range) {
     while (whole->span_count > 0 && whole->spans->end <= range.start) {
         whole->spans++;
         whole->span_count--;
@@ -90,9 +87,9 @@ static trv_status clip_spans(encoder *encoding, trv_piece *whole, trv_text_span 
     return TRV_OK;
 }
 
-static trv_status encode_raw(encoder *encoding, trv_piece *whole, trv_text_span range) {
+static trv_status encode_raw(encoder *encoding, trv_text_piece *whole, trv_text_span range) {
     const trv_tokenizer *tokenizer = encoding->tokenizer;
-    trv_piece piece = part_of(whole, range);
+    trv_text_piece piece = trv_part_of_piece(whole, range);
     TRV_TRY(clip_spans(encoding, whole, range));
     piece.spans = encoding->spans.items;
     piece.span_count = encoding->spans.count;
@@ -117,7 +114,8 @@ static trv_status encode_text(encoder *encoding, trv_marked_text text, bool is_f
     const trv_tokenizer *tokenizer = encoding->tokenizer;
 
     // The raw text is never rewritten, so its spans are only read.
-    trv_piece piece = {text.text, true, (trv_text_span *)text.spans, text.span_count};
+    size_t room = trv_room_to_grow(text.text);
+    trv_text_piece piece = {text.text, &room, true, (trv_text_span *)text.spans, text.span_count};
     TRV_TRY(is_framed ? push_frame(encoding, &tokenizer->vocabulary.header.before) : TRV_OK);
     TRV_TRY(cut_at_added(encoding, &tokenizer->raw_added, piece, encode_raw));
     return is_framed ? push_frame(encoding, &tokenizer->vocabulary.header.after) : TRV_OK;

@@ -89,11 +89,27 @@ static trv_status take_until(trv_cursor *cursor, const char *end, trv_string *ou
     return TRV_OK;
 }
 
+static bool is_hex_digit(int byte) {
+    return trv_hex_value(byte) >= 0;
+}
+
+static bool is_in_name(int byte) {
+    return trv_is_letter(byte) || trv_is_digit(byte) || (byte && strchr(" _-&", byte));
+}
+
+// What goes between braces in the result must not be able to close them.
+static trv_status expect_only(trv_string text, bool (*belongs)(int byte), const char *what) {
+    TRV_REQUIRE(trv_cursor_take_while(&(trv_cursor){text}, belongs).size == text.size,
+                TRV_INVALID_DATA, "expected %s, found '%.*s'", what, TRV_SHOW(text));
+    return TRV_OK;
+}
+
 static trv_status read_named_set(trv_cursor *cursor, const char *end, bool is_negated,
                                  class_item *out_item) {
     is_negated ^= trv_cursor_accept(cursor, "^");
     trv_string name = {"", 0};
     TRV_TRY(take_until(cursor, end, &name));
+    TRV_TRY(expect_only(name, is_in_name, "the name of a class"));
 
     for (size_t i = 0; i < TRV_COUNT_OF(named_sets); i++) {
         if (trv_string_is_any_case(name, named_sets[i].name)) {
@@ -129,12 +145,13 @@ static trv_status read_escape(trv_cursor *cursor, class_item *out_item) {
 
     *out_item = (class_item){"\\x{", {"", 0}, "}"};
     if (trv_cursor_accept(cursor, "x{")) {
-        return take_until(cursor, "}", &out_item->text);
+        TRV_TRY(take_until(cursor, "}", &out_item->text));
+        return expect_only(out_item->text, is_hex_digit, "hexadecimal digits");
     }
     if (trv_cursor_accept(cursor, "u") || trv_cursor_accept(cursor, "x")) {
         TRV_REQUIRE(trv_cursor_take(cursor, letter == 'u' ? 4 : 2, &out_item->text),
                     TRV_INVALID_DATA, "\\%c lacks its digits", letter);
-        return TRV_OK;
+        return expect_only(out_item->text, is_hex_digit, "hexadecimal digits");
     }
     if (trv_cursor_accept(cursor, "v")) {
         out_item->text = trv_string_of("B");
@@ -312,6 +329,7 @@ static trv_status translate_group(trv_cursor *cursor, size_t depth, trv_writer *
         } else if (trv_cursor_accept(cursor, "[")) {
             TRV_TRY(translate_class(cursor, depth, output));
         } else if (trv_cursor_accept(cursor, "(")) {
+            TRV_REQUIRE(trv_cursor_peek(cursor, 0) != '*', TRV_UNSUPPORTED, "(* is not supported");
             trv_write_byte(output, '(');
             translate_group_options(cursor, output);
             TRV_TRY(translate_group(cursor, depth + 1, output));

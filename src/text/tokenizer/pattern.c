@@ -32,9 +32,11 @@ static trv_status pcre_failure(int error, trv_code code) {
     return trv_fail(code, "%s", (const char *)message);
 }
 
-static trv_status compile(trv_arena *arena, trv_string source, trv_pattern *out_pattern) {
-    trv_writer translated = {&arena->allocator};
-    TRV_TRY(trv_translate_oniguruma(source, &translated));
+static trv_status compile(trv_arena *arena, trv_string source, trv_writer *translated,
+                          trv_pattern *out_pattern) {
+    TRV_REQUIRE(source.size <= TRV_LIMIT_PATTERN_BYTES, TRV_OUT_OF_RANGE,
+                "expected at most %d bytes, found %zu", TRV_LIMIT_PATTERN_BYTES, source.size);
+    TRV_TRY(trv_translate_oniguruma(source, translated));
 
     pcre2_general_context *memory = create_memory_context(&arena->allocator);
     pcre2_compile_context *context = memory ? pcre2_compile_context_create(memory) : NULL;
@@ -43,17 +45,19 @@ static trv_status compile(trv_arena *arena, trv_string source, trv_pattern *out_
 
     int error = 0;
     PCRE2_SIZE offset = 0;
-    trv_string text = trv_writer_string(&translated);
+    trv_string text = trv_writer_string(translated);
+    uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
     out_pattern->code =
-        pcre2_compile((PCRE2_SPTR)text.data, text.size, PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE,
-                      &error, &offset, context);
+        pcre2_compile((PCRE2_SPTR)text.data, text.size, options, &error, &offset, context);
     return out_pattern->code ? TRV_OK : pcre_failure(error, TRV_UNSUPPORTED);
 }
 
 trv_status trv_pattern_compile(trv_arena *arena, trv_string source, trv_pattern *out_pattern) {
     *out_pattern = (trv_pattern){0};
-    return trv_annotate(compile(arena, source, out_pattern), "the pattern '%.*s'",
-                        TRV_SHOW(source));
+    trv_writer translated = {arena->parent};
+    trv_status status = compile(arena, source, &translated, out_pattern);
+    trv_writer_free(&translated);
+    return trv_annotate(status, "the pattern '%.*s'", TRV_SHOW(source));
 }
 
 static trv_status prepare_searcher(trv_searcher *searcher) {
@@ -81,6 +85,9 @@ static trv_status search_from(trv_searcher *searcher, trv_search *search, size_t
 
     uint64_t steps = TRV_LIMIT_PATTERN_STEPS + 64 * (uint64_t)search->text.size;
     pcre2_set_match_limit(searcher->limits, (uint32_t)TRV_MIN(steps, UINT32_MAX));
+
+    // In KiB. A step of an ordinary pattern keeps about 128 bytes, and each of its groups adds 16.
+    pcre2_set_heap_limit(searcher->limits, (uint32_t)TRV_MIN(steps / 4, UINT32_MAX));
     int result =
         pcre2_match(search->pattern->code, (PCRE2_SPTR)search->text.data, search->text.size, start,
                     PCRE2_NO_UTF_CHECK, searcher->match, searcher->limits);

@@ -56,6 +56,8 @@ static trv_status read_layout(const trv_vocabulary *vocabulary, const trv_json *
                               const char *key, trv_token_layout *out_layout) {
     const trv_json *parts = NULL;
     TRV_TRY(trv_json_require(processor, key, TRV_JSON_ARRAY, &parts));
+    TRV_REQUIRE(parts->count <= TRV_COUNT_OF(out_layout->parts), TRV_OUT_OF_RANGE,
+                "it adds more than %d tokens on one side", TRV_LIMIT_FRAME_TOKENS);
 
     out_layout->count = 0;
     for (size_t i = 0; i < parts->count; i++) {

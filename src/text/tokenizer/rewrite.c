@@ -3,20 +3,22 @@
 // Each walks its input once, and keeps or replaces one stretch after another. The edges of the
 // message spans move along. An edge inside a replaced stretch moves outwards, so that whatever
 // came from a message is still in a span.
+#include "base/arithmetic.h"
 #include "base/utf8.h"
 #include "text/tokenizer/step.h"
 #include "text/tokenizer/unicode.h"
 
 typedef struct rewriter {
-    trv_piece *piece;
+    trv_text_piece *piece;
     trv_writer *output;
     size_t at;          // In the input.
     size_t moved_edges; // Span i has edges 2i and 2i + 1.
+    bool is_out_of_room;
 } rewriter;
 
 // Moves the edges in the input up to `end`, whose output was written from `output_start` on.
 static void advance(rewriter *rewrite, size_t end, size_t output_start, bool is_kept) {
-    trv_piece *piece = rewrite->piece;
+    trv_text_piece *piece = rewrite->piece;
     for (; rewrite->moved_edges < 2 * piece->span_count; rewrite->moved_edges++) {
         trv_text_span *span = &piece->spans[rewrite->moved_edges / 2];
         bool is_end = rewrite->moved_edges % 2;
@@ -41,6 +43,13 @@ static void keep(rewriter *rewrite, size_t end) {
 }
 
 static void replace(rewriter *rewrite, size_t end, trv_string text) {
+    size_t growth = text.size - TRV_MIN(text.size, end - rewrite->at);
+    rewrite->is_out_of_room |= growth > *rewrite->piece->room;
+    if (rewrite->is_out_of_room) {
+        return;
+    }
+    *rewrite->piece->room -= growth;
+
     size_t output_start = rewrite->output->bytes.count;
     if (end > 0 && output_start + text.size == 0) {
         rewrite->piece->is_first = false;
@@ -65,12 +74,12 @@ static trv_status replace_matches(rewriter *rewrite, const trv_step *step, trv_s
     return TRV_OK;
 }
 
-static bool starts_with(const trv_piece *piece, trv_string start) {
+static bool starts_with(const trv_text_piece *piece, trv_string start) {
     return trv_string_equal(trv_string_slice(piece->text, 0, start.size), start);
 }
 
 static void add_prefix(rewriter *rewrite, const trv_step *step) {
-    const trv_piece *piece = rewrite->piece;
+    const trv_text_piece *piece = rewrite->piece;
     if (step->unless_marked.data && starts_with(piece, step->unless_marked)) {
         replace(rewrite, step->unless_marked.size, (trv_string){"", 0});
     } else if (!(step->only_if_absent && starts_with(piece, step->text)) &&
@@ -174,7 +183,7 @@ static trv_status normalize_form(rewriter *rewrite, const trv_step *step) {
     return status;
 }
 
-trv_status trv_step_rewrite(const trv_step *step, trv_searcher *searcher, trv_piece *piece,
+trv_status trv_step_rewrite(const trv_step *step, trv_searcher *searcher, trv_text_piece *piece,
                             trv_writer *output) {
     rewriter rewrite = {piece, output};
     trv_writer_truncate(output, 0);
@@ -196,13 +205,16 @@ trv_status trv_step_rewrite(const trv_step *step, trv_searcher *searcher, trv_pi
         add_prefix(&rewrite, step);
     }
 
+    TRV_REQUIRE(!rewrite.is_out_of_room, TRV_OUT_OF_RANGE,
+                "the tokenizer's steps make a text more than %d times as long",
+                TRV_LIMIT_TEXT_GROWTH);
     keep(&rewrite, piece->text.size);
     piece->text = trv_writer_string(output);
     return trv_writer_status(output);
 }
 
-trv_status trv_steps_rewrite(const trv_step_array *steps, trv_searcher *searcher, trv_piece *piece,
-                             trv_writer outputs[2]) {
+trv_status trv_steps_rewrite(const trv_step_array *steps, trv_searcher *searcher,
+                             trv_text_piece *piece, trv_writer outputs[2]) {
     for (size_t i = 0; i < steps->count; i++) {
         TRV_TRY(trv_step_rewrite(&steps->items[i], searcher, piece, &outputs[i % 2]));
     }

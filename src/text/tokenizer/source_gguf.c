@@ -179,8 +179,7 @@ static uint32_t flags_of(const metadata *source, size_t token) {
 }
 
 static trv_status read_tokens(const metadata *source, trv_vocabulary_builder *builder) {
-    TRV_TRY(trv_vocabulary_reserve(builder, source->names->count,
-                                   source->merges ? source->merges->count : 0));
+    TRV_TRY(trv_vocabulary_reserve(builder, source->names->count));
 
     trv_cursor names = {source->names->bytes};
     for (size_t i = 0; i < source->names->count; i++) {
@@ -196,9 +195,12 @@ static trv_status read_tokens(const metadata *source, trv_vocabulary_builder *bu
 // Converters rename some tokens and leave their merges, which can then never apply.
 static trv_status read_merges(const metadata *source, trv_arena *scratch,
                               trv_vocabulary_builder *builder) {
+    const trv_gguf_value *list = source->merges ? source->merges : &(trv_gguf_value){0};
+    TRV_TRY(trv_vocabulary_reserve_merges(builder, list->count));
+
     trv_writer joined = {&scratch->allocator};
-    trv_cursor merges = {source->merges->bytes};
-    for (size_t i = 0; i < source->merges->count; i++) {
+    trv_cursor merges = {list->bytes};
+    for (size_t i = 0; i < list->count; i++) {
         trv_string left;
         trv_string right;
         trv_split_merge(trv_gguf_next_string(&merges), &left, &right);
@@ -284,7 +286,7 @@ static trv_status read_metadata(const trv_gguf *gguf, trv_arena *scratch,
     TRV_TRY(trv_gguf_get_bool(gguf, "tokenizer.ggml.add_space_prefix", &source.adds_space));
 
     TRV_TRY(read_tokens(&source, builder));
-    TRV_TRY(source.merges ? read_merges(&source, scratch, builder) : TRV_OK);
+    TRV_TRY(read_merges(&source, scratch, builder));
     TRV_TRY(read_roles(&source, &vocabulary->header));
 
     trv_writer settings = {&scratch->allocator};

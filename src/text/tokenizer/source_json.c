@@ -159,7 +159,7 @@ static trv_status read_scored_tokens(trv_vocabulary_builder *builder, const trv_
                                      size_t added_count) {
     const trv_json *tokens = NULL;
     TRV_TRY(trv_json_require(model, "vocab", TRV_JSON_ARRAY, &tokens));
-    TRV_TRY(trv_vocabulary_reserve(builder, tokens->count + added_count, 0));
+    TRV_TRY(trv_vocabulary_reserve(builder, tokens->count + added_count));
 
     for (uint32_t id = 0; id < tokens->count; id++) {
         const trv_json *token = &tokens->items[id];
@@ -186,8 +186,7 @@ static trv_status read_tokens(trv_vocabulary_builder *builder, const trv_json *m
         id_count = id < TRV_LIMIT_VOCABULARY ? TRV_MAX(id_count, id + 1) : id_count;
     }
 
-    TRV_TRY(trv_vocabulary_reserve(builder, (size_t)id_count + added_count,
-                                   trv_json_item_count(trv_json_find(model, "merges"))));
+    TRV_TRY(trv_vocabulary_reserve(builder, (size_t)id_count + added_count));
     for (size_t i = 0; i < tokens->count; i++) {
         TRV_TRY(trv_json_to_i64(&tokens->members[i].value, &id));
         TRV_TRY(trv_vocabulary_put(builder, id, tokens->members[i].key, TRV_TOKEN_IN_MODEL));
@@ -200,6 +199,7 @@ static trv_status read_merges(trv_vocabulary_builder *builder, trv_arena *scratc
                               const trv_json *model) {
     const trv_json *merges = NULL;
     TRV_TRY(trv_json_get(model, "merges", TRV_JSON_ARRAY, &merges));
+    TRV_TRY(trv_vocabulary_reserve_merges(builder, trv_json_item_count(merges)));
 
     trv_writer joined = {&scratch->allocator};
     for (size_t i = 0; i < trv_json_item_count(merges); i++) {

@@ -91,9 +91,8 @@ static void write_word_piece(converter *self) {
     trv_writer *text = &self->text;
     trv_write_text(
         text, "{\"pre_tokenizer\":{\"type\":\"BertPreTokenizer\"},"
-              "\"decoder\":{\"type\":\"WordPiece\"},\"normalizer\":{\"type\":\"BertNormalizer\"");
-
-    trv_write_text(text, "},\"model\":{\"type\":\"WordPiece\",\"unk_token\":");
+              "\"decoder\":{\"type\":\"WordPiece\"},\"normalizer\":{\"type\":\"BertNormalizer\"},"
+              "\"model\":{\"type\":\"WordPiece\",\"unk_token\":");
     trv_json_write_string(text, self->specials[UNKNOWN]);
     trv_json_open_member(text, "vocab", '{');
     trv_cursor rest = trv_cursor_of_text(self->files->main->bytes);

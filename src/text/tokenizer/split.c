@@ -6,8 +6,8 @@
 
 typedef struct splitter {
     const trv_step *step;
-    trv_piece piece;
-    trv_status (*visit)(void *context, trv_piece part);
+    trv_text_piece piece;
+    trv_status (*visit)(void *context, trv_text_piece part);
     void *context;
     trv_text_span pending;
     bool ends_in_match;
@@ -34,9 +34,7 @@ static trv_status flush(splitter *split) {
     if (is_removed || pending.start == pending.end) {
         return TRV_OK;
     }
-    trv_string text = {split->piece.text.data + pending.start, pending.end - pending.start};
-    return split->visit(split->context,
-                        (trv_piece){text, split->piece.is_first && pending.start == 0});
+    return split->visit(split->context, trv_part_of_piece(&split->piece, pending));
 }
 
 static trv_status add_stretch(splitter *split, size_t end, bool is_match) {
@@ -53,8 +51,8 @@ static trv_status add_stretch(splitter *split, size_t end, bool is_match) {
     return TRV_OK;
 }
 
-trv_status trv_step_split(const trv_step *step, trv_searcher *searcher, trv_piece piece,
-                          trv_status (*visit)(void *context, trv_piece part), void *context) {
+trv_status trv_step_split(const trv_step *step, trv_searcher *searcher, trv_text_piece piece,
+                          trv_status (*visit)(void *context, trv_text_piece part), void *context) {
     splitter split = {step, piece, visit, context};
     trv_search search = {&step->pattern, piece.text};
 

@@ -47,25 +47,38 @@ typedef struct trv_step {
 typedef TRV_ARRAY(trv_step) trv_step_array;
 
 // A part of a text on its way through the steps.
-typedef struct trv_piece {
+typedef struct trv_text_piece {
     trv_string text;
+    size_t *room; // The bytes that rewrites may still add, to all parts of the text together.
     bool is_first;
     trv_text_span *spans; // What came from messages. A rewrite moves them with the text.
     size_t span_count;
-} trv_piece;
+} trv_text_piece;
+
+// The room to start with. Steps that each multiply a text would otherwise fill any memory.
+static inline size_t trv_room_to_grow(trv_string text) {
+    return TRV_LIMIT_TEXT_GROWTH * text.size;
+}
+
+// Some of a piece's bytes, without its spans.
+static inline trv_text_piece trv_part_of_piece(const trv_text_piece *whole, trv_text_span range) {
+    return (trv_text_piece){{whole->text.data + range.start, range.end - range.start},
+                            whole->room,
+                            whole->is_first && range.start == 0};
+}
 
 // Applies a step that rewrites. The piece then points into `output`, or where it did before.
 TRV_MUST_USE trv_status trv_step_rewrite(const trv_step *step, trv_searcher *searcher,
-                                         trv_piece *piece, trv_writer *output);
+                                         trv_text_piece *piece, trv_writer *output);
 
 // Applies all the steps, none of which splits, with the two writers in turn.
 TRV_MUST_USE trv_status trv_steps_rewrite(const trv_step_array *steps, trv_searcher *searcher,
-                                          trv_piece *piece, trv_writer outputs[2]);
+                                          trv_text_piece *piece, trv_writer outputs[2]);
 
 // Applies a step that splits, and calls `visit` with each part that is not empty.
 TRV_MUST_USE trv_status trv_step_split(const trv_step *step, trv_searcher *searcher,
-                                       trv_piece piece,
-                                       trv_status (*visit)(void *context, trv_piece part),
+                                       trv_text_piece piece,
+                                       trv_status (*visit)(void *context, trv_text_piece part),
                                        void *context);
 
 // GPT-2's alphabet: printable Latin-1 bytes stand for themselves, and the other 68 for U+0100 on.

@@ -16,7 +16,7 @@ typedef struct unigram {
     int32_t unknown;
     double unknown_score;
     bool has_byte_fallback;
-    size_t longest_name;
+    trv_name_sizes sizes;
 } unigram;
 
 // The best path to a byte, by its last token.
@@ -42,12 +42,12 @@ static void offer(path *paths, size_t start, size_t end, int32_t token, double s
 
 static void extend_path(const unigram *model, trv_string word, path *paths, size_t start) {
     const trv_vocabulary *vocabulary = model->vocabulary;
-    for (size_t end = start; end < word.size && end - start <= model->longest_name;) {
+    for (size_t end = start; end < word.size && end - start <= model->sizes.longest;) {
         bool is_one_character = end == start;
         end = next_character(word, end);
 
-        int32_t token =
-            trv_vocabulary_find_plain(vocabulary, (trv_string){word.data + start, end - start});
+        trv_string name = {word.data + start, end - start};
+        int32_t token = trv_vocabulary_find_sized(vocabulary, &model->sizes, name);
         if (token != TRV_NO_TOKEN) {
             offer(paths, start, end, token, vocabulary->tokens[token].score);
         } else if (is_one_character) {
@@ -144,8 +144,8 @@ static trv_status prepare(trv_arena *arena, const trv_json *options,
 
     unigram *model = NULL;
     TRV_TRY(TRV_NEW(&arena->allocator, model, 1));
-    *model = (unigram){vocabulary, (int32_t)unknown, least - UNKNOWN_PENALTY,
-                       .longest_name = trv_vocabulary_longest_plain(vocabulary)};
+    *model = (unigram){vocabulary, (int32_t)unknown, least - UNKNOWN_PENALTY};
+    trv_vocabulary_list_sizes(vocabulary, &model->sizes);
     *out_state = model;
     return trv_json_get_bool(options, "byte_fallback", &model->has_byte_fallback);
 }

@@ -71,13 +71,13 @@ int32_t trv_vocabulary_find_plain(const trv_vocabulary *vocabulary, trv_string n
     return is_plain(vocabulary, token) ? token : TRV_NO_TOKEN;
 }
 
-size_t trv_vocabulary_longest_plain(const trv_vocabulary *vocabulary) {
-    size_t longest = 0;
+void trv_vocabulary_list_sizes(const trv_vocabulary *vocabulary, trv_name_sizes *out_sizes) {
+    *out_sizes = (trv_name_sizes){0};
     for (int32_t token = 0; token < (int32_t)vocabulary->header.token_count; token++) {
-        size_t size = vocabulary->tokens[token].name_size;
-        longest = size > longest && is_plain(vocabulary, token) ? size : longest;
+        size_t size = is_plain(vocabulary, token) ? vocabulary->tokens[token].name_size : 0;
+        out_sizes->longest = TRV_MAX(out_sizes->longest, size);
+        out_sizes->is_used[size / 64] |= UINT64_C(1) << size % 64;
     }
-    return longest;
 }
 
 static uint64_t pair_of(int32_t left, int32_t right) {
@@ -178,26 +178,30 @@ static uint32_t slot_count_for(size_t count) {
     return slots;
 }
 
-trv_status trv_vocabulary_reserve(trv_vocabulary_builder *builder, size_t token_capacity,
-                                  size_t merge_capacity) {
+trv_status trv_vocabulary_reserve(trv_vocabulary_builder *builder, size_t token_capacity) {
     TRV_REQUIRE(token_capacity <= TRV_LIMIT_VOCABULARY, TRV_OUT_OF_RANGE,
                 "expected at most %d tokens, found %zu", TRV_LIMIT_VOCABULARY, token_capacity);
-    TRV_REQUIRE(merge_capacity <= TRV_LIMIT_MERGES, TRV_OUT_OF_RANGE,
-                "expected at most %d merges, found %zu", TRV_LIMIT_MERGES, merge_capacity);
 
     trv_vocabulary *vocabulary = builder->vocabulary;
     trv_vocabulary_header *header = &vocabulary->header;
-    *vocabulary = (trv_vocabulary){.header.name_slot_count = slot_count_for(token_capacity),
-                                   .header.merge_slot_count = slot_count_for(merge_capacity)};
+    *vocabulary = (trv_vocabulary){.header.name_slot_count = slot_count_for(token_capacity)};
     for (size_t role = 0; role < TRV_TOKEN_ROLE_COUNT; role++) {
         header->roles[role] = TRV_NO_TOKEN;
     }
     builder->token_capacity = token_capacity;
 
     TRV_TRY(TRV_NEW(builder->allocator, vocabulary->tokens, token_capacity));
-    TRV_TRY(TRV_NEW(builder->allocator, vocabulary->name_slots, header->name_slot_count));
-    TRV_TRY(TRV_NEW(builder->allocator, vocabulary->merge_slots, header->merge_slot_count));
-    return TRV_NEW(builder->allocator, vocabulary->merge_results, merge_capacity);
+    return TRV_NEW(builder->allocator, vocabulary->name_slots, header->name_slot_count);
+}
+
+trv_status trv_vocabulary_reserve_merges(trv_vocabulary_builder *builder, size_t count) {
+    TRV_REQUIRE(count <= TRV_LIMIT_MERGES, TRV_OUT_OF_RANGE,
+                "expected at most %d merges, found %zu", TRV_LIMIT_MERGES, count);
+
+    trv_vocabulary *vocabulary = builder->vocabulary;
+    vocabulary->header.merge_slot_count = slot_count_for(count);
+    TRV_TRY(TRV_NEW(builder->allocator, vocabulary->merge_slots, slot_count_for(count)));
+    return TRV_NEW(builder->allocator, vocabulary->merge_results, count);
 }
 
 static trv_status append_text(trv_vocabulary_builder *builder, trv_string text, uint32_t *out_at) {

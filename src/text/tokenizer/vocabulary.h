@@ -74,8 +74,21 @@ int32_t trv_vocabulary_find(const trv_vocabulary *vocabulary, trv_string name);
 // The same among the tokens that a model may make of plain text, which no control token is.
 int32_t trv_vocabulary_find_plain(const trv_vocabulary *vocabulary, trv_string name);
 
-// The bytes of the longest name among those tokens.
-size_t trv_vocabulary_longest_plain(const trv_vocabulary *vocabulary);
+// The sizes of those tokens' names, for models that look up every start of a text. One very long
+// name would otherwise have them hash all of the shorter starts.
+typedef struct trv_name_sizes {
+    size_t longest;
+    uint64_t is_used[TRV_LIMIT_TOKEN_BYTES / 64 + 1];
+} trv_name_sizes;
+
+void trv_vocabulary_list_sizes(const trv_vocabulary *vocabulary, trv_name_sizes *out_sizes);
+
+static inline int32_t trv_vocabulary_find_sized(const trv_vocabulary *vocabulary,
+                                                const trv_name_sizes *sizes, trv_string name) {
+    return name.size <= sizes->longest && (sizes->is_used[name.size / 64] >> name.size % 64 & 1)
+               ? trv_vocabulary_find_plain(vocabulary, name)
+               : TRV_NO_TOKEN;
+}
 
 // The token that two merge into, or TRV_NO_TOKEN. Merges of a lower rank go first.
 int32_t trv_vocabulary_merge(const trv_vocabulary *vocabulary, int32_t left, int32_t right,
@@ -96,9 +109,11 @@ typedef struct trv_vocabulary_builder {
     size_t token_capacity;
 } trv_vocabulary_builder;
 
-// Makes room for ids below `token_capacity`, and for that many merges.
+// Makes room for ids below `token_capacity`, and later for that many merges. Both must be called.
 TRV_MUST_USE trv_status trv_vocabulary_reserve(trv_vocabulary_builder *builder,
-                                               size_t token_capacity, size_t merge_capacity);
+                                               size_t token_capacity);
+TRV_MUST_USE trv_status trv_vocabulary_reserve_merges(trv_vocabulary_builder *builder,
+                                                      size_t count);
 
 // Of two tokens with one name, the later is the one that is found.
 TRV_MUST_USE trv_status trv_vocabulary_put(trv_vocabulary_builder *builder, int64_t token,

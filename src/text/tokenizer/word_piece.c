@@ -8,7 +8,7 @@ typedef struct word_piece {
     trv_string prefix;
     int32_t unknown;
     int64_t most_characters; // Of a word that is not unknown.
-    size_t longest_name;
+    trv_name_sizes sizes;
 } word_piece;
 
 static bool starts_character(trv_string text, size_t at) {
@@ -26,13 +26,17 @@ static bool is_too_long(const word_piece *model, trv_string word) {
 // Drops the longest token from the start of `rest`, and gives it. `name` has room for any name.
 static int32_t take_longest(const word_piece *model, trv_string prefix, char *name,
                             trv_string *rest) {
-    size_t size = TRV_MIN(rest->size, model->longest_name);
+    if (prefix.size >= model->sizes.longest) {
+        return TRV_NO_TOKEN;
+    }
+
+    size_t size = TRV_MIN(rest->size, model->sizes.longest - prefix.size);
     memcpy(name, prefix.data, prefix.size);
     memcpy(name + prefix.size, rest->data, size);
 
     for (; size > 0; size--) {
         int32_t token = starts_character(*rest, size)
-                            ? trv_vocabulary_find_plain(model->vocabulary,
+                            ? trv_vocabulary_find_sized(model->vocabulary, &model->sizes,
                                                         (trv_string){name, prefix.size + size})
                             : TRV_NO_TOKEN;
         if (token != TRV_NO_TOKEN) {
@@ -45,7 +49,7 @@ static int32_t take_longest(const word_piece *model, trv_string prefix, char *na
 
 static trv_status encode(const void *state, trv_string word, trv_word_output *output) {
     const word_piece *model = state;
-    size_t room = trv_divide_up(model->prefix.size + model->longest_name + 1, sizeof(uint64_t));
+    size_t room = trv_divide_up(model->sizes.longest + 1, sizeof(uint64_t));
     TRV_TRY(TRV_ARRAY_RESERVE(output->allocator, &output->scratch, room));
 
     size_t count_before = output->tokens->count;
@@ -70,8 +74,8 @@ static trv_status prepare(trv_arena *arena, const trv_json *options,
                           const trv_vocabulary *vocabulary, const void **out_state) {
     word_piece *model = NULL;
     TRV_TRY(TRV_NEW(&arena->allocator, model, 1));
-    *model = (word_piece){vocabulary, trv_string_of("##"), .most_characters = 100,
-                          .longest_name = trv_vocabulary_longest_plain(vocabulary)};
+    *model = (word_piece){vocabulary, trv_string_of("##"), .most_characters = 100};
+    trv_vocabulary_list_sizes(vocabulary, &model->sizes);
 
     trv_string unknown = trv_string_of("[UNK]");
     TRV_TRY(trv_json_get_string(options, "unk_token", &unknown));
