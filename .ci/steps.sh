@@ -53,8 +53,9 @@ run_fuzzers() {
 
   mkdir -p "$folder/found"
   for target in ${*:-$(ls "$folder/corpus")}; do
+    "$venv/bin/python" tests/fuzz/dictionary.py "$target" >"$folder/dictionary"
     TRIVET_FUZZ_TARGET=$target check "Fuzz target $target" $(without_randomization) \
-      "$folder/tests/fuzz" "$flag" -verbosity=0 -timeout=60 "-artifact_prefix=$folder/found/$target-" \
-      "$folder/corpus/$target"
+      "$folder/tests/fuzz" "$flag" -verbosity=0 -print_funcs=0 -timeout=60 "-dict=$folder/dictionary" \
+      "-artifact_prefix=$folder/found/$target-" "$folder/corpus/$target"
   done
 }

@@ -1,6 +1,7 @@
 // What the fuzz targets share. One program holds them all, and TRIVET_FUZZ_TARGET picks one.
 //
-// A target may be refused anywhere. It must not crash, leak, or give an error without a message.
+// A target may be refused anywhere. It must not crash, leak, or give an error without a message
+// in UTF-8.
 #ifndef TRV_TESTS_FUZZ_FUZZ_H
 #define TRV_TESTS_FUZZ_FUZZ_H
 
@@ -35,6 +36,12 @@ extern trv_session *fuzz_session;
 // While this is set every hash is 0, so that a changed file gets past its checksums.
 extern bool fuzz_ignores_checksums;
 
+// The cap. Targets whose honest inputs need little lower it, since filling memory takes time.
+extern size_t fuzz_memory_cap;
+
+// Set by the targets whose inputs are text with brackets and commas. See splice.c.
+extern bool fuzz_splices_items;
+
 // Consumes the status.
 bool succeeds(trv_status status);
 
@@ -51,7 +58,7 @@ const char *write_bundle(trv_string bundle);
 // perhaps a u16 count of bytes to cut off.
 void write_patched(const char *path, trv_string original, trv_string patch);
 
-// Encodes and decodes a text that has a little of everything.
+// Encodes and decodes a text that has a little of everything, and checks what comes out.
 void exercise_tokenizer(const trv_tokenizer *tokenizer);
 
 #endif

@@ -9,16 +9,17 @@
 #include <unistd.h>
 
 #include "base/arithmetic.h"
+#include "base/utf8.h"
 #include "fuzz/fuzz.h"
 
 enum {
-    MEMORY_CAP = 192 << 20,
     LONGEST_NAME = 60,
 };
 
 trv_runtime *fuzz_runtime;
 trv_session *fuzz_session;
 bool fuzz_ignores_checksums;
+size_t fuzz_memory_cap = 192 << 20;
 
 static void (*target)(trv_string input);
 static const char *folder;
@@ -32,7 +33,9 @@ void insist(bool condition, const char *what) {
 }
 
 bool succeeds(trv_status status) {
-    insist(!status || trv_status_message(status)[0], "an error has a message");
+    trv_string message = trv_string_of(trv_status_message(status));
+    insist(message.size > 0 && trv_utf8_valid_size(message) == message.size,
+           "an error has a message in UTF-8");
     if (status && getenv("TRIVET_FUZZ_VERBOSE")) {
         fprintf(stderr, "refused: %s\n", trv_status_message(status));
     }
@@ -43,7 +46,7 @@ bool succeeds(trv_status status) {
 static void *allocate_under_cap(void *user, size_t size, size_t alignment) {
     (void)user;
     void *memory = NULL;
-    if (size > MEMORY_CAP - bytes_held ||
+    if (size > fuzz_memory_cap - TRV_MIN(bytes_held, fuzz_memory_cap) ||
         posix_memalign(&memory, TRV_MAX(alignment, sizeof(void *)), size) != 0) {
         return NULL;
     }

@@ -1,5 +1,6 @@
 """Writes the inputs that the fuzzers start from: python tests/fuzz/seeds.py FOLDER [TARGET ...]"""
 
+import base64
 import io
 import json
 import struct
@@ -81,7 +82,7 @@ def safetensors(scratch):
     from safetensors.numpy import save
 
     yield save({"a": np.eye(2, dtype="f4"), "b": np.zeros((0, 3), "i8")}, {"format": "pt"})
-    yield save({"flag": np.array([True]), "half": np.ones((), "f2")})
+    yield bytes(8) + save({"flag": np.array([True]), "half": np.ones((), "f2")})[8:]
 
 
 @target
@@ -101,12 +102,14 @@ def matrix_market(scratch):
     yield banner + b"coordinate real general\n% note\n3 4 3\n1 1 1.5D+02\n3 4 -2\n1 1 +1\n"
     yield banner + b"coordinate integer skew-symmetric\r\n2 2 1\r\n2 1 3\r\n"
     yield banner + b"coordinate pattern symmetric\n3 3 2\n2 1\n3 3"
+    yield banner + b"coordinate real symmetric\n% fill value: 2\n2 2 1\n2 1 1e0\n"
     yield banner + b"array real symmetric\n2 2\n1\n2e-3\nnan\n"
 
 
 @target
 def tns(scratch):
     yield b"# note\n1 1 1 2.5\n2 3 4 -1\n"
+    yield b"# dimensions: 2 3\n# fill value: -inf\n1 1 2.5\r\n2 3 -1"
     yield b"3 2\n2 3 4\n1 1 1 2.5\n2 3 4 -1\n"
 
 
@@ -239,40 +242,98 @@ def module_json(scratch):
         yield (scratch / "a.json").read_bytes()
 
 
+def bundle_of(files):
+    """Each file is text, or a value to write as JSON. Nulls only give mutations less to hit."""
+
+    def without_nulls(value):
+        if isinstance(value, dict):
+            return {key: without_nulls(item) for key, item in value.items() if item is not None}
+        return value
+
+    def text(value):
+        if isinstance(value, str):
+            return value
+        return json.dumps(without_nulls(value), separators=(",", ":"), ensure_ascii=False)
+
+    return "".join(f"\n@@@ {name}\n{text(value)}" for name, value in files.items()).encode()
+
+
+def character_map():
+    """A trie that takes "a" to "é", in the layout that character_map.c gives."""
+    units = [(ord("a") ^ 1) << 10, (1 ^ 2) << 10 | 1 << 8 | ord("a"), 1 << 31]
+    return base64.b64encode(struct.pack("<4I", 12, *units) + "é\0".encode()).decode()
+
+
 @target
 def tokenizer(scratch):
-    import tokenizers
     from test_tokenizer import COMPONENTS
+    from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors
 
     words = {
         word: index for index, word in enumerate(["<unk>", "a", "b", "ab", "##c", "▁", "<0x41>"])
     }
-    models = [
-        tokenizers.models.BPE(words, [("a", "b")], unk_token="<unk>", byte_fallback=True),
-        tokenizers.models.WordPiece(words, unk_token="<unk>"),
-        tokenizers.models.Unigram([(word, -1.0 - index) for word, index in words.items()], 0),
-        tokenizers.models.WordLevel(words, "<unk>"),
+    kinds = [
+        models.BPE(words, [("a", "b")], unk_token="<unk>", byte_fallback=True),
+        models.WordPiece(words, unk_token="<unk>"),
+        models.Unigram([(word, -1.5 - index) for word, index in words.items()], 0, True),
+        models.WordLevel(words, "<unk>"),
     ]
-    (scratch / "tokenizer_config.json").write_text('{"bos_token": "a", "add_bos_token": true}')
-    for index, (normalizer, splitter) in enumerate(COMPONENTS):
-        made = tokenizers.Tokenizer(models[index % len(models)])
-        made.normalizer, made.pre_tokenizer = normalizer, splitter
-        made.decoder = [tokenizers.decoders.Metaspace(), tokenizers.decoders.WordPiece()][index % 2]
-        made.add_special_tokens([tokenizers.AddedToken("<s>", lstrip=True)])
-        made.post_processor = tokenizers.processors.TemplateProcessing(
-            "<s> $A", "<s> $A <s> $B:1", [("<s>", len(words))]
-        )
-        (scratch / "tokenizer.json").write_text(made.to_str())
-        yield bundle(scratch)
+    joined = [decoders.Replace(Regex("▁"), " "), decoders.ByteFallback(), decoders.Fuse()]
+    decodings = [
+        decoders.Metaspace(),
+        decoders.WordPiece(),
+        decoders.ByteLevel(),
+        decoders.Sequence([*joined, decoders.Strip(" ", 1)]),
+        None,
+    ]
+    template = processors.TemplateProcessing("<s> $A", "$A <s> $B:1", [("<s>", len(words))])
+    framings = [
+        processors.Sequence([template]),
+        processors.BertProcessing(("a", 1), ("b", 2)),
+        None,
+    ]
+    further = [
+        normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Nmt()]),
+        normalizers.BertNormalizer(),
+    ]
+    for index, parts in enumerate([*COMPONENTS, *((each, None) for each in further)]):
+        made = Tokenizer(kinds[index % len(kinds)])
+        made.normalizer, made.pre_tokenizer = parts
+        made.decoder = decodings[index % len(decodings)]
+        made.post_processor = framings[index % len(framings)]
+        made.add_special_tokens([AddedToken("<s>", rstrip=True, normalized=index % 2 == 0)])
+        yield bundle_of({"tokenizer.json": json.loads(made.to_str())})
+
+    mapping = {"type": "Precompiled", "precompiled_charsmap": character_map()}
+    yield bundle_of({"tokenizer.json": {"normalizer": mapping, "model": {"vocab": words}}})
+
+    config = {
+        "bos_token": {"content": "ab", "lstrip": True, "single_word": True},
+        "added_tokens_decoder": {"7": {"content": "[SEP]", "special": True}},
+        "extra_special_tokens": ["</s>"],
+        "do_lower_case": False,
+    }
+    yield bundle_of(
+        {"vocab.txt": "[UNK]\n[CLS]\r\n[SEP]\nab\n##c", "tokenizer_config.json": config}
+    )
+    yield bundle_of(
+        {
+            "vocab.json": {**words, "<s>": 7, "</s>": 8},
+            "merges.txt": "#version: 0.2\na b\n",
+            "added_tokens.json": {"12": 9},
+            "special_tokens_map.json": {"pad_token": "a"},
+            "config.json": {"model_type": "roberta"},
+        }
+    )
 
 
 @target
 def template(scratch):
     from test_template import EXPRESSIONS, STATEMENTS
 
-    start = "{% set n, x, s, numbers, d = 7, 2.5, messages[1].content, [3, 1], messages[2] %}"
-    for source in [*("{{ " + line + " }}" for line in EXPRESSIONS), *STATEMENTS]:
-        yield (start + source).encode()
+    return (
+        text.encode() for text in [*("{{ " + line + " }}" for line in EXPRESSIONS), *STATEMENTS]
+    )
 
 
 @target
@@ -290,7 +351,7 @@ def patches(size):
 
 @target
 def cache(scratch):
-    return patches(512)
+    return patches(1024)
 
 
 @target
