@@ -131,6 +131,41 @@ static void schemas_that_cannot_be_enforced_are_refused(void **state) {
     trv_tokenizer_release(tokenizer);
 }
 
+// Each schema is small, and has a long part that every one of its properties refers to.
+static void a_part_is_counted_each_time_that_it_is_read(void **state) {
+    (void)state;
+    static const struct {
+        const char *start;
+        const char *repeated;
+        const char *end;
+    } parts[] = {
+        {"\"type\": \"string\", \"enum\": [", "[0, 0, 0], ", "\"a\"]"},
+        {"\"type\": \"null\", \"const\": \"", "0123456789abcdef0123456789", "\""},
+        {"\"type\": \"null\", \"required\": [", "\"0123456789abcdef\", ", "\"a\"]"},
+        {"\"pattern\": \"", "0123456789abcdef0123456789abcdef0123456789abcdef01", "\""},
+    };
+
+    trv_tokenizer *tokenizer = tiny_tokenizer("", NULL);
+    for (size_t i = 0; i < TRV_COUNT_OF(parts); i++) {
+        trv_writer schema = {&trv_system_allocator};
+        trv_write_format(&schema, "{\"$defs\": {\"a\": {%s", parts[i].start);
+        for (int k = 0; k < 8000; k++) {
+            trv_write_text(&schema, parts[i].repeated);
+        }
+        trv_write_format(&schema, "%s}}, \"properties\": {\"\": true", parts[i].end);
+        for (int k = 0; k < 300; k++) {
+            trv_write_format(&schema, ", \"%d\": {\"$ref\": \"#/$defs/a\"}", k);
+        }
+        trv_write_text(&schema, "}}");
+
+        trv_grammar *grammar = NULL;
+        assert_fails(trv_grammar_compile(tokenizer, trv_writer_string(&schema), &grammar),
+                     TRV_OUT_OF_RANGE, "steps to read");
+        trv_writer_free(&schema);
+    }
+    trv_tokenizer_release(tokenizer);
+}
+
 static trv_status compile_and_match(trv_runtime *runtime, void *path) {
     trv_string schema =
         trv_string_of("{\"properties\": {\"a\": {\"$ref\": \"#\"}, \"c\": {\"format\": \"date\"}, "
@@ -162,6 +197,7 @@ int main(void) {
         cmocka_unit_test(a_number_may_end_before_it_must),
         cmocka_unit_test(nothing_is_opened_that_cannot_be_closed),
         cmocka_unit_test(schemas_that_cannot_be_enforced_are_refused),
+        cmocka_unit_test(a_part_is_counted_each_time_that_it_is_read),
         cmocka_unit_test(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

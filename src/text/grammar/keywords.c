@@ -5,6 +5,13 @@
 #include "base/cursor.h"
 #include "base/number.h"
 
+// What it costs to look a keyword up, to visit a value, and to keep the tree of a pattern.
+enum {
+    STEPS_PER_KEYWORD = 64,
+    STEPS_PER_VALUE = 8,
+    STEPS_PER_PATTERN_BYTE = 128,
+};
+
 typedef struct named_types {
     const char *name;
     unsigned types;
@@ -117,7 +124,7 @@ static const trv_json *child_of(const trv_json *parent, trv_string name) {
 }
 
 static trv_status resolve(trv_arena *arena, const trv_json *root, trv_string reference,
-                          const trv_json **out_target) {
+                          trv_keywords *keywords) {
     trv_cursor pointer = {reference};
     TRV_REQUIRE(trv_cursor_accept(&pointer, "#"), TRV_UNSUPPORTED,
                 "$ref: '%.*s' is outside this schema", TRV_SHOW(reference));
@@ -126,13 +133,14 @@ static trv_status resolve(trv_arena *arena, const trv_json *root, trv_string ref
     const trv_json *target = root;
     while (trv_cursor_accept(&pointer, "/")) {
         read_pointer_name(&pointer, &name);
+        keywords->steps += trv_json_member_count(target) * (1 + name.bytes.count / 64);
         target = child_of(target, trv_writer_string(&name));
     }
 
     TRV_TRY(trv_writer_status(&name));
     TRV_REQUIRE(target && trv_cursor_left(&pointer) == 0, TRV_INVALID_DATA,
                 "$ref: '%.*s' points to nothing", TRV_SHOW(reference));
-    *out_target = target;
+    keywords->reference = target;
     return TRV_OK;
 }
 
@@ -164,6 +172,10 @@ static trv_status check_keywords(const trv_json *root, const trv_json *schema,
         const named_types *known = look_up(known_keywords, key);
         TRV_REQUIRE(known, TRV_UNSUPPORTED, "the keyword '%.*s' is not supported", TRV_SHOW(key));
         keywords->constrained_types |= known->types;
+        keywords->steps += STEPS_PER_KEYWORD;
+        if (schema->members[i].value.kind == TRV_JSON_NUMBER) {
+            keywords->steps += schema->members[i].value.count;
+        }
         constraint = known->types ? known->name : constraint;
     }
 
@@ -171,6 +183,25 @@ static trv_status check_keywords(const trv_json *root, const trv_json *schema,
     TRV_REQUIRE(schema == root || !trv_json_find(schema, "$id"), TRV_UNSUPPORTED,
                 "the keyword '$id' is supported only at the top");
     return check_combination(schema, constraint);
+}
+
+static size_t steps_for_keys(const trv_json *object) {
+    size_t steps = 0;
+    for (size_t i = 0; i < trv_json_member_count(object); i++) {
+        steps += STEPS_PER_VALUE + object->members[i].key.size;
+    }
+    return steps;
+}
+
+static size_t steps_for_whole(const trv_json *value) {
+    size_t steps = STEPS_PER_VALUE + trv_json_text(value).size + steps_for_keys(value);
+    for (size_t i = 0; i < trv_json_item_count(value); i++) {
+        steps += steps_for_whole(&value->items[i]);
+    }
+    for (size_t i = 0; i < trv_json_member_count(value); i++) {
+        steps += steps_for_whole(&value->members[i].value);
+    }
+    return steps;
 }
 
 trv_status trv_keywords_read(trv_arena *arena, const trv_json *root, const trv_json *schema,
@@ -190,7 +221,7 @@ trv_status trv_keywords_read(trv_arena *arena, const trv_json *root, const trv_j
     TRV_TRY(type ? read_types(type, &out_keywords->types) : TRV_OK);
     TRV_TRY(trv_json_get(schema, "$ref", TRV_JSON_STRING, &reference));
     if (reference) {
-        TRV_TRY(resolve(arena, root, trv_json_text(reference), &out_keywords->reference));
+        TRV_TRY(resolve(arena, root, trv_json_text(reference), out_keywords));
     }
 
     out_keywords->constant = trv_json_find(schema, "const");
@@ -204,6 +235,15 @@ trv_status trv_keywords_read(trv_arena *arena, const trv_json *root, const trv_j
     TRV_TRY(trv_json_get(schema, "properties", TRV_JSON_OBJECT, &out_keywords->properties));
     TRV_TRY(trv_json_get(schema, "required", TRV_JSON_ARRAY, &out_keywords->required));
     TRV_TRY(trv_json_get(schema, "pattern", TRV_JSON_STRING, &out_keywords->pattern));
+
+    const trv_json *read_whole[] = {type, reference, out_keywords->constant, out_keywords->values,
+                                    out_keywords->required};
+    for (size_t i = 0; i < TRV_COUNT_OF(read_whole); i++) {
+        out_keywords->steps += steps_for_whole(read_whole[i]);
+    }
+    out_keywords->steps += steps_for_keys(out_keywords->properties) +
+                           STEPS_PER_PATTERN_BYTE * trv_json_text(out_keywords->pattern).size;
+
     TRV_TRY(read_bounds(schema, "minLength", "maxLength", out_keywords->length));
     return read_bounds(schema, "minItems", "maxItems", out_keywords->item_count);
 }

@@ -33,6 +33,10 @@ typedef struct trv_keywords {
     const trv_string_format *format;
     uint32_t length[2]; // The least and the most.
     uint32_t item_count[2];
+
+    // The work of reading and compiling these, without their subschemas. It is done again for each
+    // value that refers to the schema.
+    size_t steps;
 } trv_keywords;
 
 // `schema` is a part of `root`.

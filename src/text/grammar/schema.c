@@ -14,9 +14,6 @@
 #include "base/map.h"
 #include "text/grammar/keywords.h"
 
-// A pattern is parsed again for each value that refers to it, and its tree is kept.
-#define STEPS_PER_PATTERN_BYTE 128
-
 typedef struct pending_choice {
     const trv_json *schema;
     trv_choice *choice;
@@ -131,7 +128,6 @@ static trv_status compile_scalars(compiler *build, const trv_json *schema,
     }
     if (keywords->pattern) {
         trv_string source = trv_json_text(keywords->pattern);
-        build->step_count += STEPS_PER_PATTERN_BYTE * source.size;
         TRV_TRY(trv_annotate(trv_regex_parse(build->arena, source, &expressions[count++]),
                              "pattern '%.*s'", TRV_SHOW(source)));
     }
@@ -294,6 +290,10 @@ static trv_status flatten(compiler *build, const trv_json *schema, unsigned type
 
     trv_keywords keywords;
     TRV_TRY(trv_keywords_read(build->arena, build->root, schema, &keywords));
+    build->step_count += keywords.steps;
+    TRV_REQUIRE(build->step_count <= TRV_LIMIT_SCHEMA_STEPS, TRV_OUT_OF_RANGE,
+                "it takes more than %d steps to read", TRV_LIMIT_SCHEMA_STEPS);
+
     keywords.types &= types;
     if (keywords.reference) {
         return flatten(build, keywords.reference, keywords.types, depth + 1);
