@@ -75,6 +75,7 @@ if(TRIVET_SANITIZE MATCHES "address")
   add_executable(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer
-                      LINKER:--wrap=mmap,--wrap=munmap,--wrap=trv_hash,--wrap=trv_jinja_state_init)
+                      LINKER:--wrap=mmap,--wrap=munmap,--wrap=trv_hash
+                      LINKER:--wrap=trv_jinja_state_init,--wrap=trv_dfa_build)
   set_target_properties(fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endif()

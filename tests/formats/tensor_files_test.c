@@ -2,6 +2,7 @@
 // test_formats.py reads the files of their own libraries.
 #include "base/arithmetic.h"
 #include "formats/gguf.h"
+#include "formats/input.h"
 #include "formats/safetensors.h"
 #include "support/test.h"
 
@@ -214,8 +215,25 @@ static int release_runtime(void **state) {
     return 0;
 }
 
+static void a_name_from_a_file_cannot_leave_its_folder(void **state) {
+    (void)state;
+    static const trv_string leaving[] = {{"/a", 2}, {"..", 2}, {"a/../../b", 9}, {"..\0a", 4}};
+    trv_arena arena;
+    trv_arena_init(&arena, &trv_system_allocator);
+    const char *path = NULL;
+    for (size_t i = 0; i < sizeof leaving / sizeof *leaving; i++) {
+        assert_fails(trv_input_path(&arena, trv_string_of("m"), leaving[i], &path),
+                     TRV_INVALID_DATA, "leaves the model's folder");
+    }
+
+    assert_ok(trv_input_path(&arena, trv_string_of("m"), trv_string_of("v1../a..b"), &path));
+    assert_string_equal(path, "m/v1../a..b");
+    trv_arena_clear(&arena);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_name_from_a_file_cannot_leave_its_folder),
         cmocka_unit_test(gguf_errors_name_the_cause),
         cmocka_unit_test(safetensors_errors_name_the_tensor),
         cmocka_unit_test(safetensors_data_may_start_at_an_odd_offset),

@@ -26,7 +26,11 @@ TARGETS = {
     "module_json": ("ir/*.[ch] ir/ops/*.c", ['"{}"'], JSON),
     "npy": ("formats/npy.c", ["{}"], "> | 3L"),
     "safetensors": ("formats/safetensors.c", ['"{}"'], JSON),
-    "schema": ("text/grammar/*.c", ['"{}"', '"{}":1,'], f'{JSON} "$ref":"#" ~1 %25'),
+    "schema": (
+        "text/grammar/*.c",
+        ['"{}"', '"{}":1,'],
+        f'{JSON} "$ref":"#" ~1 %25 {PATTERNS} ^ $ |',
+    ),
     "stablehlo": ("import/stablehlo/*.[ch]", ["{}"], ""),
     "template": ("text/template/*.c", ["{}", "|{}", ".{}("], TEMPLATES),
     "tns": ("formats/frostt.c formats/entry_lines.h", ["{}"], "1D+2 # \r\n"),

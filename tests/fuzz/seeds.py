@@ -340,7 +340,16 @@ def template(scratch):
 def schema(scratch):
     from test_grammar import SCHEMAS
 
-    return (json.dumps(each).encode() for each in SCHEMAS)
+    scalars = [
+        {"pattern": r"^(?P<a>[^\W\d]{2,3}|\u00e9+?)\.[\x41-\u{1F600}]$", "maxLength": 9},
+        {"pattern": '\\s|"€*\\ud83d\\ude00.', "minLength": 2},
+        {"format": "uuid", "pattern": "0"},
+        {"format": "date"},
+        {"type": "integer", "minimum": -120, "exclusiveMaximum": 1e3, "multipleOf": 1.5},
+        {"minimum": 0.1, "exclusiveMinimum": True, "maximum": 0.25, "multipleOf": 0.01},
+        {"enum": [1, 2.5e1, "ab", "c"], "maximum": 2, "pattern": "b"},
+    ]
+    return (json.dumps(each, separators=(",", ":")).encode() for each in [*SCHEMAS, *scalars])
 
 
 def patches(size):

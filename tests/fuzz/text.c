@@ -9,12 +9,14 @@
 #include "fuzz/fuzz.h"
 #include "support/tiny_model.h"
 #include "text/grammar.h"
+#include "text/grammar/dfa.h"
 #include "text/template/state.h"
 #include "text/template/template.h"
 
 enum {
     MEMORY_CAP = 8 << 20,
     TEMPLATE_STEPS = 20000,
+    PATTERN_STEPS = 500000,
     MASK_WORDS = (TINY_VOCABULARY + 31) / 32,
 };
 
@@ -87,11 +89,20 @@ void fuzz_cache(trv_string input) {
     open_tokenizer(runtime, source);
 }
 
-// The linker puts this in the place of its namesake. It spends nearly all of the budget of steps
-// beforehand, so a template that is still slow does work that is not counted.
+// The linker puts these in the place of their namesakes. They spend nearly all of a budget of steps
+// beforehand, so an input that is still slow causes work that is not counted.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 void __real_trv_jinja_state_init(jinja_state *state, const trv_allocator *allocator);
 void __wrap_trv_jinja_state_init(jinja_state *state, const trv_allocator *allocator);
+typedef trv_status dfa_builder(trv_arena *arena, const trv_regex *const *expressions, size_t count,
+                               uint32_t least, size_t *steps, trv_dfa **out_dfa);
+dfa_builder __real_trv_dfa_build, __wrap_trv_dfa_build;
+
+trv_status __wrap_trv_dfa_build(trv_arena *arena, const trv_regex *const *expressions, size_t count,
+                                uint32_t least, size_t *steps, trv_dfa **out_dfa) {
+    *steps = TRV_MAX(*steps, TRV_LIMIT_SCHEMA_STEPS - PATTERN_STEPS);
+    return __real_trv_dfa_build(arena, expressions, count, least, steps, out_dfa);
+}
 
 void __wrap_trv_jinja_state_init(jinja_state *state, const trv_allocator *allocator) {
     __real_trv_jinja_state_init(state, allocator);

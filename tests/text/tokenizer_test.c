@@ -199,14 +199,14 @@ static void odd_parts_that_fit_together_are_used(void **state) {
 static void steps_cannot_multiply_the_work_without_bound(void **state) {
     (void)state;
 #define FOUR_TIMES(step) step "," step "," step "," step
-#define TENFOLD "{'type': 'Replace', 'pattern': {'String': 'a'}, 'content': 'aaaaaaaaaa'}"
+#define TENFOLD "{'type': 'Replace', 'pattern': {'String': 'b'}, 'content': 'bbbbbbbbbb'}"
 #define SPLIT_AND_PREFIX                                                                  \
     "{'type': 'Split', 'pattern': {'Regex': '.'}}, {'type': 'Metaspace', 'replacement': " \
     "'abcdefghij'}"
     size_t count = 0;
     assert_fails(count_tokens("'normalizer': {'type': 'Sequence', 'normalizers': [" FOUR_TIMES(
                                   TENFOLD) "]},",
-                              "a", &count),
+                              "b", &count),
                  TRV_OUT_OF_RANGE, "times as long");
     assert_fails(count_tokens("'pre_tokenizer': {'type': 'Sequence', 'pretokenizers': [" FOUR_TIMES(
                                   SPLIT_AND_PREFIX) "]},",
