@@ -103,6 +103,9 @@ def matrix_market(scratch):
     yield banner + b"coordinate integer skew-symmetric\r\n2 2 1\r\n2 1 3\r\n"
     yield banner + b"coordinate pattern symmetric\n3 3 2\n2 1\n3 3"
     yield banner + b"coordinate real symmetric\n% fill value: 2\n2 2 1\n2 1 1e0\n"
+    yield banner + b"array integer general\n2 1\n1\n-2\n"
+    yield banner + b"array real skew-symmetric\n3 3\n1\n2\n3e0\n"
+    yield banner + b"coordinate real general\n2 2 3\n1 1 1\n#~\n1 2 2\n2 2 3\n"
     yield banner + b"array real symmetric\n2 2\n1\n2e-3\nnan\n"
 
 
@@ -264,6 +267,24 @@ def character_map():
     return base64.b64encode(struct.pack("<4I", 12, *units) + "é\0".encode()).decode()
 
 
+def gguf_of(settings):
+    """A file with only a tokenizer's metadata."""
+
+    def typed(value):
+        if isinstance(value, list):
+            items = b"".join(typed(item)[1] for item in value)
+            return 9, struct.pack("<IQ", typed(value[0])[0], len(value)) + items
+        if isinstance(value, str):
+            return 8, struct.pack("<Q", len(value.encode())) + value.encode()
+        number, code = {bool: (7, "?"), int: (5, "<i"), float: (6, "<f")}[type(value)]
+        return number, struct.pack(code, value)
+
+    return struct.pack("<4sIQQ", b"GGUF", 3, 0, len(settings)) + b"".join(
+        typed(f"tokenizer.ggml.{key}")[1] + struct.pack("<I", typed(value)[0]) + typed(value)[1]
+        for key, value in settings.items()
+    )
+
+
 @target
 def tokenizer(scratch):
     from test_tokenizer import COMPONENTS
@@ -303,6 +324,13 @@ def tokenizer(scratch):
         made.post_processor = framings[index % len(framings)]
         made.add_special_tokens([AddedToken("<s>", rstrip=True, normalized=index % 2 == 0)])
         yield bundle_of({"tokenizer.json": json.loads(made.to_str())})
+
+    lists = {"tokens": list(words), "token_type": [2, 1, 1, 1, 4, 1, 6], "add_eos_token": True}
+    for settings in [
+        {"model": "llama", "scores": [-1.0] * len(words)},
+        {"model": "gpt2", "pre": "qwen2", "merges": ["a b"], "eos_token_id": 0},
+    ]:
+        yield bundle_of({"tokenizer.json": ""}) + gguf_of({**lists, **settings})
 
     mapping = {"type": "Precompiled", "precompiled_charsmap": character_map()}
     yield bundle_of({"tokenizer.json": {"normalizer": mapping, "model": {"vocab": words}}})

@@ -64,6 +64,21 @@ static void save_and_load(const trv_tensor *tensor, const char *path) {
     trv_tensor_release(again);
 }
 
+// Lines are read in pieces of 256 KiB. A comment "#~" grows so that one ends soon after it.
+static const char *write_lines(const char *name, trv_string input) {
+    static char text[(256 << 10) + 4096];
+    size_t head = trv_string_find(input, trv_string_of("#~"), 0);
+    size_t padding = (256 << 10) - 16;
+    if (head == SIZE_MAX || input.size + padding > sizeof text) {
+        return write_input(name, input);
+    }
+
+    memcpy(text, input.data, head);
+    memset(text + head, '#', padding);
+    memcpy(text + head + padding, input.data + head, input.size - head);
+    return write_input(name, (trv_string){text, input.size + padding});
+}
+
 // The size of the input picks the options.
 static void load_entries(const char *name, trv_string input) {
     static const trv_dtype dtypes[] = {TRV_DTYPE_NONE, TRV_F32, TRV_I32, TRV_I64, TRV_BOOL};
@@ -74,7 +89,7 @@ static void load_entries(const char *name, trv_string input) {
     options.dtype = dtypes[input.size % TRV_COUNT_OF(dtypes)];
     options.format = formats[input.size % TRV_COUNT_OF(formats)];
 
-    const char *path = write_input(name, input);
+    const char *path = write_lines(name, input);
     trv_tensor *tensor = NULL;
     if (succeeds(trv_sparse_load(fuzz_runtime, path, &options, &tensor))) {
         trv_tensor *text = NULL;
