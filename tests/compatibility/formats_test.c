@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "base/hash.h"
 #include "ir/op.h"
 #include "support/graph.h"
 #include "support/tiny_model.h"
@@ -190,7 +191,7 @@ static void a_context_is_written_as_version_1(void **state) {
     test_graph_end(test);
 }
 
-static void a_context_of_a_newer_version_or_with_damage_is_refused(void **state) {
+static void a_context_that_is_newer_damaged_or_foreign_is_refused(void **state) {
     (void)state;
     test_graph *test = test_graph_start(1);
     trv_model *model = tiny_model(test->runtime, (tiny_options){0});
@@ -204,6 +205,15 @@ static void a_context_of_a_newer_version_or_with_damage_is_refused(void **state)
     assert_fails(trv_context_restore(context, temporary_file("damaged", bytes, stored.size)),
                  TRV_INVALID_DATA, "checksum");
 
+    // The vocabulary's size, the parameter count and the size of an embedding row.
+    for (size_t at = 16; at <= 32; at += 8) {
+        bytes = trv_string_copy(&test->arena.allocator, stored);
+        bytes[at] ^= 1;
+        memcpy(bytes + 136, &(uint64_t){trv_hash(0, bytes, 136)}, sizeof(uint64_t));
+        assert_fails(trv_context_restore(context, temporary_file("foreign", bytes, stored.size)),
+                     TRV_INVALID_DATA, "another model");
+    }
+
     trv_context_release(context);
     trv_model_release(model);
     test_graph_end(test);
@@ -215,7 +225,7 @@ int main(void) {
         cmocka_unit_test(every_op_of_version_1_keeps_its_name_and_attributes),
         cmocka_unit_test(a_context_of_version_1_goes_on_as_it_would_have),
         cmocka_unit_test(a_context_is_written_as_version_1),
-        cmocka_unit_test(a_context_of_a_newer_version_or_with_damage_is_refused),
+        cmocka_unit_test(a_context_that_is_newer_damaged_or_foreign_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
