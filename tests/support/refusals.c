@@ -22,9 +22,10 @@ static bool is_new_chain(void) {
     return !atomic_exchange(&is_known[trv_hash(0, frames, sizeof frames) % CHAIN_SLOTS], true);
 }
 
-// Counting must not order the threads, or ThreadSanitizer would miss their races.
+// Only a reader of the count comes after the threads that count. If they came after one another,
+// ThreadSanitizer would miss their races.
 static size_t add(atomic_size_t *counter, size_t amount) {
-    return atomic_fetch_add_explicit(counter, amount, memory_order_relaxed) + amount;
+    return atomic_fetch_add_explicit(counter, amount, memory_order_release) + amount;
 }
 
 static bool is_due(watched_allocator *watched) {
