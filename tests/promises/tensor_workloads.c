@@ -1,4 +1,5 @@
 // Workloads on graphs, streams and sparse tensors.
+#include "base/file_output.h"
 #include "promises/workloads.h"
 
 enum {
@@ -116,7 +117,8 @@ static trv_status prepare_stream(client *self) {
 
     // A TensorProto with the dimension 2, the type f32, and the raw bytes of 1 and 2.
     static const char proto[] = "\x08\x02\x10\x01\x4A\x08\0\0\x80\x3F\0\0\0\x40";
-    path = temporary_file("pair.pb", proto, sizeof proto - 1);
+    path = client_path(self, "pair.pb");
+    assert_ok(trv_file_write(&trv_system_allocator, path, (trv_string){proto, sizeof proto - 1}));
     MAKE(self, tensor, pair, trv_onnx_load_tensor, runtime_of(self), path);
     MAKE(self, tensor, view, trv_tensor_borrow, runtime_of(self), *trv_tensor_type(pair),
          trv_tensor_data(pair), trv_tensor_size(pair), NULL, NULL);
