@@ -176,22 +176,10 @@ static void tell_ranks(const trv_stream *stream, const trv_node *node, trv_statu
     }
 }
 
-static bool has_held_result(const trv_queued_op *first) {
-    for (const trv_queued_op *op = first; op; op = op->next_in_block) {
-        for (size_t i = 0; i < op->node->output_count; i++) {
-            if (op->results[i]->holders > 0) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
-// The list of outputs is short of some if there was no memory for it.
 static void run_block(trv_stream *stream, trv_queued_op *first) {
     trv_status status = try_block(stream, first);
     tell_ranks(stream, first->node, status);
-    if (status && stream->block.outputs.count == 0 && !has_held_result(first)) {
+    if (first->node->has_effect && stream->block.outputs.count == 0) {
         keep_for_flush(stream, status);
     }
 
