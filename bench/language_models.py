@@ -48,7 +48,7 @@ STAGES = ["prepare", "memory", "trials", "checks", "pairs"]
 TRIAL_SIZES = {"prefill": 128, "decode": 12}
 
 # A setting gets a second trial if its first came this close to the best, since one may be unlucky.
-# It is timed in full if its better trial came closer.
+# It is timed in full if its better trial came closer. The best over all cases is always timed.
 PROMISING = 0.6
 CONTENDING = 0.9
 
@@ -110,14 +110,19 @@ class Benchmark:
             for peer, key in zip(self.peers, keys, strict=True):
                 self.tried.add(**key, number=number, **speeds[peer.name])
 
-    def contenders(self, case: Case, phase: str, closeness: float) -> list[Peer]:
-        """A peer that has had no trial contends."""
+    def trial_shares(self, case: Case, phase: str) -> dict[str, float]:
+        """Each setting's better trial, over the best of all. With none, it counts as the best."""
         rows = {peer.name: self.tried.find(**self.trial_key(case, peer)) for peer in self.peers}
         speeds = {
             name: max(row.get(phase, 0) for row in found) for name, found in rows.items() if found
         }
-        bar = closeness * max(speeds.values(), default=0)
-        return [peer for peer in self.peers if speeds.get(peer.name, bar) >= bar]
+        return {name: speeds[name] / max(speeds.values()) if name in speeds else 1 for name in rows}
+
+    def contenders(self, case: Case, phase: str, closeness: float) -> list[Peer]:
+        every_case = [self.trial_shares(each, phase) for each in self.widest]
+        usual = max(self.peers, key=lambda peer: sum(shares[peer.name] for shares in every_case))
+        shares = self.trial_shares(case, phase)
+        return [peer for peer in self.peers if shares[peer.name] >= closeness or peer is usual]
 
     def time_contenders(self, case: Case, sizes: Sizes, closeness: float) -> dict[str, Speeds]:
         speeds = {}
