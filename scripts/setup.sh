@@ -18,10 +18,10 @@ build_requirements=(
 )
 python_requirements=(
   'python3-venv: python3 -c "import ensurepip, venv"'
-  'chromium: ! grep -qsx ID=debian /etc/os-release || command -v chromium'
   'locales: test -f /usr/share/i18n/locales/tr_TR'
   'python3-dev: test -f "$(python3 -c "import sysconfig as s; print(s.get_path(\"include\"))")/Python.h"'
 )
+browser_requirements=('chromium: ! grep -qsx ID=debian /etc/os-release || command -v chromium')
 mpi_requirements=('libopenmpi-dev: pkg-config --exists ompi-c' 'openmpi-bin: command -v mpirun')
 abi_requirements=('abigail-tools: command -v abidw')
 

@@ -7,7 +7,6 @@
 #define SECONDS_BETWEEN_CHECKS 0.1
 
 static void set_exception(trv_status status) {
-    // A message may quote a path or a file that is not UTF-8.
     const char *message = trv_status_message(status);
     PyObject *errors = PyImport_ImportModule("trivet._errors");
     PyObject *error = NULL;
