@@ -15,8 +15,8 @@ enum {
     PANEL = PANEL_VECTORS * LANES,
     CACHE_LINE = 64,
 
-    // The processors that prefer one stream all have this tier, so no other holds the loops for it.
-    MAY_STREAM = THIS_ISA == TRV_ISA_AVX512,
+    // The processors that prefer one stream all have AVX-512, so no other tier holds its loops.
+    MAY_STREAM = LANES > 8,
 };
 
 // Keeps the compiler from deriving dozens of addresses from a value ahead of time, and spilling
