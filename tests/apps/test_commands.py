@@ -151,7 +151,7 @@ def test_template_options_reach_the_template(tokenizer, generate, tmp_path):
 
     files = [f"--{name}={tmp_path / name}" for name in ["template", "tools", "messages", "file"]]
     result = generate(*files, "--var", "think=False", "--var", "name=a=b", "-n", 0)
-    assert tokenizer.decode(result["prompt_tokens"]) == "True a=b 1 xy\nz\n"
+    assert tokenizer.decode(result["prompt_tokens"]) == "True a=b 1 xy\nz"
 
 
 def test_logits_have_a_row_for_each_token_and_stop_ends_the_text(generate, tmp_path):

@@ -309,12 +309,12 @@ def test_with_a_format_and_tools_an_answer_is_json_or_calls(tool_client, tokeniz
         "json_schema": {"name": "a", "schema": {"const": ["<tool_call>"]}},
     }
     options = {"tools": [CLOCK], "response_format": text, "max_tokens": 30}
-    bracket = tokenizer.vocab["<"]
+    square, angle = tokenizer.vocab["["], tokenizer.vocab["<"]
 
-    choice = chat_both_ways(tool_client, user("Time?"), logit_bias={bracket: -100}, **options)
+    choice = chat_both_ways(tool_client, user("Time?"), logit_bias={square: 100}, **options)
     assert (choice.message.content, choice.message.tool_calls) == ('["<tool_call>"]', None)
 
-    choice = chat_both_ways(tool_client, user("Time?"), logit_bias={bracket: 100}, **options)
+    choice = chat_both_ways(tool_client, user("Time?"), logit_bias={angle: 100}, **options)
     assert (calls_in(choice.message), choice.message.content) == ([("clock", {})], None)
 
 

@@ -125,7 +125,7 @@ def test_creation_views_and_assignment(g, dtype):
     same(g, g.full(type_of(dtype, 2, 0, 3), 1.0), np.ones((2, 0, 3), dtype))
     same(g, g.iota(type_of(np.int32, 2, 3), -1), np.tile(np.arange(3, dtype=np.int32), (2, 1)))
     same(g, g.reshape(g.transpose(x, (2, 0, 1)), (-1, 6)), x.transpose(2, 0, 1).reshape(-1, 6))
-    same(g, g.broadcast_to(g.expand(x, 1), (3, 2, 4, 5)), np.stack([x, x], 1))
+    same(g, g.broadcast_to(g.expand_dims(x, 1), (3, 2, 4, 5)), np.stack([x, x], 1))
     same(g, g.slice(g.reverse(x, (0, -1)), (0, 1, 1), (3, 3, 5), (2, 1, 3)), x[::-2, 1:3, 3::-3])
     same(g, g.tile(x, (2, 1, 3)), np.tile(x, (2, 1, 3)))
     same(g, g.concat([x, x[:, :0], x[:, :1]], 3, 1), np.concatenate([x, x[:, :1]], 1))
@@ -240,7 +240,7 @@ def test_convolutions(g, rank, groups):
     strides, padding, dilation = (2, 1, 3)[:rank], (1, 0, 1)[:rank], (1, 2, 1)[:rank]
     kernel = values(6, 4 // groups, *window)
     options = ConvolutionOptions()
-    g.call("convolution_options_init", c.byref(options))
+    g.call("convolution_options_init_sized", c.byref(options), c.c_size_t(c.sizeof(options)))
     options.strides, options.dilation, options.groups = ints(*strides), ints(*dilation), groups
     options.low = options.high = ints(*padding)
     expected = getattr(F, f"conv{rank}d")(T(x), T(kernel), None, strides, padding, dilation, groups)
