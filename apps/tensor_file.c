@@ -28,7 +28,7 @@ static trv_status make_vector(trv_tensor **tensor) {
     options.format = type->storage == TRV_DENSE ? TRV_FORMAT_DENSE : NULL;
 
     trv_status status =
-        trv_sparse_reduce(TRV_COMBINE_ADD, matrix, TRV_INTS(type->dims[1] == 1), &options, tensor);
+        trv_sparse_reduce(TRV_REDUCE_SUM, matrix, TRV_INTS(type->dims[1] == 1), &options, tensor);
     trv_tensor_release(matrix);
     return status;
 }

@@ -17,7 +17,7 @@ static trv_value *multiply(trv_builder *builder, trv_value *matrix, trv_value *x
 
 // As a dense column.
 static trv_value *row_sums(trv_builder *builder, trv_value *matrix) {
-    trv_value *sums = trv_reduce_sparse(builder, TRV_COMBINE_ADD, matrix, TRV_INTS(1));
+    trv_value *sums = trv_reduce_sparse(builder, TRV_REDUCE_SUM, matrix, TRV_INTS(1));
     return trv_reshape(builder, trv_reformat(builder, sums, TRV_FORMAT_DENSE, TRV_F32),
                        TRV_INTS(trv_value_type(matrix)->dims[0], 1));
 }

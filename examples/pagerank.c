@@ -69,7 +69,7 @@ static trv_status rank_pages(trv_runtime *runtime, const trv_tensor *links) {
     trv_tensor *shares = NULL;
     trv_tensor *ranks = NULL;
     trv_type vector = TRV_TYPE(TRV_F64, dims[0]);
-    trv_status status = trv_sparse_reduce(TRV_COMBINE_ADD, links, TRV_INTS(1), &dense, &weights);
+    trv_status status = trv_sparse_reduce(TRV_REDUCE_SUM, links, TRV_INTS(1), &dense, &weights);
     status = status ? status : trv_tensor_create(runtime, vector, NULL, 0, &shares);
     status = status ? status : trv_tensor_create(runtime, vector, NULL, 0, &ranks);
     status =

@@ -3,6 +3,7 @@
 #ifndef TRIVET_EINSUM_H
 #define TRIVET_EINSUM_H
 
+#include <trivet/ops.h>
 #include <trivet/sparse.h>
 
 TRV_BEGIN_DECLARATIONS
@@ -51,12 +52,12 @@ TRV_API TRV_MUST_USE trv_status trv_einsum(const char *spec, const trv_tensor *c
 typedef enum trv_combiner {
     TRV_COMBINE_ADD = 0,
     TRV_COMBINE_MUL = 1,
-    TRV_COMBINE_MIN = 2,
-    TRV_COMBINE_MAX = 3,
+    TRV_COMBINE_MAX = 2,
+    TRV_COMBINE_MIN = 3,
     TRV_COMBINE_AND = 4,
     TRV_COMBINE_OR = 5,
-    TRV_COMBINE_SUB = 6, // Not for reductions.
-    TRV_COMBINE_DIV = 7, // Not for reductions.
+    TRV_COMBINE_SUB = 6,
+    TRV_COMBINE_DIV = 7,
 } trv_combiner;
 
 // Combines two tensors of the same dimensions element by element, fill values included. The result
@@ -73,8 +74,9 @@ TRV_API TRV_MUST_USE trv_status trv_sparse_intersect(trv_combiner combiner, cons
                                                      const trv_sparse_options *options,
                                                      trv_tensor **out_tensor);
 
-// Reduces along `axes`, fill values included. The result is sparse unless it is a scalar.
-TRV_API TRV_MUST_USE trv_status trv_sparse_reduce(trv_combiner combiner, const trv_tensor *tensor,
+// Reduces along `axes`, fill values included. The result is sparse unless it is a scalar. And and
+// or convert the tensor to bool, and xor is not supported.
+TRV_API TRV_MUST_USE trv_status trv_sparse_reduce(trv_reduction reduction, const trv_tensor *tensor,
                                                   trv_ints axes, const trv_sparse_options *options,
                                                   trv_tensor **out_tensor);
 

@@ -21,7 +21,7 @@ TRV_API trv_value *trv_union(trv_builder *builder, trv_combiner combiner, trv_va
                              trv_value *right);
 TRV_API trv_value *trv_intersect(trv_builder *builder, trv_combiner combiner, trv_value *left,
                                  trv_value *right);
-TRV_API trv_value *trv_reduce_sparse(trv_builder *builder, trv_combiner combiner, trv_value *x,
+TRV_API trv_value *trv_reduce_sparse(trv_builder *builder, trv_reduction reduction, trv_value *x,
                                      trv_ints axes);
 
 // As trv_sparse_convert: to a format of levels, or to TRV_FORMAT_DENSE. NULL keeps a sparse value's

@@ -82,7 +82,7 @@ static trv_value *sort(trv_builder *g, trv_value *keys, int axis, bool descendin
     OP(contract, 1, "s", trv_contract(g, c->text, TRV_PLUS_TIMES, c->x, c->count, NULL)) \
     OP(union, 2, "n", trv_union(g, (trv_combiner)N0, X0, X1)) \
     OP(intersect, 2, "n", trv_intersect(g, (trv_combiner)N0, X0, X1)) \
-    OP(reduce_sparse, 1, "nl", trv_reduce_sparse(g, (trv_combiner)N0, X0, L0)) \
+    OP(reduce_sparse, 1, "nl", trv_reduce_sparse(g, (trv_reduction)N0, X0, L0)) \
     OP(convert_sparse, 1, "d", trv_reformat(g, X0, NULL, c->dtype)) \
     OP(densify, 1, "", trv_reformat(g, X0, TRV_FORMAT_DENSE, TRV_DTYPE_NONE)) \
     OP(input, 0, "sdln", \

@@ -16,9 +16,8 @@ from ._values import Value, apply, constant, convert, dense, floating, lift
 
 Axes: TypeAlias = int | tuple[int, ...] | None
 
-# The values of trv_reduction, and of trv_combiner for the reductions that sparse tensors have.
+# The values of trv_reduction.
 SUM, PRODUCT, MAX, MIN, AND, OR = range(6)
-COMBINERS = {SUM: 0, PRODUCT: 1, MIN: 2, MAX: 3, AND: 4, OR: 5}
 
 DLPACK_CPU = (1, 0)
 
@@ -249,7 +248,7 @@ class Tensor:
         if not self.is_sparse:
             return wrap(apply("reduce", (self._value,), reduction, axes, keepdims))
 
-        result = wrap(dense(apply("reduce_sparse", (self._value,), COMBINERS[reduction], axes)))
+        result = wrap(dense(apply("reduce_sparse", (self._value,), reduction, axes)))
         kept = [1 if axis in axes else size for axis, size in enumerate(self.shape)]
         return result.reshape(kept) if keepdims else result
 

@@ -81,7 +81,7 @@ RULES: dict[Any, Callable[..., Value]] = {
 COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 
 # The values of trv_combiner.
-UNIONS: dict[Any, int] = {np.add: 0, np.minimum: 2, np.maximum: 3, np.subtract: 6}
+UNIONS: dict[Any, int] = {np.add: 0, np.maximum: 2, np.minimum: 3, np.subtract: 6}
 MULTIPLY = 1
 
 

@@ -40,7 +40,7 @@
     X(CONVOLUTION,          convolution,          2, 2,   1,      convolution, TRV_TAKES_WEIGHTS | TRV_HAS_EPILOGUE) \
     X(CONTRACT,             contract,             1, ANY, 1,      contract,   TRV_TAKES_SPARSE | TRV_HAS_EPILOGUE) \
     X(COMBINE,              combine,              2, 2,   1,      combine,    TRV_TAKES_SPARSE) \
-    X(REDUCE_SPARSE,        reduce_sparse,        1, 1,   1,      combine,    TRV_TAKES_SPARSE) \
+    X(REDUCE_SPARSE,        reduce_sparse,        1, 1,   1,      reduce_sparse, TRV_TAKES_SPARSE) \
     X(REFORMAT,             reformat,             1, 1,   1,      reformat,   TRV_TAKES_SPARSE) \
     X(WHILE,                while,                0, ANY, ANY,    none,       TRV_HAS_REGIONS | TRV_IS_CONTROL) \
     X(CASE,                 case,                 1, 1,   ANY,    none,       TRV_HAS_REGIONS | TRV_IS_CONTROL) \

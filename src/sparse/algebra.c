@@ -61,6 +61,15 @@ trv_dtype trv_dtype_join(trv_dtype a, trv_dtype b) {
     return sparse_dtypes[TRV_MAX(height_of(a), height_of(b))];
 }
 
+trv_status trv_combiner_of(int64_t reduction, trv_combiner *out_combiner) {
+    TRV_REQUIRE(reduction != TRV_REDUCE_XOR, TRV_UNSUPPORTED,
+                "a sparse tensor cannot be reduced with xor");
+    TRV_REQUIRE(reduction >= TRV_REDUCE_SUM && reduction <= TRV_REDUCE_OR, TRV_INVALID_ARGUMENT,
+                "%lld is not a reduction", (long long)reduction);
+    *out_combiner = (trv_combiner)reduction;
+    return TRV_OK;
+}
+
 trv_status trv_combined_dtype(trv_combiner combiner, trv_dtype joined, trv_dtype asked,
                               trv_dtype *out_dtype) {
     TRV_REQUIRE((unsigned)combiner <= TRV_COMBINE_DIV, TRV_INVALID_ARGUMENT, "%d is not a combiner",

@@ -32,6 +32,9 @@ typedef union trv_cell {
     int64_t i64;
 } trv_cell;
 
+// A reduction has the number of the combiner that it repeats.
+TRV_MUST_USE trv_status trv_combiner_of(int64_t reduction, trv_combiner *out_combiner);
+
 typedef struct trv_algebra {
     trv_dtype dtype;
     trv_combiner sum;

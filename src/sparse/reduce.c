@@ -2,15 +2,15 @@
 #include "base/arithmetic.h"
 #include "sparse/kernels.h"
 
-typedef struct reduction {
+typedef struct reducer {
     trv_dtype dtype;
     trv_combiner combiner;
     trv_datum fill;
     uint64_t length; // The elements behind each of the result's, or UINT64_MAX if more.
-} reduction;
+} reducer;
 
 // The reduction of `count` copies of a value, by doubling.
-static trv_datum repeat(const reduction *self, trv_datum value, uint64_t count) {
+static trv_datum repeat(const reducer *self, trv_datum value, uint64_t count) {
     trv_datum total = trv_identity(self->dtype, self->combiner);
     for (; count > 0; count /= 2) {
         total = count % 2 ? trv_combine(self->dtype, self->combiner, total, value) : total;
@@ -20,7 +20,7 @@ static trv_datum repeat(const reduction *self, trv_datum value, uint64_t count) 
 }
 
 // Folds each run of entries with one index, and then the fill values that it did not store.
-static void fold_runs(const reduction *self, trv_entries *entries) {
+static void fold_runs(const reducer *self, trv_entries *entries) {
     bool fill_counts =
         !trv_datum_same(self->dtype, self->fill, trv_identity(self->dtype, self->combiner));
     size_t kept = 0;
@@ -42,7 +42,7 @@ static void fold_runs(const reduction *self, trv_entries *entries) {
     entries->count = kept;
 }
 
-static trv_status reduce(const reduction *self, const trv_tensor *tensor, const trv_ints *kept_axes,
+static trv_status reduce(const reducer *self, const trv_tensor *tensor, const trv_ints *kept_axes,
                          const trv_sparse_options *options, trv_tensor **out_tensor) {
     trv_entries entries;
     trv_status status = trv_sparse_gather(tensor, self->dtype, self->fill, &entries);
@@ -60,7 +60,7 @@ static trv_status reduce(const reduction *self, const trv_tensor *tensor, const 
     return status;
 }
 
-static trv_status split_axes(const trv_type *type, const trv_ints *axes, reduction *self,
+static trv_status split_axes(const trv_type *type, const trv_ints *axes, reducer *self,
                              trv_ints *out_kept) {
     TRV_REQUIRE(axes->count >= 0 && axes->count <= type->rank, TRV_INVALID_ARGUMENT,
                 "%s cannot be reduced along %d axes", TRV_SHOW_TYPE(type), axes->count);
@@ -83,19 +83,18 @@ static trv_status split_axes(const trv_type *type, const trv_ints *axes, reducti
     return TRV_OK;
 }
 
-trv_status trv_sparse_reduce(trv_combiner combiner, const trv_tensor *tensor, trv_ints axes,
+trv_status trv_sparse_reduce(trv_reduction reduction, const trv_tensor *tensor, trv_ints axes,
                              const trv_sparse_options *options, trv_tensor **out_tensor) {
     TRV_REQUIRE_ARGUMENT(out_tensor);
     *out_tensor = NULL;
     TRV_TRY(trv_sparse_check_operand(tensor));
     trv_sparse_options chosen;
     TRV_TRY(trv_sparse_options_read(options, &chosen));
-    TRV_REQUIRE(combiner != TRV_COMBINE_SUB && combiner != TRV_COMBINE_DIV, TRV_INVALID_ARGUMENT,
-                "a reduction cannot subtract or divide");
 
-    reduction self = {.combiner = combiner};
+    reducer self = {0};
     trv_ints kept = {0};
-    TRV_TRY(trv_combined_dtype(combiner, trv_dtype_join(0, tensor->type.dtype), chosen.dtype,
+    TRV_TRY(trv_combiner_of(reduction, &self.combiner));
+    TRV_TRY(trv_combined_dtype(self.combiner, trv_dtype_join(0, tensor->type.dtype), chosen.dtype,
                                &self.dtype));
     self.fill = trv_operand_fill(tensor, self.dtype);
     TRV_TRY(split_axes(&tensor->type, &axes, &self, &kept));

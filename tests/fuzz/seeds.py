@@ -177,7 +177,6 @@ PLACES = "i32[3] i32[3] i32[3,1]"
 HEADS = {"scale": 0, "soft_cap": 0, "window": 0, "causal": True}
 CACHE = "f16[3,1,1,8,64] f16[3,1,1,64,8]"
 ROUNDED_CACHE = "i8[3,1,1,8,64] i8[3,1,1,64,8] f16[3,1,1,1,64] f16[3,1,1,1,64]"
-COMBINE = {"combiner": 0, "is_union": True, "axes": [1]}
 PRODUCT = {"spec": "ij,jk->ik", "semiring": 0, "has_mask": False}
 MASKED_PRODUCT = PRODUCT | {"semiring": 1, "has_mask": True}
 CSR = "Dense(SparseList(Element(0)))"
@@ -195,8 +194,8 @@ NATIVE_OPS = [
     ("cache_write", f"f32[3,1,8] f32[3,1,8] {PLACES} {ROUNDED_CACHE}", ROUNDED_CACHE, {}),
     ("contract", "~f32[3,4] f32[4,2]", "f32[3,2]", PRODUCT),
     ("contract", "~f32[3,3] ~f32[3,3] ~f32[3,3]", "~f32[3,3]", MASKED_PRODUCT),
-    ("combine", "~f32[3,4] ~f32[3,4]", "~f32[3,4]", COMBINE),
-    ("reduce_sparse", "~f32[3,4]", "~f32[3]", COMBINE),
+    ("combine", "~f32[3,4] ~f32[3,4]", "~f32[3,4]", {"combiner": 0, "is_union": True}),
+    ("reduce_sparse", "~f32[3,4]", "~f32[3]", {"reduction": 0, "axes": [1]}),
     ("reformat", "f32[3,4]", "~f64[3,4]", REFORMAT),
     ("all_gather", "f32[3]", "f32[3]", {"rank_count": 1, "axis": 0}),
 ]

@@ -173,7 +173,7 @@ static void a_huge_matrix_is_never_made_dense(void **state) {
 
     trv_value *a = trv_constant(self.g, test_adopt(self.test, matrix));
     trv_value *total =
-        trv_reduce_sparse(self.g, TRV_COMBINE_ADD, trv_matmul(self.g, a, a), TRV_INTS(0, 1));
+        trv_reduce_sparse(self.g, TRV_REDUCE_SUM, trv_matmul(self.g, a, a), TRV_INTS(0, 1));
     assert_elements(value_of(&self, total), TRV_SCALAR(TRV_F32), ELEMENTS(6));
     end(&self);
 }

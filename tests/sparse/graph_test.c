@@ -92,7 +92,7 @@ static void results_and_constants_can_be_sparse(void **state) {
 
     trv_value *a = test_input(test, tensors[0]);
     trv_value *sum = square_and_add(builder, a, trv_constant(builder, tensors[1]));
-    trv_value *outputs[] = {sum, trv_reduce_sparse(builder, TRV_COMBINE_MAX, sum, TRV_INTS(-1)), a,
+    trv_value *outputs[] = {sum, trv_reduce_sparse(builder, TRV_REDUCE_MAX, sum, TRV_INTS(-1)), a,
                             trv_intersect(builder, TRV_COMBINE_SUB, sum, a), sum};
     trv_tensor *results[5];
     test_run_all(test, outputs, 5, results);
@@ -116,6 +116,8 @@ static void wrong_uses_are_errors(void **state) {
     assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "j is 2 in operand 2");
     trv_reformat(builder, a, "Dense(Element)", TRV_F32);
     assert_fails(trv_builder_status(builder), TRV_INVALID_ARGUMENT, "cover 1 axes");
+    trv_reduce_sparse(builder, TRV_REDUCE_XOR, a, TRV_INTS(0));
+    assert_fails(trv_builder_status(builder), TRV_UNSUPPORTED, "xor");
 
     trv_output(builder, NULL, trv_union(builder, TRV_COMBINE_ADD, a, a));
     trv_executable *executable = test_compile(test);

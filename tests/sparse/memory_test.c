@@ -92,7 +92,7 @@ static trv_status compute(trv_runtime *runtime, workload *self) {
     TRV_TRY(trv_sparse_union(TRV_COMBINE_MAX, made[0], made[1], &stored, &made[11]));
     TRV_TRY(trv_sparse_union(TRV_COMBINE_ADD, made[9], made[9], NULL, &made[12]));
     TRV_TRY(trv_sparse_union(TRV_COMBINE_ADD, made[0], made[5], &stored, &made[13]));
-    return trv_sparse_reduce(TRV_COMBINE_ADD, made[9], TRV_INTS(0), &stored, &made[14]);
+    return trv_sparse_reduce(TRV_REDUCE_SUM, made[9], TRV_INTS(0), &stored, &made[14]);
 }
 
 static trv_status run_workload(trv_runtime *runtime, void *context) {

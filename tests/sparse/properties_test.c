@@ -113,7 +113,7 @@ static void conversions_keep_every_element(void **state) {
 }
 
 static double combine(trv_combiner combiner, double a, double b) {
-    const double results[] = {a + b, a * b, fmin(a, b), fmax(a, b), a && b, a || b, a - b};
+    const double results[] = {a + b, a * b, fmax(a, b), fmin(a, b), a && b, a || b, a - b};
     return results[combiner];
 }
 
@@ -152,11 +152,17 @@ static void unions_and_intersections_match_dense_loops(void **state) {
 }
 
 static void reductions_take_in_the_fill_value(void **state) {
-    static const double identities[] = {0, 1, INFINITY, -INFINITY, 1, 0};
+    static const double identities[] = {0, 1, -INFINITY, INFINITY, 1, 0};
+    static const trv_combiner combiners[] = {
+        [TRV_REDUCE_SUM] = TRV_COMBINE_ADD, [TRV_REDUCE_PRODUCT] = TRV_COMBINE_MUL,
+        [TRV_REDUCE_MAX] = TRV_COMBINE_MAX, [TRV_REDUCE_MIN] = TRV_COMBINE_MIN,
+        [TRV_REDUCE_AND] = TRV_COMBINE_AND, [TRV_REDUCE_OR] = TRV_COMBINE_OR,
+    };
     uint64_t seed = 3;
     static sample x;
     for (size_t trial = 0; trial < trials(2000); trial++) {
-        trv_combiner combiner = random_below(&seed, TRV_COMBINE_SUB);
+        trv_reduction reduction = random_below(&seed, TRV_COUNT_OF(combiners));
+        trv_combiner combiner = combiners[reduction];
         trv_type type = random_type(&seed, (int)random_below(&seed, 4));
         trv_ints axes = {0};
         for (int axis = 0; axis < type.rank; axis++) {
@@ -167,11 +173,11 @@ static void reductions_take_in_the_fill_value(void **state) {
         make_sample(*state, &seed, type, random_fill(&seed), -3, trial % 8, &x);
 
         trv_tensor *result = NULL;
-        assert_ok(trv_sparse_reduce(combiner, x.tensor, axes, NULL, &result));
+        assert_ok(trv_sparse_reduce(reduction, x.tensor, axes, NULL, &result));
         double expected[MOST_ELEMENTS];
         for (size_t at = 0; at < trv_type_elements(&result->type); at++) {
             bool is_false = combiner == TRV_COMBINE_MAX && type.dtype == TRV_BOOL;
-            expected[at] = is_false ? 0 : as_element(result->type.dtype, identities[combiner]);
+            expected[at] = is_false ? 0 : as_element(result->type.dtype, identities[reduction]);
         }
         for (size_t at = 0; at < trv_type_elements(&type); at++) {
             int64_t index[TRV_MAX_RANK];

@@ -78,6 +78,7 @@ static trv_status contract(const sparse_step *self, const trv_frame *frame,
 static trv_status compute(const sparse_step *self, const trv_frame *frame,
                           const trv_tensor *const *operands, trv_tensor **out_tensor) {
     const trv_combine_attributes *combine = self->node->attributes;
+    const trv_reduce_sparse_attributes *reduce = self->node->attributes;
     const trv_reformat_attributes *reformat = self->node->attributes;
     switch (self->node->op) {
     case TRV_OP_CONTRACT:
@@ -86,7 +87,7 @@ static trv_status compute(const sparse_step *self, const trv_frame *frame,
         return (combine->is_union ? trv_sparse_union : trv_sparse_intersect)(
             combine->combiner, operands[0], operands[1], NULL, out_tensor);
     case TRV_OP_REDUCE_SPARSE:
-        return trv_sparse_reduce(combine->combiner, operands[0], combine->axes, NULL, out_tensor);
+        return trv_sparse_reduce(reduce->reduction, operands[0], reduce->axes, NULL, out_tensor);
     default:
         return trv_sparse_convert(
             operands[0],

@@ -8,8 +8,9 @@
 
 TRV_SCHEMA(contract, TRV_FIELD(contract, spec, TEXT), TRV_FIELD(contract, semiring, INT),
            TRV_FIELD(contract, has_mask, BOOL));
-TRV_SCHEMA(combine, TRV_FIELD(combine, combiner, INT), TRV_FIELD(combine, is_union, BOOL),
-           TRV_FIELD(combine, axes, INTS));
+TRV_SCHEMA(combine, TRV_FIELD(combine, combiner, INT), TRV_FIELD(combine, is_union, BOOL));
+TRV_SCHEMA(reduce_sparse, TRV_FIELD(reduce_sparse, reduction, INT),
+           TRV_FIELD(reduce_sparse, axes, INTS));
 TRV_SCHEMA(reformat, TRV_FIELD(reformat, format, TEXT), TRV_FIELD(reformat, dtype, DTYPE),
            TRV_FIELD(reformat, is_stand_in, BOOL));
 
@@ -51,10 +52,7 @@ trv_value *trv_contract(trv_builder *builder, const char *spec, trv_semiring sem
                     operand_count + attributes.has_mask);
 }
 
-static trv_status set_combined_dtype(trv_node *node, trv_combiner last) {
-    int64_t combiner = ((const trv_combine_attributes *)node->attributes)->combiner;
-    TRV_EXPECT(combiner >= 0 && combiner <= last, "%lld is not one of its combiners",
-               (long long)combiner);
+static trv_status set_combined_dtype(trv_node *node, trv_combiner combiner) {
     trv_dtype joined = trv_dtype_join(trv_input_type(node, 0)->dtype,
                                       trv_input_type(node, node->input_count - 1)->dtype);
     return trv_combined_dtype(combiner, joined, TRV_DTYPE_NONE, &node->outputs[0].type.dtype);
@@ -66,10 +64,12 @@ trv_status trv_infer_combine(trv_node *node) {
     trv_type *type = &node->outputs[0].type;
     *type = *trv_input_type(node, 0);
     TRV_EXPECT(trv_type_merge_dims(type, right), "the operands must have the same dimensions");
+    TRV_EXPECT(attributes->combiner >= 0 && attributes->combiner <= TRV_COMBINE_DIV,
+               "%lld is not a combiner", (long long)attributes->combiner);
 
     int sparse_count = (type->storage == TRV_SPARSE) + (right->storage == TRV_SPARSE);
     type->storage = type->rank > 0 && sparse_count > attributes->is_union ? TRV_SPARSE : TRV_DENSE;
-    return set_combined_dtype(node, TRV_COMBINE_DIV);
+    return set_combined_dtype(node, attributes->combiner);
 }
 
 trv_value *trv_union(trv_builder *builder, trv_combiner combiner, trv_value *left,
@@ -85,20 +85,22 @@ trv_value *trv_intersect(trv_builder *builder, trv_combiner combiner, trv_value 
 }
 
 trv_status trv_infer_reduce_sparse(trv_node *node) {
-    const trv_combine_attributes *attributes = node->attributes;
+    const trv_reduce_sparse_attributes *attributes = node->attributes;
     const trv_type *operand = trv_input_type(node, 0);
+    trv_combiner combiner = TRV_COMBINE_ADD;
+    TRV_TRY(trv_combiner_of(attributes->reduction, &combiner));
     TRV_TRY(trv_expect_axes(&attributes->axes, operand->rank, "the axes"));
 
     trv_type *type = &node->outputs[0].type;
     *type = trv_type_of(operand->dtype, trv_dims_without(operand, &attributes->axes));
     type->storage = type->rank > 0 ? TRV_SPARSE : TRV_DENSE;
-    return set_combined_dtype(node, TRV_COMBINE_OR);
+    return set_combined_dtype(node, combiner);
 }
 
-trv_value *trv_reduce_sparse(trv_builder *builder, trv_combiner combiner, trv_value *x,
+trv_value *trv_reduce_sparse(trv_builder *builder, trv_reduction reduction, trv_value *x,
                              trv_ints axes) {
-    trv_combine_attributes attributes = {combiner, false,
-                                         trv_axes_of(axes, trv_value_type(x)->rank)};
+    trv_reduce_sparse_attributes attributes = {reduction,
+                                               trv_axes_of(axes, trv_value_type(x)->rank)};
     return TRV_EMIT(builder, TRV_OP_REDUCE_SPARSE, &attributes, x);
 }
 

@@ -17,8 +17,12 @@ typedef struct trv_contract_attributes {
 typedef struct trv_combine_attributes {
     int64_t combiner;
     bool is_union;
-    trv_ints axes; // For a reduction.
 } trv_combine_attributes;
+
+typedef struct trv_reduce_sparse_attributes {
+    int64_t reduction;
+    trv_ints axes;
+} trv_reduce_sparse_attributes;
 
 typedef struct trv_reformat_attributes {
     const char *format;
