@@ -15,6 +15,9 @@
 // input stops here, within a small thread's stack.
 #define TRV_LIMIT_NESTING 128
 
+// Module JSON takes four levels for each region, so that any module that is saved also loads.
+#define TRV_LIMIT_MODULE_JSON_NESTING (9 + 4 * TRV_LIMIT_NESTING)
+
 // The text of one JSON document, whose strings and lists are counted in 32 bits.
 #define TRV_LIMIT_JSON_BYTES UINT32_MAX
 

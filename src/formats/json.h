@@ -38,6 +38,10 @@ typedef struct trv_json_member {
 TRV_MUST_USE trv_status trv_json_parse(trv_arena *arena, trv_string text,
                                        const trv_json **out_root);
 
+// The same with a limit other than TRV_LIMIT_NESTING.
+TRV_MUST_USE trv_status trv_json_parse_nested(trv_arena *arena, trv_string text, int most_levels,
+                                              const trv_json **out_root);
+
 // The same for a file, which the arena keeps mapped. Errors also name the path.
 TRV_MUST_USE trv_status trv_json_parse_file(trv_arena *arena, const char *path,
                                             const trv_json **out_root);

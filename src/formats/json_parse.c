@@ -1,4 +1,4 @@
-// The JSON reader: recursive descent, bounded by TRV_LIMIT_NESTING.
+// The JSON reader: recursive descent, to a bounded depth.
 //
 // The children of open containers wait on two stacks, and move to the arena when their container
 // closes. The tree therefore takes 16 bytes an item and 32 a member, with no slack.
@@ -11,6 +11,7 @@
 typedef struct json_parser {
     trv_cursor cursor;
     trv_arena *arena;
+    int most_levels;
     TRV_ARRAY(trv_json) items;
     TRV_ARRAY(trv_json_member) members;
     trv_writer unescaped;
@@ -233,15 +234,16 @@ static trv_status parse_value(json_parser *parser, int depth, trv_json *out_valu
     if (first != '[' && first != '{') {
         return parse_scalar(cursor, out_value);
     }
-    if (depth == TRV_LIMIT_NESTING) {
-        return trv_cursor_fail(cursor, "nested more than %d levels deep", TRV_LIMIT_NESTING);
+    if (depth == parser->most_levels) {
+        return trv_cursor_fail(cursor, "nested more than %d levels deep", parser->most_levels);
     }
     cursor->at++;
     return first == '[' ? parse_array(parser, depth + 1, out_value)
                         : parse_object(parser, depth + 1, out_value);
 }
 
-trv_status trv_json_parse(trv_arena *arena, trv_string text, const trv_json **out_root) {
+trv_status trv_json_parse_nested(trv_arena *arena, trv_string text, int most_levels,
+                                 const trv_json **out_root) {
     *out_root = NULL;
     TRV_REQUIRE(text.size <= TRV_LIMIT_JSON_BYTES, TRV_OUT_OF_RANGE,
                 "the JSON text has %zu bytes, and the limit is %u", text.size,
@@ -249,7 +251,8 @@ trv_status trv_json_parse(trv_arena *arena, trv_string text, const trv_json **ou
     trv_json *root = NULL;
     TRV_TRY(TRV_NEW(&arena->allocator, root, 1));
 
-    json_parser parser = {trv_cursor_of_text(text), arena, .unescaped = {arena->parent}};
+    json_parser parser = {trv_cursor_of_text(text), arena, most_levels,
+                          .unescaped = {arena->parent}};
     trv_status status = parse_value(&parser, 0, root);
     trv_free(arena->parent, parser.items.items);
     trv_free(arena->parent, parser.members.items);
@@ -262,6 +265,10 @@ trv_status trv_json_parse(trv_arena *arena, trv_string text, const trv_json **ou
     }
     *out_root = root;
     return TRV_OK;
+}
+
+trv_status trv_json_parse(trv_arena *arena, trv_string text, const trv_json **out_root) {
+    return trv_json_parse_nested(arena, text, TRV_LIMIT_NESTING, out_root);
 }
 
 trv_status trv_json_parse_file(trv_arena *arena, const char *path, const trv_json **out_root) {

@@ -151,6 +151,13 @@ static void check_deepest_regions(confined *test, bool has_shape) {
     for (size_t i = 0; i < TRV_COUNT_OF(formats) - has_shape; i++) {
         trv_tensor *exported = NULL;
         assert_ok(trv_module_export(module, formats[i], NULL, &exported));
+        if (strcmp(formats[i], "json") == 0) {
+            trv_string json = {trv_tensor_data(exported), trv_tensor_size(exported)};
+            trv_module *loaded = NULL;
+            assert_ok(trv_module_parse(test->runtime, json.data, json.size, NULL, &loaded));
+            assert_near(run_on_one(test, loaded), 1 + TRV_LIMIT_NESTING, 0);
+            trv_module_release(loaded);
+        }
         trv_tensor_release(exported);
     }
     trv_module_release(module);
@@ -158,7 +165,7 @@ static void check_deepest_regions(confined *test, bool has_shape) {
     trv_builder_release(builder);
 }
 
-static void the_deepest_regions_run_and_are_exported(void **state) {
+static void the_deepest_regions_run_and_are_saved_and_loaded(void **state) {
     ((confined *)*state)->cap = 32 << 20;
     check_deepest_regions(*state, false);
     check_deepest_regions(*state, true);
@@ -302,7 +309,7 @@ static int run_all(void) {
         CONFINED_TEST(axes_and_elements),
         CONFINED_TEST(threads_and_devices),
         CONFINED_TEST(operands_of_a_reduction_and_elements_of_a_sort),
-        CONFINED_TEST(the_deepest_regions_run_and_are_exported),
+        CONFINED_TEST(the_deepest_regions_run_and_are_saved_and_loaded),
         CONFINED_TEST(calls_and_regions_of_stablehlo),
         CONFINED_TEST(a_long_chain_in_a_comparator_needs_no_stack),
         CONFINED_TEST(calls_of_onnx),

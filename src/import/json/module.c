@@ -2,6 +2,7 @@
 // and then against the types that it declares.
 #include <trivet/control.h>
 
+#include "base/limits.h"
 #include "import/json/reader.h"
 #include "ir/json_form.h"
 #include "ir/module.h"
@@ -254,7 +255,8 @@ static trv_status check_header(const trv_json *root) {
 trv_status trv_import_json(trv_import *import, trv_module *module) {
     const trv_json *root = NULL;
     const trv_json *functions = NULL;
-    TRV_TRY(trv_json_parse(&import->arena, import->bytes, &root));
+    TRV_TRY(
+        trv_json_parse_nested(&import->arena, import->bytes, TRV_LIMIT_MODULE_JSON_NESTING, &root));
     TRV_TRY(check_header(root));
     TRV_TRY(trv_json_require(root, "functions", TRV_JSON_ARRAY, &functions));
     TRV_EXPECT_DATA(functions->count > 0, "the module has no function");
