@@ -89,7 +89,8 @@ typedef struct trv_run_options {
     void *user;
 
     // Called with `user` between the CPU's kernels and in every turn of a loop, on the thread of
-    // the run, so it should be quick. An error from it ends the run. May be NULL.
+    // the run, so it should be quick. An error from it ends the run. A loop inside a reducer or
+    // a comparator is part of one kernel. May be NULL.
     trv_status (*poll)(void *user);
 } trv_run_options;
 

@@ -215,6 +215,8 @@ static void a_long_chain_in_a_comparator_needs_no_stack(void **state) {
 
 // ---- ONNX, by the numbers of onnx.proto's fields ----
 
+static const char scalar_x[] = "\x0A\x01x\x12\x06\x0A\x04\x08\x01\x12\x00";
+
 static void write_node(trv_writer *out, uint32_t field, const char *op, const char *input,
                        const char *output) {
     size_t node = trv_protobuf_begin(out, field);
@@ -227,7 +229,6 @@ static void write_node(trv_writer *out, uint32_t field, const char *op, const ch
 // y = f0(x), where each function calls the next once or twice, and the last one negates.
 static trv_string onnx_calls(confined *test, size_t count, bool calls_twice) {
     static const char opset[] = "\x10\x11";
-    static const char scalar_x[] = "\x0A\x01x\x12\x06\x0A\x04\x08\x01\x12\x00";
     trv_writer out = {&test->arena.allocator};
     trv_protobuf_write_integer(&out, 1, 8);
     trv_protobuf_write_text(&out, 8, opset);
@@ -257,6 +258,32 @@ static void calls_of_onnx(void **state) {
                  "more than 32 deep");
     assert_gives(*state, onnx_calls(*state, 6, true), 1);
     assert_fails(load(*state, onnx_calls(*state, 21, true)), TRV_OUT_OF_RANGE, "more than 8388608");
+}
+
+// y = Reshape(x, shape), where the shape is that many ones.
+static trv_string onnx_reshape(confined *test, size_t length) {
+    trv_writer out = {&test->arena.allocator};
+    trv_protobuf_write_integer(&out, 1, 8);
+    trv_protobuf_write_text(&out, 8, "\x10\x11");
+
+    size_t graph = trv_protobuf_begin(&out, 7);
+    trv_protobuf_write_text(&out, 1, "\x0A\x01x\x0A\x01s\x12\x01y\x22\x07Reshape");
+    size_t shape = trv_protobuf_begin(&out, 5);
+    trv_protobuf_write_integer(&out, 1, (int64_t)length);
+    trv_protobuf_write_integer(&out, 2, 7);
+    trv_protobuf_write_text(&out, 7, expanded(test, length, "`\1`"));
+    trv_protobuf_write_text(&out, 8, "s");
+    trv_protobuf_end(&out, shape);
+    trv_protobuf_write_bytes(&out, 11, scalar_x, sizeof scalar_x - 1);
+    trv_protobuf_write_text(&out, 12, "\x0A\x01y");
+    trv_protobuf_end(&out, graph);
+    return trv_writer_string(&out);
+}
+
+static void lists_of_onnx(void **state) {
+    assert_gives(*state, onnx_reshape(*state, TRV_MAX_RANK), 1);
+    assert_fails(load(*state, onnx_reshape(*state, TRV_MAX_RANK + 1)), TRV_UNSUPPORTED, "8");
+    assert_fails(load(*state, onnx_reshape(*state, 100000)), TRV_UNSUPPORTED, "more than 64");
 }
 
 // ---- Sparse tensors ----
@@ -313,6 +340,7 @@ static int run_all(void) {
         CONFINED_TEST(calls_and_regions_of_stablehlo),
         CONFINED_TEST(a_long_chain_in_a_comparator_needs_no_stack),
         CONFINED_TEST(calls_of_onnx),
+        CONFINED_TEST(lists_of_onnx),
         CONFINED_TEST(levels_positions_and_tasks),
         CONFINED_TEST(operands_of_an_einsum),
     };
