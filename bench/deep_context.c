@@ -1,7 +1,7 @@
 // Saves a context whose KV cache is random numbers, for `trivet bench --depth-file`. Attention
 // takes as long on any numbers, and computing real ones would take most of a benchmark's time.
 //
-//     bench_deep_context MODEL DEPTH FILE
+//     bench_deep_context MODEL DEPTH FILE [WEIGHT_TYPE]
 #include "llm/context.h"
 #include "timing.h"
 
@@ -36,8 +36,8 @@ static void fill(trv_context *context, size_t depth) {
 }
 
 int main(int count, char **arguments) {
-    if (count != 4) {
-        fprintf(stderr, "usage: %s MODEL DEPTH FILE\n", arguments[0]);
+    if (count != 4 && count != 5) {
+        fprintf(stderr, "usage: %s MODEL DEPTH FILE [WEIGHT_TYPE]\n", arguments[0]);
         return 2;
     }
 
@@ -45,6 +45,7 @@ int main(int count, char **arguments) {
     trv_model_options_init(&options);
     options.skip_tokenizer = true;
     options.kv_dtype = TRV_F16;
+    options.weight_dtype = trv_dtype_from_name(arguments[4]);
 
     trv_session *session = open_session(0);
     trv_model *model = NULL;

@@ -83,7 +83,8 @@ class Benchmark:
     def prepare(self) -> Iterator[object]:
         for case in self.widest:
             yield case
-            self.trivet.prepare(case)
+            for setting in case.settings():
+                self.trivet.prepare(setting)
             for peer in self.peers:
                 peer.prepare(case)
         os.sync()
@@ -143,15 +144,20 @@ class Benchmark:
 
     def time_pair(self, case: Case, peers_first: bool) -> None:
         limits = measure_limits(self.trivet, case.threads)
-        ours = {} if peers_first else self.trivet.time(case, SIZES)
-        theirs = self.time_contenders(case, SIZES, CONTENDING)
-        ours = ours or self.trivet.time(case, SIZES)
+        theirs = self.time_contenders(case, SIZES, CONTENDING) if peers_first else {}
+        ours = {setting: self.trivet.time(setting, SIZES) for setting in case.settings()}
+        theirs = theirs or self.time_contenders(case, SIZES, CONTENDING)
 
         size = weight_bytes(self.shop.model(case.model, case.kind))
-        for phase in SIZES:
+        for setting, phase in product(ours, SIZES):
             peers = {name: speeds[phase] for name, speeds in theirs.items() if phase in speeds}
-            record = {"phase": phase, "speed": ours[phase], "peers": peers, "limits": limits}
-            self.results.add(what="pair", **asdict(case), **record, weight_bytes=size)
+            record = {
+                "phase": phase,
+                "speed": ours[setting][phase],
+                "peers": peers,
+                "limits": limits,
+            }
+            self.results.add(what="pair", **asdict(setting), **record, weight_bytes=size)
 
     def pairs(self) -> Iterator[object]:
         for number, case in product(range(self.pair_count), self.cases):
@@ -183,7 +189,7 @@ def parse_options() -> argparse.Namespace:
     )
     add("--ik", type=absolute, metavar="BIN", help="the same for ik_llama.cpp")
     add("--build", type=absolute, default="build/release")
-    add("--folder", type=absolute, default="build/language-models", help="needs about 20 GB")
+    add("--folder", type=absolute, default="build/language-models", help="needs about 25 GB")
     add("--files", type=absolute, help="another folder for the model files")
     add("--models", nargs="+", choices=MODELS, default=list(MODELS))
     add("--types", nargs="+", choices=TYPES, default=TYPES)
@@ -212,7 +218,8 @@ def main() -> None:
                 break
             print(f"{minutes:5.1f} min, {stage}: {work}", file=sys.stderr)
 
-    found = (summarize(benchmark.results, *key) for key in product(benchmark.cases, SIZES))
+    settings = [setting for case in benchmark.cases for setting in case.settings()]
+    found = (summarize(benchmark.results, *key) for key in product(settings, SIZES))
     cells = [cell for cell in found if cell]
     tables = report(benchmark.results, cells)
     print(tables)

@@ -29,7 +29,7 @@ static bool always_draft;
 const option model_options[] = {
     {'c', "context", "N", "The most tokens in the context (default: the model's)",
      .count = &context_length},
-    {0, "quant", "TYPE", "Convert the weights: f32, f16, bf16, q8_0, q4_0, ...",
+    {0, "quant", "TYPE", "Convert the weights: f32, f16, bf16, q16, q8_0, q4_0, ...",
      .dtype = &weight_dtype},
     {0, "kv", "TYPE", "The KV cache's type: f32, f16 (default) or q8_0", .dtype = &kv_dtype,
      .choices = "f32|f16|q8_0"},

@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import asdict, dataclass
 
-from llm.files import MODELS
+from llm.files import CONVERTED, MODELS
 from llm.programs import Case
 from llm.records import Record, Records
 
@@ -38,7 +38,7 @@ def fastest_possible(case: Case, phase: str, pair: Record) -> float | None:
     operations = {name: 2 * rows * width for name, (rows, width) in model.matrices().items()}
     weights = (model.layers - 1) * sum(operations.values()) + 2 * operations["attn_k"]
     attention = (model.layers - 1) * 4 * positions * model.heads * model.head_size
-    peak = limits["f32" if case.kind == "F16" else "int8"]
+    peak = {"F16": limits["f32"], CONVERTED: limits["int8"] / 2}.get(case.kind, limits["int8"])
     return float(1 / (weights / peak + attention / limits["f32"]))
 
 

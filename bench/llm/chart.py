@@ -4,7 +4,7 @@ from llm.cells import SIZES, Cell
 from llm.files import MODELS
 
 TEXT, PEER, GAIN = "#768390", "#8b949e", "#2f81f7"
-LABELS, PANEL, TOP, ROW, BAR, GAP = 176, 172, 84, 21, 13, 10
+LABELS, PANEL, TOP, ROW, BAR, GAP = 196, 172, 84, 21, 13, 10
 
 
 def text(x: float, y: float, content: str, style: str = "") -> str:

@@ -12,6 +12,9 @@ import numpy as np
 
 TYPES = ["Q4_0", "Q4_K_M", "Q8_0", "F16"]
 
+# The F16 file, which Trivet converts with `--quant q16`. It meets the same peers as F16.
+CONVERTED = "F16 as Q16"
+
 
 @dataclass(frozen=True)
 class Model:

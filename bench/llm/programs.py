@@ -12,10 +12,10 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from llm.files import model_file
+from llm.files import CONVERTED, model_file
 
 # Tokens by phase, and tokens a second by phase.
 Sizes = dict[str, int]
@@ -77,6 +77,10 @@ class Case:
     def __str__(self) -> str:
         return f"{self.model} {self.kind}, threads {self.threads}, depth {self.depth}"
 
+    def settings(self) -> list["Case"]:
+        """This case, and the others in which Trivet runs its file."""
+        return [self, replace(self, kind=CONVERTED)] if self.kind == "F16" else [self]
+
 
 @dataclass(frozen=True)
 class Workshop:
@@ -86,7 +90,7 @@ class Workshop:
     wrapper: list[str]
 
     def model(self, name: str, kind: str) -> Path:
-        return model_file(self.files, name, kind, self.quantize)
+        return model_file(self.files, name, "F16" if kind == CONVERTED else kind, self.quantize)
 
     def measure(self, command: Sequence[object]) -> Output:
         return run([*self.wrapper, *command])
@@ -104,6 +108,7 @@ class Trivet:
             *command,
             *("-t", case.threads, "-p", sizes.get("prefill", 0), "-n", sizes.get("decode", 0)),
             *("-r", 1, "--warm-up", 2, "-d", case.depth),
+            *(("--quant", "q16") if case.kind == CONVERTED else ()),
             *(("--depth-file", self.context_file(case)) if case.depth else ()),
         ]
 
@@ -116,7 +121,13 @@ class Trivet:
             run(self.command(case, {}))
         elif not self.context_file(case).exists() or not succeeds(self.command(case, {})):
             model = self.shop.model(case.model, case.kind)
-            run([self.build / "bench_deep_context", model, case.depth, self.context_file(case)])
+            command = [
+                self.build / "bench_deep_context",
+                model,
+                case.depth,
+                self.context_file(case),
+            ]
+            run([*command, "q16"] if case.kind == CONVERTED else command)
 
     def time(self, case: Case, sizes: Sizes, *flags: object) -> Speeds:
         row = json.loads(self.shop.measure([*self.command(case, sizes), *flags]).stdout)

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from llm.cells import Cell
 from llm.checks import CHECKS
-from llm.files import MODELS
+from llm.files import CONVERTED, MODELS
 from llm.records import Records
 
 PEER_MARKS = {
@@ -52,24 +52,27 @@ def decode_row(title: str, target: float, cells: list[Cell]) -> Row:
     ]
 
 
-def floor_row(cells: list[Cell]) -> Row:
+def floor_row(title: str, cells: list[Cell]) -> Row:
     def floor(cell: Cell) -> float:
         peer_share = (cell.share or 0) / cell.ratio
         return 0.97 if cell.phase == "decode" and peer_share > 0.9 else 1
 
     lowest = min(cell.ratio for cell in cells)
     is_met = all(cell.ratio >= floor(cell) for cell in cells)
-    return ["The lowest cell", "1.0x", f"{lowest:.2f}x", verdict(is_met)]
+    return [title, "1.0x", f"{lowest:.2f}x", verdict(is_met)]
 
 
 def target_rows(cells: list[Cell]) -> list[Row]:
     four_bits, others = ["Q4_0", "Q4_K_M"], ["Q8_0", "F16"]
+    converted = [*four_bits, "Q8_0", CONVERTED]
     targets = [
         (mean_row, "Prefill, quantized", 1.5, "prefill", False, [*four_bits, "Q8_0"]),
         (mean_row, "Prefill, F16", 1.3, "prefill", False, ["F16"]),
+        (mean_row, "The same with `--quant q16`", 1.3, "prefill", False, [CONVERTED]),
         (decode_row, "Decode, four bits", 1.5, "decode", False, four_bits),
         (decode_row, "Decode, Q8_0 and F16", 1.25, "decode", False, others),
         (mean_row, "Prefill at depth", 1.7, "prefill", True, four_bits + others),
+        (mean_row, "The same with F16 as Q16", 1.7, "prefill", True, converted),
         (mean_row, "Decode at depth", 1.7, "decode", True, four_bits + others),
     ]
     rows = []
@@ -80,7 +83,12 @@ def target_rows(cells: list[Cell]) -> list[Row]:
             if cell.phase == phase and (cell.case.depth > 0) == is_deep and cell.case.kind in kinds
         ]
         rows.append(make_row(title, target, chosen) if chosen else [title, "", "not measured", ""])
-    return rows + ([floor_row(cells)] if cells else [])
+
+    floors = {"The lowest cell": four_bits + others, "The same with F16 as Q16": converted}
+    for title, kinds in floors.items():
+        if chosen := [cell for cell in cells if cell.case.kind in kinds]:
+            rows.append(floor_row(title, chosen))
+    return rows
 
 
 def check_rows(results: Records) -> list[Row]:

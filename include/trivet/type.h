@@ -37,6 +37,10 @@ typedef enum trv_dtype {
     TRV_Q6_K = 23,
     TRV_IQ4_NL = 24,
     TRV_IQ4_XS = 25,
+
+    // Trivet's own blocks, of 64 codes of 16 bits. They round less than f16, and multiply as
+    // integers.
+    TRV_Q16 = 26,
 } trv_dtype;
 
 typedef enum trv_storage {

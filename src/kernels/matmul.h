@@ -20,11 +20,16 @@
 //   sum = fma(f32(multiplier * sum of code), -(the span's minimum), sum)     if there is a minimum
 //
 // and at the end the sum is multiplied by the row scale.
+//
+// Q16 weights meet activations that are rounded to Q16 too. For each block in ascending order,
+//
+//   sum += f32(sum of code * code) * the weights' scale * the activations' scale
 #ifndef TRV_KERNELS_MATMUL_H
 #define TRV_KERNELS_MATMUL_H
 
 #include "kernels/packed.h"
 #include "kernels/tier.h"
+#include "tensor/q16.h"
 
 // Weights and activations are multiplied in parts of this many columns.
 #define TRV_PART_DEPTH 32
@@ -39,6 +44,7 @@ typedef enum trv_activation_form {
     TRV_FORM_BYTES, // A trv_rounded_row of trv_byte_part.
     TRV_FORM_WIDE,  // A trv_rounded_row of trv_wide_part, with the same codes.
     TRV_FORM_DOT,   // A trv_rounded_row of trv_dot_part, with the same codes.
+    TRV_FORM_Q16,   // A trv_rounded_row of trv_q16_part.
 } trv_activation_form;
 
 typedef struct trv_rounded_row {
@@ -74,18 +80,30 @@ typedef struct trv_dot_part {
     float sums[3];   // Of multiplier * code.
 } trv_dot_part;
 
+typedef struct trv_q16_part {
+    float scale;
+    int16_t codes[TRV_Q16_BLOCK];
+} trv_q16_part;
+
 static inline size_t trv_form_part_size(trv_activation_form form) {
-    if (form == TRV_FORM_DOT) {
+    switch (form) {
+    case TRV_FORM_WIDE:
+        return sizeof(trv_wide_part);
+    case TRV_FORM_DOT:
         return sizeof(trv_dot_part);
+    case TRV_FORM_Q16:
+        return sizeof(trv_q16_part);
+    default:
+        return sizeof(trv_byte_part);
     }
-    return form == TRV_FORM_WIDE ? sizeof(trv_wide_part) : sizeof(trv_byte_part);
 }
 
 static inline size_t trv_form_row_size(trv_activation_form form, size_t depth) {
     if (form == TRV_FORM_F32) {
         return depth * sizeof(float);
     }
-    size_t size = depth / TRV_PART_DEPTH * trv_form_part_size(form);
+    size_t part_depth = form == TRV_FORM_Q16 ? TRV_Q16_BLOCK : TRV_PART_DEPTH;
+    size_t size = depth / part_depth * trv_form_part_size(form);
     return sizeof(trv_rounded_row) + trv_round_up(size, _Alignof(trv_rounded_row));
 }
 

@@ -32,6 +32,7 @@ const trv_dtype_traits trv_dtypes[TRV_DTYPE_COUNT] = {
     [TRV_Q6_K] = {"q6_k", TRV_KIND_QUANTIZED, 256, 210},
     [TRV_IQ4_NL] = {"iq4_nl", TRV_KIND_QUANTIZED, 32, 18},
     [TRV_IQ4_XS] = {"iq4_xs", TRV_KIND_QUANTIZED, 256, 136},
+    [TRV_Q16] = {"q16", TRV_KIND_QUANTIZED, 64, 130},
 };
 
 const char *trv_dtype_name(trv_dtype dtype) {

@@ -4,7 +4,7 @@
 
 #include <trivet/type.h>
 
-#define TRV_DTYPE_COUNT (TRV_IQ4_XS + 1)
+#define TRV_DTYPE_COUNT (TRV_Q16 + 1)
 
 // Plain types, whose elements stand alone, come before the quantized ones.
 #define TRV_PLAIN_DTYPE_COUNT (TRV_F64 + 1)

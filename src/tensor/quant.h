@@ -5,6 +5,7 @@
 //   weight = (scale * sub_scale) * level(code) - (minimum * sub_minimum)
 //
 // So a type is one row of a table, which the decoder, the encoder and the matmul kernels all read.
+// The exception is Q16, whose codes are not small: see q16.h.
 #ifndef TRV_TENSOR_QUANT_H
 #define TRV_TENSOR_QUANT_H
 
@@ -91,7 +92,7 @@ static inline unsigned trv_bit_plane_shift(trv_bit_plane plane, size_t index) {
 // `count` is a whole number of blocks. Blocks need no alignment.
 void trv_dequantize(trv_dtype dtype, float *out, const void *blocks, size_t count);
 
-// A block that holds a NaN or an infinity, or is too large for its f16 scale, decodes to values
+// A block that holds a NaN or an infinity, or is too large for its scale, decodes to values
 // that are not finite.
 void trv_quantize(trv_dtype dtype, void *blocks, const float *in, size_t count);
 

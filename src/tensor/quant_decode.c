@@ -1,7 +1,7 @@
 // Quantized blocks to f32, driven by the table of traits.
 #include "tensor/quant.h"
 
-#include "tensor/half.h"
+#include "tensor/q16.h"
 
 static void read_plane(trv_bit_plane plane, const uint8_t *block, size_t count, unsigned position,
                        int8_t *restrict out) {
@@ -83,10 +83,22 @@ static void decode_block(const trv_quant_traits *traits, float *restrict out, co
     }
 }
 
+static void decode_q16_block(float *restrict out, const uint8_t *bytes) {
+    trv_q16_block block;
+    memcpy(&block, bytes, sizeof block);
+    for (size_t i = 0; i < TRV_Q16_BLOCK; i++) {
+        out[i] = trv_bf16_to_f32(block.scale) * block.codes[i];
+    }
+}
+
 void trv_dequantize(trv_dtype dtype, float *out, const void *blocks, size_t count) {
     size_t elements = trv_dtypes[dtype].block_elements;
     const uint8_t *block = blocks;
     for (size_t start = 0; start < count; start += elements, block += trv_dtype_size(dtype)) {
-        decode_block(&trv_quant_types[dtype], out + start, block, elements);
+        if (dtype == TRV_Q16) {
+            decode_q16_block(out + start, block);
+        } else {
+            decode_block(&trv_quant_types[dtype], out + start, block, elements);
+        }
     }
 }

@@ -4,8 +4,7 @@
 // rounded to its scales and sub-scales, and the codes are chosen for the lines as they are stored.
 #include "tensor/quant.h"
 
-#include "base/arithmetic.h"
-#include "tensor/half.h"
+#include "tensor/q16.h"
 
 typedef struct line {
     float step;
@@ -246,11 +245,21 @@ static void encode_block(const trv_quant_traits *traits, uint8_t *block, const f
     write_field(&traits->codes, block, count, codes);
 }
 
+static void encode_q16_block(uint8_t *bytes, const float *in) {
+    trv_q16_block block;
+    block.scale = trv_f32_to_bf16(trv_q16_encode(block.codes, in));
+    memcpy(bytes, &block, sizeof block);
+}
+
 void trv_quantize(trv_dtype dtype, void *blocks, const float *in, size_t count) {
     size_t elements = trv_dtypes[dtype].block_elements;
     uint8_t *block = blocks;
     for (size_t start = 0; start < count; start += elements, block += trv_dtype_size(dtype)) {
-        memset(block, 0, trv_dtype_size(dtype));
-        encode_block(&trv_quant_types[dtype], block, in + start, elements);
+        if (dtype == TRV_Q16) {
+            encode_q16_block(block, in + start);
+        } else {
+            memset(block, 0, trv_dtype_size(dtype));
+            encode_block(&trv_quant_types[dtype], block, in + start, elements);
+        }
     }
 }

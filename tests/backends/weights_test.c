@@ -35,7 +35,9 @@ static trv_tensor *exact_tokens(test_graph *test, int64_t count, int64_t depth) 
 }
 
 static trv_tensor *calculate(test_graph *test, const trv_tensor *x, const trv_tensor *weight) {
-    const float *tokens = x->data;
+    bool is_rounded = weight->type.dtype == TRV_Q16;
+    const float *tokens =
+        (is_rounded ? recoded(test, recoded(test, x, TRV_Q16), TRV_F32) : x)->data;
     const float *rows = recoded(test, weight, TRV_F32)->data;
     int64_t row_count = weight->type.dims[0];
     int64_t depth = weight->type.dims[1];

@@ -34,6 +34,14 @@ EMULATED __m512i emulated_dpbusd_512(__m512i sums, __m512i a, __m512i b) {
     return simde_mm512_dpbusd_epi32(sums, a, b);
 }
 
+EMULATED __m256i emulated_dpwssd_256(__m256i sums, __m256i a, __m256i b) {
+    return _mm256_add_epi32(sums, _mm256_madd_epi16(a, b));
+}
+
+EMULATED __m512i emulated_dpwssd_512(__m512i sums, __m512i a, __m512i b) {
+    return _mm512_add_epi32(sums, _mm512_madd_epi16(a, b));
+}
+
 // Lanes outside the mask touch no memory.
 EMULATED __m512 emulated_maskz_loadu_ps(__mmask16 mask, const float *in) {
     emulated_vector result = {0};
@@ -102,6 +110,8 @@ EMULATED __m512 emulated_cvtph_ps(__m256i x) {
 
 #undef _mm256_dpbusd_avx_epi32
 #undef _mm512_dpbusd_epi32
+#undef _mm256_dpwssd_avx_epi32
+#undef _mm512_dpwssd_epi32
 #undef _mm512_maskz_loadu_ps
 #undef _mm512_mask_storeu_ps
 #undef _mm512_stream_ps
@@ -116,6 +126,8 @@ EMULATED __m512 emulated_cvtph_ps(__m256i x) {
 
 #define _mm256_dpbusd_avx_epi32 emulated_dpbusd_256
 #define _mm512_dpbusd_epi32 emulated_dpbusd_512
+#define _mm256_dpwssd_avx_epi32 emulated_dpwssd_256
+#define _mm512_dpwssd_epi32 emulated_dpwssd_512
 #define _mm512_maskz_loadu_ps emulated_maskz_loadu_ps
 #define _mm512_mask_storeu_ps emulated_mask_storeu_ps
 #define _mm512_stream_ps emulated_stream_ps

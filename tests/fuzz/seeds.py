@@ -183,6 +183,7 @@ CSR = "Dense(SparseList(Element(0)))"
 REFORMAT = {"format": CSR, "dtype": "f64", "is_stand_in": False}
 NATIVE_OPS = [
     ("linear", "f32[n,32] q4_0[5,32]", "f32[n,5]", {}),
+    ("linear", "f32[n,64] q16[5,64]", "f32[n,5]", {}),
     ("embedding", "q8_0[5,32] i32[n]", "f32[n,32]", {}),
     ("convert", "f32[2,256]", "q4_k[2,256]", {"dtype": "q4_k"}),
     ("slice", "q5_0[4,64]", "q5_0[2,32]", {"starts": [1, 32], "limits": [3, 64], "steps": [1, 1]}),

@@ -24,6 +24,10 @@ static bool is_quantized(trv_dtype dtype) {
     return trv_dtype_is(dtype, TRV_KIND_QUANTIZED);
 }
 
+static bool has_small_codes(trv_dtype dtype) {
+    return is_quantized(dtype) && dtype != TRV_Q16;
+}
+
 static void set_scales(kernel_trial *trial, const product *p) {
     const trv_quant_traits *traits = &trv_quant_types[p->dtype];
     size_t size = trv_dtype_bytes(p->dtype, p->rows * p->depth);
@@ -40,7 +44,7 @@ static void pack(kernel_trial *trial, product *p) {
     trv_pack_rows(trial->isa, p->packed, p->weights, &layout, p->rows);
 }
 
-// Quantized weights are random bytes, so that every code and sub-scale occurs.
+// Weights with small codes are random bytes, so that every code and sub-scale occurs.
 static product random_product(kernel_trial *trial, trv_dtype dtype, size_t most_tokens) {
     size_t block = trv_dtypes[dtype].block_elements;
     product p = {dtype, trial_size(trial, 100)};
@@ -48,9 +52,13 @@ static product random_product(kernel_trial *trial, trv_dtype dtype, size_t most_
     p.token_count = trial_size(trial, most_tokens);
     p.tokens = trial_input(trial, TRV_F32, p.token_count * p.depth);
 
-    if (is_quantized(dtype)) {
+    if (has_small_codes(dtype)) {
         p.weights = trial_bytes(trial, trv_dtype_bytes(dtype, p.rows * p.depth));
         set_scales(trial, &p);
+    } else if (dtype == TRV_Q16) {
+        p.weights = trial_bytes(trial, trv_dtype_bytes(dtype, p.rows * p.depth));
+        trv_quantize(dtype, p.weights, trial_input(trial, TRV_F32, p.rows * p.depth),
+                     p.rows * p.depth);
     } else {
         p.weights = trial_input(trial, dtype, p.rows * p.depth);
     }
@@ -88,15 +96,26 @@ static double largest_of(const float *values, size_t count) {
     return largest;
 }
 
-// Rounding may move an activation by half of a 127th of its part's largest value, and the
-// multiplier may make that step larger by a 32767th of the row's.
+// Half of a 32700th of its block's length, which the scale exceeds by less than 2%.
+static double q16_bound(const float *block) {
+    double squares = 0;
+    for (size_t i = 0; i < TRV_Q16_BLOCK; i++) {
+        squares += (double)block[i] * block[i];
+    }
+    return 1.02 * sqrt(squares) / 32700 / 2;
+}
+
+// Otherwise, rounding may move an activation by half of a 127th of its part's largest value, and
+// the multiplier may make that step larger by a 32767th of the row's.
 static double *rounding_bounds(kernel_trial *trial, const product *p) {
     double *bounds = trial_bytes(trial, p->token_count * p->depth * sizeof *bounds);
     for (size_t token = 0; token < p->token_count; token++) {
         const float *x = p->tokens + token * p->depth;
         double row = largest_of(x, p->depth);
         for (size_t k = 0; k < p->depth; k += TRV_PART_DEPTH) {
-            double bound = (largest_of(x + k, TRV_PART_DEPTH) + row / 32767) / 254;
+            double bound = p->dtype == TRV_Q16
+                               ? q16_bound(x + k - k % TRV_Q16_BLOCK)
+                               : (largest_of(x + k, TRV_PART_DEPTH) + row / 32767) / 254;
             for (size_t i = 0; i < TRV_PART_DEPTH; i++) {
                 bounds[token * p->depth + k + i] = bound;
             }
@@ -160,13 +179,14 @@ static void a_packed_row_is_read_back_as_it_was(void **state) {
     check_each_type(trial_of_unpacking, 4);
 }
 
-// Integers that reach 127 in every part survive rounding, so only f32's own error is left.
+// Integers that reach 127 in every part survive rounding to bytes, so only f32's own error is left.
 static void trial_of_whole_numbers(kernel_trial *trial, const void *context) {
     product p = random_product(trial, *(const trv_dtype *)context, 14);
     for (size_t i = 0; i < p.token_count * p.depth; i++) {
         p.tokens[i] = i % TRV_PART_DEPTH == 5 ? -127 : roundf(p.tokens[i] * 127);
     }
-    expect_f64_product(trial, &p, multiply(trial, &p, p.token_count), NULL);
+    const double *bounds = p.dtype == TRV_Q16 ? rounding_bounds(trial, &p) : NULL;
+    expect_f64_product(trial, &p, multiply(trial, &p, p.token_count), bounds);
 }
 
 static void products_match_a_calculation_in_f64(void **state) {
@@ -191,7 +211,7 @@ static void rounding_of_activations_stays_within_its_bound(void **state) {
 static void trial_of_extreme_codes(kernel_trial *trial, const void *context) {
     static const uint8_t fills[] = {0x00, 0xFF, 0x80, 0x7F};
     product p = random_product(trial, *(const trv_dtype *)context, 8);
-    if (!is_quantized(p.dtype)) {
+    if (!has_small_codes(p.dtype)) {
         return;
     }
 
@@ -211,6 +231,34 @@ static void trial_of_extreme_codes(kernel_trial *trial, const void *context) {
 static void the_largest_codes_do_not_overflow(void **state) {
     (void)state;
     check_each_type(trial_of_extreme_codes, 4);
+}
+
+// A dot product is largest for blocks that point the same way. Each here has one value, in from one
+// to all of its places.
+static void trial_of_parallel_blocks(kernel_trial *trial, const void *context) {
+    (void)context;
+    product p = random_product(trial, TRV_Q16, 8);
+    float *weights = trial_bytes(trial, p.rows * p.depth * sizeof *weights);
+    for (size_t start = 0; start < p.depth; start += TRV_Q16_BLOCK) {
+        size_t filled = trial_size(trial, TRV_Q16_BLOCK);
+        float value = random_float(&trial->seed);
+        for (size_t k = start; k < start + TRV_Q16_BLOCK; k++) {
+            for (size_t row = 0; row < p.rows; row++) {
+                weights[row * p.depth + k] = k - start < filled ? row % 2 ? value : -value : 0;
+            }
+            for (size_t token = 0; token < p.token_count; token++) {
+                p.tokens[token * p.depth + k] = weights[k];
+            }
+        }
+    }
+    trv_quantize(TRV_Q16, p.weights, weights, p.rows * p.depth);
+    pack(trial, &p);
+    expect_f64_product(trial, &p, multiply(trial, &p, p.token_count), rounding_bounds(trial, &p));
+}
+
+static void the_largest_sums_of_q16_do_not_overflow(void **state) {
+    (void)state;
+    check_kernel(&(kernel_check){"q16", trial_of_parallel_blocks, NULL, 20});
 }
 
 static void trial_of_batching(kernel_trial *trial, const void *context) {
@@ -258,6 +306,7 @@ int main(void) {
         cmocka_unit_test(products_match_a_calculation_in_f64),
         cmocka_unit_test(rounding_of_activations_stays_within_its_bound),
         cmocka_unit_test(the_largest_codes_do_not_overflow),
+        cmocka_unit_test(the_largest_sums_of_q16_do_not_overflow),
         cmocka_unit_test(a_token_gives_the_same_bits_in_any_batch),
         cmocka_unit_test(a_value_that_is_not_finite_spoils_its_own_token_only),
     };

@@ -66,6 +66,7 @@ static void matrices_take_the_nearest_type_whose_blocks_fill_their_rows(void **s
     } cases[] = {
         {TRV_DTYPE_NONE, TRV_BF16, TRV_BF16, TRV_BF16, TRV_BF16},
         {TRV_F32, TRV_F32, TRV_F32, TRV_F32, TRV_F32},
+        {TRV_Q16, TRV_Q16, TRV_Q16, TRV_BF16, TRV_BF16},
         {TRV_Q8_0, TRV_Q8_0, TRV_Q8_0, TRV_Q8_0, TRV_BF16},
         {TRV_Q4_0, TRV_Q6_K, TRV_Q4_0, TRV_Q4_0, TRV_BF16},
         {TRV_Q4_K, TRV_Q6_K, TRV_Q4_K, TRV_Q8_0, TRV_BF16},

@@ -71,6 +71,19 @@ def test_a_real_checkpoint_matches(generate, name):
     assert_matches(model, generate(folder, *EXACT))
 
 
+def test_q16_is_closer_to_f32_than_activations_in_f16_are(generate):
+    folder = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    prompt, tokens, logits = generate(folder, "--quant", "q16", "--kv", "f32")
+    exact = expected_logits(model, prompt, tokens)
+
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].half().float())
+    rounded = expected_logits(model, prompt, tokens)
+    assert np.std(logits - exact) < np.std(rounded - exact)
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_a_folder_matches(generate, tmp_path, name):
     model = random_model(name)
@@ -251,6 +264,7 @@ def assert_same_bits(generate, path, *options, count):
         ("gpt2", "q8_0", "f16"),
         ("gemma3", "f16", "q8_0"),
         ("gemma4", "bf16", "f16"),
+        ("qwen2", "q16", "f16"),
     ],
 )
 def test_threads_and_chunks_do_not_change_a_bit(generate, tmp_path, name, weights, kv):
@@ -261,7 +275,7 @@ def test_threads_and_chunks_do_not_change_a_bit(generate, tmp_path, name, weight
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("weights", ["f32", "bf16", "q8_0", "q4_0"])
+@pytest.mark.parametrize("weights", ["f32", "bf16", "q16", "q8_0", "q4_0"])
 def test_threads_and_chunks_do_not_change_a_bit_of_a_real_model(generate, weights):
     folder = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     assert_same_bits(generate, folder, "--quant", weights, count=4)

@@ -1,4 +1,4 @@
-"""Quantized blocks, against the `gguf` package."""
+"""Quantized blocks, against the `gguf` package, and Q16 against its description."""
 
 import pytest
 from harness import oracle, run
@@ -79,3 +79,36 @@ def test_a_value_out_of_range_does_not_pass_for_a_number(name, value, tmp_path):
     found = round_trip(name, values, tmp_path)
     assert not np.isfinite(found[5])
     assert np.isfinite(found[256:]).all()
+
+
+Q16_BLOCK = np.dtype([("scale", "<u2"), ("codes", "<i2", 64)])
+
+
+def encode_q16(values, folder):
+    """The blocks' codes, and their values."""
+    blocks = convert("encode", "Q16", values, folder).view(Q16_BLOCK)
+    scales = (blocks["scale"].astype(np.uint32) << 16).view(np.float32)
+    decoded = (scales[:, None] * blocks["codes"]).ravel()
+    np.testing.assert_array_equal(convert("decode", "Q16", blocks, folder), decoded)
+    return blocks["codes"].astype(float), decoded
+
+
+@pytest.mark.parametrize("size", [1e-25, 1, 1e30])
+def test_q16_codes_have_a_length_just_below_2_to_the_15(size, tmp_path):
+    values = np.random.default_rng(2).standard_cauchy(64 * 500) * size
+    codes, _ = encode_q16(values.astype(np.float32), tmp_path)
+    lengths = np.linalg.norm(codes, axis=1)
+    assert lengths.min() > 32000 and lengths.max() < 2**15
+
+
+def test_q16_has_less_than_half_the_error_of_f16(tmp_path):
+    _, decoded = encode_q16(WEIGHTS, tmp_path)
+    assert error_of(decoded, WEIGHTS) < error_of(WEIGHTS.astype(np.float16), WEIGHTS) / 2
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_q16_block_that_is_not_finite_does_not_pass_for_numbers(value, tmp_path):
+    values = WEIGHTS[:128].copy()
+    values[5] = value
+    _, decoded = encode_q16(values, tmp_path)
+    assert np.isnan(decoded[:64]).all() and np.isfinite(decoded[64:]).all()

@@ -39,6 +39,11 @@ SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, vu32 codes, size_t word) {
     }
 }
 
+SIMD_INLINE vi32 pair_dot(vi32 sums, vu32 a, vu32 b) {
+    int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+    return (vi32)((vu32)sums + (vu32)vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b)));
+}
+
 SIMD_INLINE vi32 sum_bytes(vu32 codes) {
     return vdotq_s32(vdupq_n_s32(0), (int8x16_t)codes, vdupq_n_s8(1));
 }

@@ -16,9 +16,9 @@ SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c) {
     return simd_fma(a, b, c);
 }
 
-SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
+SIMD_INLINE vi32 pair_dot(vi32 sums, vu32 a, vu32 b) {
     int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
-    return vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b));
+    return (vi32)((vu32)sums + (vu32)vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b)));
 }
 
 #else
@@ -50,8 +50,8 @@ SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c) {
     return fused_through_f64(a, b, c);
 }
 
-SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
-    return (vi32)_mm_madd_epi16((__m128i)a, (__m128i)b);
+SIMD_INLINE vi32 pair_dot(vi32 sums, vu32 a, vu32 b) {
+    return (vi32)((vu32)sums + (vu32)_mm_madd_epi16((__m128i)a, (__m128i)b));
 }
 #endif
 

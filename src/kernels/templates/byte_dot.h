@@ -1,6 +1,7 @@
 // The kernels for quantized weights of a tier that has byte dot products.
 #include "kernels/templates/byte_dot_panel.h"
 #include "kernels/templates/byte_dot_rounding.h"
+#include "kernels/templates/matmul_q16.h"
 #include "kernels/templates/matmul_streams.h"
 
 #define X(type, block_size)                                                           \
@@ -30,6 +31,9 @@ static void multiply_many_tokens(const trv_matmul_block *block) {
 }
 
 static trv_matmul_method find_method(trv_dtype dtype, size_t token_count) {
+    if (dtype == TRV_Q16) {
+        return find_q16_method(token_count);
+    }
     if (token_count <= most_stream_tokens(dtype)) {
         return (trv_matmul_method){TRV_FORM_DOT, round_to_dot_row, multiply_few_tokens, 1};
     }

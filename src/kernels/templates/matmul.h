@@ -3,6 +3,7 @@
 #include "kernels/templates/matmul_float.h"
 #include "kernels/templates/matmul_float_tiles.h"
 #include "kernels/templates/matmul_panel.h"
+#include "kernels/templates/matmul_q16.h"
 #include "kernels/templates/matmul_streams.h"
 #include "kernels/templates/rounding.h"
 
@@ -34,6 +35,9 @@ static void multiply_quantized_tiles(const trv_matmul_block *block) {
 }
 
 static trv_matmul_method find_quantized_method(trv_dtype dtype, size_t token_count) {
+    if (dtype == TRV_Q16) {
+        return find_q16_method(token_count);
+    }
     if (token_count <= most_stream_tokens(dtype)) {
         return (trv_matmul_method){TRV_FORM_BYTES, round_to_byte_row, multiply_quantized_streams,
                                    1};

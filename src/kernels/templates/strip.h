@@ -43,10 +43,10 @@ SIMD_INLINE vf32 fused(vf32 a, vf32 b, vf32 c);
 // -128.
 SIMD_INLINE vu16 unsigned_pairs(vu32 weights, vu32 codes);
 SIMD_INLINE vu16 signed_pairs(vu32 weights, vu32 codes);
-
-// The same of signed 16-bit integers.
-SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b);
 #endif
+
+// Adds a[2i] * b[2i] + a[2i+1] * b[2i+1], of signed 16-bit integers, to each lane. It wraps.
+SIMD_INLINE vi32 pair_dot(vi32 sums, vu32 a, vu32 b);
 
 // The nearest integers, which are within 127 of 0, in order.
 SIMD_INLINE vu32 round_to_bytes(const vf32 values[4]);
@@ -65,6 +65,10 @@ SIMD_INLINE vu32 broadcast(const void *from) {
     uint32_t word = 0;
     memcpy(&word, from, sizeof word);
     return (vu32){0} + word;
+}
+
+SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
+    return pair_dot((vi32){0}, (vu32)a, (vu32)b);
 }
 
 // Bytes 0 and 2, or 1 and 3, of each lane, widened with their signs.

@@ -33,9 +33,12 @@ SIMD_INLINE vu16 signed_pairs(vu32 weights, vu32 codes) {
                                       _mm256_sign_epi8((__m256i)codes, (__m256i)weights));
 }
 
-SIMD_INLINE vi32 widen_pairs(vu16 a, vu16 b) {
-    return (vi32)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+// AVX-VNNI has an instruction for it.
+#if !defined(DOT_CENTRE)
+SIMD_INLINE vi32 pair_dot(vi32 sums, vu32 a, vu32 b) {
+    return (vi32)((vu32)sums + (vu32)_mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
+#endif
 
 // Packing works within each half of a vector, and leaves the words out of order.
 SIMD_INLINE vu32 round_to_bytes(const vf32 values[4]) {

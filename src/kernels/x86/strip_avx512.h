@@ -33,6 +33,10 @@ SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, vu32 codes, size_t word) {
     return (vi32)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)weights, (__m512i)codes);
 }
 
+SIMD_INLINE vi32 pair_dot(vi32 sums, vu32 a, vu32 b) {
+    return (vi32)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+}
+
 SIMD_INLINE vi32 sum_bytes(vu32 codes) {
     return (vi32)_mm512_dpbusd_epi32(_mm512_setzero_si512(), _mm512_set1_epi8(1), (__m512i)codes);
 }

@@ -18,6 +18,10 @@ SIMD_INLINE vi32 byte_dot(vi32 sums, vu32 weights, vu32 codes, size_t word) {
     return (vi32)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)weights, (__m256i)codes);
 }
 
+SIMD_INLINE vi32 pair_dot(vi32 sums, vu32 a, vu32 b) {
+    return (vi32)_mm256_dpwssd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
+}
+
 SIMD_INLINE vi32 sum_bytes(vu32 codes) {
     return (vi32)_mm256_dpbusd_avx_epi32(_mm256_setzero_si256(), _mm256_set1_epi8(1),
                                          (__m256i)codes);

@@ -157,13 +157,14 @@ static trv_status map_matrix(trv_weights *weights, const trv_archive_entry *entr
     return record(weights, entry, tensor, dtype);
 }
 
-// The first of `wanted` and Q8_0 whose blocks fill a row, or else the stored type.
+// The first of `wanted` and Q8_0 whose blocks fill a row, or else the stored type. Q16 is asked
+// for its precision, so Q8_0 does not stand in for it.
 static trv_dtype fitting_dtype(trv_dtype wanted, trv_dtype stored, int64_t columns) {
     if (wanted != TRV_DTYPE_NONE && columns % trv_dtypes[wanted].block_elements == 0) {
         return wanted;
     }
     bool is_float = trv_dtype_is(stored, TRV_KIND_FLOAT);
-    if (wanted != TRV_DTYPE_NONE && is_float &&
+    if (wanted != TRV_DTYPE_NONE && wanted != TRV_Q16 && is_float &&
         columns % trv_dtypes[TRV_Q8_0].block_elements == 0) {
         return TRV_Q8_0;
     }
@@ -251,7 +252,7 @@ trv_value *trv_weight_output_table(trv_weight_scope scope) {
 trv_value *trv_weight_output(trv_weight_scope scope) {
     // Errors here go straight into the logits, so this matrix keeps at least six bits.
     trv_dtype dtype = scope.weights->dtype;
-    if (trv_dtype_is(dtype, TRV_KIND_QUANTIZED) && dtype != TRV_Q8_0) {
+    if (trv_dtype_is(dtype, TRV_KIND_QUANTIZED) && dtype != TRV_Q8_0 && dtype != TRV_Q16) {
         dtype = TRV_Q6_K;
     }
 
