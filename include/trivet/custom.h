@@ -11,7 +11,8 @@ TRV_BEGIN_DECLARATIONS
 
 typedef struct trv_custom_op trv_custom_op;
 
-// A named value that a node passes to its op, in whichever field the two agree on.
+// A named value that a node passes to its op, in whichever field the two agree on. A list from an
+// imported model has an entry for each element, in order and all under its name.
 typedef struct trv_attribute {
     const char *name;
     int64_t integer;

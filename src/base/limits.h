@@ -33,6 +33,9 @@
 // level would otherwise fill any memory.
 #define TRV_LIMIT_IMPORTED_OPS (1 << 23)
 
+// The attributes of a StableHLO custom call, counting each element of an array.
+#define TRV_LIMIT_CUSTOM_ATTRIBUTES 65536
+
 // Subgraphs and calls of functions inside each other in an ONNX model.
 #define TRV_LIMIT_ONNX_NESTING 32
 

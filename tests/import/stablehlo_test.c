@@ -1,5 +1,6 @@
 // The StableHLO reader: ops that JAX does not emit, and text that is wrong. Expected values are
 // worked out from the specification, and the programs check them themselves.
+#include "base/arithmetic.h"
 #include "base/limits.h"
 #include "base/writer.h"
 #include "support/graph.h"
@@ -223,9 +224,17 @@ static void nesting_is_bounded(void **state) {
 }
 
 static trv_status run_scale(const trv_custom_call *call) {
-    assert_int_equal(call->attribute_count, 2);
+    assert_int_equal(call->attribute_count, 8);
     assert_string_equal(call->attributes[0].text, "a\"b");
     assert_string_equal(call->attributes[1].name, "factor");
+    static const trv_attribute lists[] = {{"axes", 1, 1}, {"axes", 2, 2},   {"same", 6, 6},
+                                          {"same", 6, 6}, {"list", 0, 0.5}, {"list", 4, 4}};
+    for (size_t i = 0; i < TRV_COUNT_OF(lists); i++) {
+        assert_string_equal(call->attributes[2 + i].name, lists[i].name);
+        assert_int_equal(call->attributes[2 + i].integer, lists[i].integer);
+        assert_near(call->attributes[2 + i].real, lists[i].real, 0);
+    }
+
     for (int64_t i = 0; i < call->input_types->dims[0]; i++) {
         ((float *)call->outputs[0])[i] =
             ((const float *)call->inputs[0])[i] * (float)call->attributes[1].real;
@@ -242,10 +251,16 @@ static void a_custom_call_names_an_op_of_the_application(void **state) {
 
     const char *text =
         MAIN(TWO "%y = stablehlo.custom_call @scale(%x) {note = \"a\\22b\", backend_config ="
-                 " {factor = 1.5 : f32}} : (tensor<2xf32>) -> tensor<2xf32>\n"
+                 " {factor = 1.5 : f32, axes = array<i64: 1, 2>, same = dense<6> : tensor<2xi64>}, "
+                 "list = [0.5, 4], operand_layouts = [dense<0> : tensor<1xindex>]}"
+                 " : (tensor<2xf32>) -> tensor<2xf32>\n"
                  "check.expect_eq_const %y, dense<[1.5, 3.0]> : tensor<2xf32>");
-    assert_ok(run_text(runtime, trv_string_of(text),
-                       &(trv_load_options){sizeof(trv_load_options), &op, 1}));
+    trv_load_options options = {sizeof options, &op, 1};
+    assert_ok(run_text(runtime, trv_string_of(text), &options));
+
+    text = MAIN(TWO "%y = stablehlo.custom_call @scale(%x) {many = dense<1> : tensor<65537xi64>}"
+                    " : (tensor<2xf32>) -> tensor<2xf32>");
+    assert_fails(run_text(runtime, trv_string_of(text), &options), TRV_OUT_OF_RANGE, "65536");
     trv_custom_op_release(op);
     trv_runtime_release(runtime);
 }

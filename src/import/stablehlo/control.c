@@ -79,52 +79,7 @@ static void translate_tuple_element(trv_site *site) {
     translate_identity(site);
 }
 
-typedef TRV_ARRAY(trv_attribute) attribute_array;
-
-// Numbers and strings, those in dictionaries such as backend_config included.
-static trv_status collect_attributes(const trv_allocator *arena, const trv_mlir_attributes *from,
-                                     attribute_array *to) {
-    for (size_t i = 0; i < from->count; i++) {
-        const trv_mlir_attribute *source = &from->items[i];
-        trv_attribute attribute = {trv_string_copy(arena, source->name)};
-        TRV_TRY(TRV_ALLOCATED(attribute.name));
-
-        if (source->kind == TRV_MLIR_INTEGER) {
-            attribute.integer = source->integer;
-            attribute.real = (double)source->integer;
-        } else if (source->kind == TRV_MLIR_REAL) {
-            attribute.real = source->real;
-        } else if (source->kind == TRV_MLIR_TEXT && attribute.name[0] != '$' &&
-                   !trv_string_is(source->name, "call_target_name")) {
-            attribute.text = trv_string_copy(arena, source->text);
-            TRV_TRY(TRV_ALLOCATED(attribute.text));
-        } else {
-            TRV_TRY(source->kind == TRV_MLIR_DICTIONARY
-                        ? collect_attributes(arena, &source->items, to)
-                        : TRV_OK);
-            continue;
-        }
-        TRV_TRY(TRV_ARRAY_PUSH(arena, to, attribute));
-    }
-    return TRV_OK;
-}
-
-// With symbolic shapes, the last operands are the results' shapes. The op's own rule replaces them.
-static void translate_custom_call(trv_site *site) {
-    trv_string name = trv_string_slice(site->op->name, 1, SIZE_MAX);
-    size_t shape_count = (size_t)trv_site_ints(site, "indices_of_shape_operands").count;
-    size_t input_count = site->input_count - (shape_count <= site->input_count ? shape_count : 0);
-    attribute_array attributes = {0};
-
-    trv_builder_check(site->builder, collect_attributes(&site->import->arena.allocator,
-                                                        &site->op->attributes, &attributes));
-    trv_custom(site->builder, trv_import_find_custom_op(site->import, name), attributes.items,
-               attributes.count, site->inputs, input_count, site->outputs, site->output_count);
-}
-
 #define ANY TRV_AT_LEAST(0)
-
-const trv_translation trv_custom_call_translation = {"", ANY, ANY, 0, translate_custom_call};
 
 // A token has no tensors: effects keep their order without it.
 const trv_translation trv_control_translations[] = {
