@@ -37,7 +37,7 @@ const option encoder_options[] = {
     {0, "max-tokens", "N", "Where texts are cut (default: the model's limit)", .count = &max_tokens,
      .least = 1},
     {0, "no-truncate", NULL, "Fail on a text over the limit", .flag = &no_truncate},
-    {0, "quant", "TYPE", "Convert the weights: f32, f16, bf16, q8_0, q4_0, ...",
+    {0, "quant", "TYPE", "Convert the weights: f32, f16, bf16, q16, q8_0, q4_0, ...",
      .dtype = &weight_dtype},
     {0},
 };

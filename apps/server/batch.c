@@ -107,7 +107,7 @@ static bool is_paused(const task *one) {
 }
 
 static prefix computed_part(const task *one) {
-    size_t count = one->reused + trv_context_get_counts(one->context)->computed;
+    size_t count = one->reused + trv_context_get_counts(one->context)->computed_tokens;
     size_t step = trv_context_step(one->context);
     return (prefix){one->context, count < step ? count : step};
 }

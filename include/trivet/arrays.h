@@ -43,7 +43,7 @@ TRV_API trv_value *trv_mod(trv_builder *builder, trv_value *a, trv_value *b);
 TRV_API trv_value *trv_variance(trv_builder *builder, trv_value *x, trv_ints axes, bool keep);
 
 // round(x / scale) + zero_point, with ties to even, saturated to the integer type of `zero_point`;
-// and (q - zero_point) * scale. Both parameters are broadcast. For GGUF's blocks, see trv_convert.
+// and (q - zero_point) * scale. Both parameters are broadcast. For whole blocks, see trv_convert.
 TRV_API trv_value *trv_quantize_affine(trv_builder *builder, trv_value *x, trv_value *scale,
                                        trv_value *zero_point);
 TRV_API trv_value *trv_dequantize_affine(trv_builder *builder, trv_value *q, trv_value *scale,

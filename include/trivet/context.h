@@ -142,10 +142,10 @@ TRV_API TRV_MUST_USE trv_status trv_context_restore(trv_context *context, const 
 
 // Totals since the context was made, valid as long as it lives.
 typedef struct trv_context_counts {
-    uint64_t runs;     // Of the model's graph.
-    uint64_t computed; // Tokens in those runs.
-    uint64_t drafted;
-    uint64_t accepted; // The acceptance rate is accepted / drafted.
+    uint64_t runs;            // Of the model's graph.
+    uint64_t computed_tokens; // In those runs.
+    uint64_t drafted_tokens;
+    uint64_t accepted_tokens; // Of those drafted.
 } trv_context_counts;
 
 TRV_API const trv_context_counts *trv_context_get_counts(const trv_context *context);

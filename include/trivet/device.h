@@ -16,7 +16,7 @@ typedef struct trv_device_info {
 } trv_device_info;
 
 // Lives as long as the session.
-TRV_API const trv_device_info *trv_session_device(const trv_session *session);
+TRV_API const trv_device_info *trv_session_get_device_info(const trv_session *session);
 
 // `problem` is TRV_OK for a device, and otherwise says why the plugin that `device` names does not
 // start. Both are borrowed.

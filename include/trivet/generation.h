@@ -122,7 +122,7 @@ TRV_API bool trv_generation_is_ready(const trv_generation *generation);
 // have finished.
 TRV_API TRV_MUST_USE trv_status trv_generation_choose(trv_generation *generation, size_t candidate);
 
-// Totals so far, over all candidates. Valid as long as the generation lives.
+// Counts so far, over all candidates. Valid as long as the generation lives.
 typedef struct trv_generation_counts {
     size_t prompt_tokens;
     size_t reused_tokens; // Of the prompt, found in the KV cache.

@@ -9,7 +9,7 @@ TRV_BEGIN_DECLARATIONS
 
 // x[..., K] times the transpose of weight[N, K], plus bias[N] unless that is NULL. `x` and the
 // result are f32; the weight is f32, f16, bf16 or quantized. On the CPU, a quantized weight meets
-// `x` rounded to 8 bits in blocks.
+// `x` rounded in blocks: to 16 bits for Q16, and otherwise to 8.
 TRV_API trv_value *trv_linear(trv_builder *builder, trv_value *x, trv_value *weight,
                               trv_value *bias);
 

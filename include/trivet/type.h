@@ -38,8 +38,9 @@ typedef enum trv_dtype {
     TRV_IQ4_NL = 24,
     TRV_IQ4_XS = 25,
 
-    // Trivet's own blocks, of 64 codes of 16 bits. They round less than f16, and multiply as
-    // integers.
+    // Trivet's own blocks, likewise: a bf16 scale and 64 codes of int16. Make them with
+    // trv_convert. The codes' Euclidean length must be below 2^15, or the sums of a product may
+    // wrap.
     TRV_Q16 = 26,
 } trv_dtype;
 

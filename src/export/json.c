@@ -259,8 +259,10 @@ static trv_status write_node(json_export *self, const trv_node *node) {
     trv_json_open_member(text, "attributes", '{');
     for (size_t i = 0; i < schema->field_count; i++) {
         const trv_field *field = &schema->fields[i];
-        trv_json_write_key(text, trv_string_of(field->name));
-        TRV_TRY(write_field(self, field->kind, trv_field_in(field, node->attributes)));
+        if (!field->is_private) {
+            trv_json_write_key(text, trv_string_of(field->name));
+            TRV_TRY(write_field(self, field->kind, trv_field_in(field, node->attributes)));
+        }
     }
     trv_json_write_bracket(text, '}');
     TRV_TRY(node->region_count > 0 ? write_regions(self, node) : TRV_OK);

@@ -39,6 +39,7 @@ typedef struct trv_field {
     const char *name;
     trv_field_kind kind;
     size_t offset;
+    bool is_private; // A note between passes. Module JSON leaves it out, and it loads as zero.
 } trv_field;
 
 typedef struct trv_schema {
@@ -49,6 +50,9 @@ typedef struct trv_schema {
 
 #define TRV_FIELD(schema, member, kind) \
     { #member, TRV_FIELD_##kind, offsetof(trv_##schema##_attributes, member) }
+
+#define TRV_PRIVATE_FIELD(schema, member, kind) \
+    { #member, TRV_FIELD_##kind, offsetof(trv_##schema##_attributes, member), true }
 
 #define TRV_SCHEMA(schema, ...)                                                             \
     _Static_assert(sizeof(trv_##schema##_attributes) <= sizeof(trv_attribute_storage), ""); \

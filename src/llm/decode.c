@@ -73,7 +73,7 @@ trv_status trv_contexts_run(trv_workspace *workspace, size_t chunk_size) {
         if (feeds[i].logits) {
             context->rows.start = feeds[i].first_row;
             context->rows.count = feeds[i].end - feeds[i].first_row;
-            context->counts.drafted += context->sequence.draft_count;
+            context->counts.drafted_tokens += context->sequence.draft_count;
         }
     }
     workspace->feeds.count = 0;
@@ -94,7 +94,7 @@ void trv_context_accept(trv_context *context, int32_t token) {
     if (sequence->draft_count > 0 && sequence->tokens[sequence->step] == token) {
         sequence->draft_count--;
         sequence->step++;
-        context->counts.accepted++;
+        context->counts.accepted_tokens++;
         return;
     }
 

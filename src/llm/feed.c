@@ -204,7 +204,7 @@ static void hand_out(const trv_workspace *workspace, const run *plan) {
         feed->next += feed->taken;
         context->sequence.cached = TRV_MAX(context->sequence.cached, feed->next);
         context->counts.runs += feed->taken > 0;
-        context->counts.computed += feed->taken;
+        context->counts.computed_tokens += feed->taken;
     }
 }
 

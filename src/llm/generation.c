@@ -409,11 +409,11 @@ static void count_tokens(trv_generation *generation) {
     for (size_t i = 0; i < generation->answer_count; i++) {
         const trv_answer *answer = &generation->answers[i];
         counts->generated_tokens += answer->token_count;
-        drafted += answer->context->counts.drafted;
-        accepted += answer->context->counts.accepted;
+        drafted += answer->context->counts.drafted_tokens;
+        accepted += answer->context->counts.accepted_tokens;
     }
-    counts->drafted_tokens = drafted - generation->counts_before.drafted;
-    counts->accepted_tokens = accepted - generation->counts_before.accepted;
+    counts->drafted_tokens = drafted - generation->counts_before.drafted_tokens;
+    counts->accepted_tokens = accepted - generation->counts_before.accepted_tokens;
 }
 
 static trv_status make_piece(trv_generation *generation, trv_answer *answer) {

@@ -106,7 +106,7 @@ static trv_status build(trv_model *model, trv_session *session,
 
     trv_communicator *ranks = trv_session_communicator(session);
     model->communicator = trv_communicator_rank_count(ranks) > 1 ? ranks : NULL;
-    model->device = trv_session_device(session)->is_host ? NULL : session;
+    model->device = trv_session_get_device_info(session)->is_host ? NULL : session;
     TRV_TRY(compile(model, session, definition, options));
     TRV_TRY(trv_interface_read(trv_executable_module(model->info.executable), &model->arena,
                                &model->interface));

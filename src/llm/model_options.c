@@ -31,7 +31,7 @@ static trv_status settle_for_device(const trv_session *session, trv_model_option
                 TRV_OUT_OF_RANGE, "expected 1 to %d steps on the device, found %zu",
                 TRV_LIMIT_DRAFT_LENGTH, options->device_steps);
 
-    const trv_device_info *device = trv_session_device(session);
+    const trv_device_info *device = trv_session_get_device_info(session);
     if (!device->is_host) {
         TRV_REQUIRE(options->shapes != TRV_SHAPES_DYNAMIC, TRV_UNSUPPORTED,
                     "device %s needs static shapes", device->name);

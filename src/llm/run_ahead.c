@@ -86,8 +86,8 @@ static trv_status collect_steps(trv_context *context, step_tensors *steps, size_
     context->rows.start = sequence->step - 1;
     context->rows.count = count;
     context->counts.runs += count;
-    context->counts.computed += count;
-    context->counts.drafted += sequence->draft_count;
+    context->counts.computed_tokens += count;
+    context->counts.drafted_tokens += sequence->draft_count;
     return TRV_OK;
 }
 

@@ -80,7 +80,7 @@ trv_runtime *trv_session_runtime(const trv_session *session) {
     return session ? session->runtime : NULL;
 }
 
-const trv_device_info *trv_session_device(const trv_session *session) {
+const trv_device_info *trv_session_get_device_info(const trv_session *session) {
     return session ? &session->backend->device : NULL;
 }
 

@@ -69,7 +69,8 @@ static void check_outputs(test_graph *test) {
     trv_tensor *expected[MOST_OUTPUTS] = {NULL};
     trv_tensor *actual[MOST_OUTPUTS] = {NULL};
     run_on(cpu, module, test->inputs.items, expected);
-    module = trv_session_device(test->session)->is_host ? through_text(test, module) : module;
+    module =
+        trv_session_get_device_info(test->session)->is_host ? through_text(test, module) : module;
     run_on(test->session, module, test->inputs.items, actual);
 
     for (size_t i = 0; i < function->output_count; i++) {

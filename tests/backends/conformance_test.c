@@ -50,7 +50,8 @@ static void every_element_type_goes_to_the_device_and_back(void **state) {
     assert_fails(trv_tensor_read(pair, elements, 4), TRV_INVALID_ARGUMENT, "takes 8 bytes");
     assert_ok(trv_tensor_read(pair, elements, sizeof elements));
     assert_true(elements[0] == 3 && elements[1] == 4);
-    assert_int_equal(trv_tensor_data(pair) != NULL, trv_session_device(test->session)->is_host);
+    assert_int_equal(trv_tensor_data(pair) != NULL,
+                     trv_session_get_device_info(test->session)->is_host);
     test_graph_end(test);
 }
 
@@ -114,7 +115,7 @@ static void a_donated_tensor_is_updated_where_it_lies(void **state) {
     trv_tensor *output = NULL;
     assert_ok(trv_executable_run(sum, (trv_tensor *[]){totals[0], step}, 2, &output, 1, &options));
     assert_elements(test_on_host(test, test_adopt(test, output)), type, ELEMENTS(5, 50));
-    if (trv_session_device(test->session)->is_host) {
+    if (trv_session_get_device_info(test->session)->is_host) {
         assert_ptr_equal(trv_tensor_data(output), trv_tensor_data(totals[0]));
     } else {
         assert_fails(trv_tensor_to_host(totals[0], &output), TRV_INVALID_ARGUMENT, "was donated");
@@ -185,7 +186,7 @@ static void a_tensor_outlives_its_session_and_serves_no_other(void **state) {
     trv_session_release(other);
     assert_same_bits(test_on_host(test, test_adopt(test, foreign)), host);
 
-    if (!trv_session_device(test->session)->is_host) {
+    if (!trv_session_get_device_info(test->session)->is_host) {
         assert_fails(trv_executable_run(sum, (trv_tensor *[]){host, foreign}, 2, &host, 1, NULL),
                      TRV_INVALID_ARGUMENT, "input 1 lies on the device of another session");
         trv_tensor *sparse = NULL;

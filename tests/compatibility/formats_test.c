@@ -88,7 +88,9 @@ static void every_op_of_version_1_keeps_its_name_and_attributes(void **state) {
         trv_write_text(&found, trv_ops[op].name);
         for (size_t i = 0; i < trv_ops[op].schema->field_count; i++) {
             const trv_field *field = &trv_ops[op].schema->fields[i];
-            trv_write_format(&found, " %s:%s", field->name, kind_names[field->kind]);
+            if (!field->is_private) {
+                trv_write_format(&found, " %s:%s", field->name, kind_names[field->kind]);
+            }
         }
         assert_string_equal(trv_writer_string(&found).data, line);
         trv_writer_free(&found);

@@ -72,9 +72,9 @@ static void clones_rollbacks_and_saved_contexts_keep_their_caches(void **state) 
     assert_same_answers(self.contexts[0], clone, ANSWER);
 
     assert_ok(trv_context_restore(self.contexts[1], temporary_path("context")));
-    uint64_t computed = trv_context_get_counts(self.contexts[1])->computed;
+    uint64_t computed = trv_context_get_counts(self.contexts[1])->computed_tokens;
     assert_same_answers(self.contexts[0], self.contexts[1], 3);
-    assert_int_equal(trv_context_get_counts(self.contexts[1])->computed, computed + 3);
+    assert_int_equal(trv_context_get_counts(self.contexts[1])->computed_tokens, computed + 3);
     trv_context_release(clone);
     close_pair(&self);
 }
@@ -97,8 +97,9 @@ static void a_device_that_samples_for_itself_chooses_what_the_host_does(void **s
     assert_same_answers(self.contexts[0], self.contexts[1], ANSWER);
 
     const trv_context_counts *counts = trv_context_get_counts(self.contexts[1]);
-    assert_int_equal(counts->drafted, strcmp(test_device(), "cpu") == 0 ? 0 : 2 * ANSWER * 3 / 4);
-    assert_int_equal(counts->accepted, counts->drafted);
+    assert_int_equal(counts->drafted_tokens,
+                     strcmp(test_device(), "cpu") == 0 ? 0 : 2 * ANSWER * 3 / 4);
+    assert_int_equal(counts->accepted_tokens, counts->drafted_tokens);
     close_pair(&self);
 }
 

@@ -55,14 +55,14 @@ static void the_last_token_is_counted_but_not_computed(void **state) {
     trv_context *context = tiny_context(shared->model, shared->tokens, 10);
     const trv_context_counts *counts = trv_context_get_counts(context);
     assert_int_equal(trv_context_step(context), 10);
-    assert_int_equal(counts->computed, 9);
+    assert_int_equal(counts->computed_tokens, 9);
     assert_null(trv_context_logits(context));
 
     int32_t token = 0;
     assert_ok(trv_context_decode(context, &token));
     assert_int_equal(trv_context_step(context), 11);
     assert_int_equal(trv_context_tokens(context)[10], token);
-    assert_int_equal(counts->computed, 10);
+    assert_int_equal(counts->computed_tokens, 10);
     for (size_t i = 0; i < TINY_VOCABULARY; i++) {
         assert_true(trv_context_logits(context)[i] <= trv_context_logits(context)[token]);
     }
@@ -75,12 +75,12 @@ static void a_rollback_and_a_shared_prefix_compute_nothing_again(void **state) {
     const trv_context_counts *counts = trv_context_get_counts(context);
     assert_ok(trv_context_set_step(context, 30));
     next_row(context);
-    assert_int_equal(counts->computed, 99 + 1);
+    assert_int_equal(counts->computed_tokens, 99 + 1);
 
     shared->tokens[80] ^= 1;
     assert_int_equal(trv_context_reuse_prefix(context, shared->tokens, 90), 80);
     assert_ok(trv_context_prefill(context, shared->tokens + 80, 10));
-    assert_int_equal(counts->computed, 100 + 9);
+    assert_int_equal(counts->computed_tokens, 100 + 9);
     trv_context_release(context);
 }
 
@@ -280,7 +280,7 @@ static void a_restored_context_has_the_sampling_and_computes_nothing_again(void 
         assert_ok(trv_context_decode(restored, &tokens[1]));
         assert_int_equal(tokens[0], tokens[1]);
     }
-    assert_int_equal(trv_context_get_counts(restored)->computed, 30);
+    assert_int_equal(trv_context_get_counts(restored)->computed_tokens, 30);
 
     trv_context_release(saved);
     trv_context_release(restored);

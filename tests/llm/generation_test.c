@@ -222,7 +222,7 @@ static void a_later_turn_computes_only_what_is_new(void **state) {
     assert_int_equal(counts->prompt_tokens, 100);
     assert_int_equal(counts->reused_tokens, 79);
     assert_int_equal(counts->generated_tokens, 10);
-    assert_int_equal(trv_context_get_counts(shared->context)->computed, 109);
+    assert_int_equal(trv_context_get_counts(shared->context)->computed_tokens, 109);
     trv_generation_release(generation);
 
     trv_context_reset(shared->context);
@@ -360,11 +360,12 @@ static void cancelling_a_prompt_stops_within_a_chunk_and_keeps_the_work(void **s
     drain(generation, &cancelled);
     trv_generation_release(generation);
     assert_int_equal(cancelled.finish_reason, TRV_FINISH_CANCELLED);
-    assert_int_equal(trv_context_get_counts(shared->context)->computed, 32);
+    assert_int_equal(trv_context_get_counts(shared->context)->computed_tokens, 32);
 
     trv_context_cancel(shared->context);
     answer resumed = generate(shared, shared->context, 150);
-    assert_int_equal(trv_context_get_counts(shared->context)->computed, 149 + resumed.token_count);
+    assert_int_equal(trv_context_get_counts(shared->context)->computed_tokens,
+                     149 + resumed.token_count);
 
     trv_context_reset(shared->context);
     answer fresh = generate(shared, shared->context, 150);

@@ -116,7 +116,7 @@ static void drafters_that_are_right_get_eight_tokens_a_run(void **state) {
     const size_t plain_steps[] = {0, 1, SIZE};
     for (size_t i = 0; i < TRV_COUNT_OF(drafters); i++) {
         trv_context_counts counts = count_chain(runtime, drafters[i], true);
-        assert_int_equal(counts.accepted, counts.drafted);
+        assert_int_equal(counts.accepted_tokens, counts.drafted_tokens);
         assert_int_equal(counts.runs,
                          plain_steps[i] + trv_divide_up(LENGTH - 1 - plain_steps[i], 8));
     }
@@ -125,11 +125,11 @@ static void drafters_that_are_right_get_eight_tokens_a_run(void **state) {
 static void a_drafter_that_is_wrong_is_backed_off(void **state) {
     trv_runtime *runtime = *state;
     trv_context_counts forced = count_chain(runtime, chain_model(runtime, 2, NULL), true);
-    assert_int_equal(forced.accepted, 0);
-    assert_true(forced.drafted > 6 * LENGTH);
+    assert_int_equal(forced.accepted_tokens, 0);
+    assert_true(forced.drafted_tokens > 6 * LENGTH);
 
     trv_context_counts paced = count_chain(runtime, chain_model(runtime, 2, NULL), false);
-    assert_in_range(paced.drafted, 1, LENGTH / 3);
+    assert_in_range(paced.drafted_tokens, 1, LENGTH / 3);
 }
 
 static void a_head_must_fit_its_model_and_cannot_run_alone(void **state) {

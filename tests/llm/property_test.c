@@ -112,7 +112,7 @@ static void decode_batch(trial *run) {
         for (size_t i = 0; i < SUBJECTS; i++) {
             subject *one = &run->subjects[i];
             if ((members >> i & 1) && one->step > 0 && one->step < TINY_CONTEXT) {
-                run->accepted -= trv_context_get_counts(one->context)->accepted;
+                run->accepted -= trv_context_get_counts(one->context)->accepted_tokens;
                 batch[count] = one;
                 contexts[count++] = one->context;
             }
@@ -122,7 +122,7 @@ static void decode_batch(trial *run) {
         assert_ok(trv_context_decode_batch(contexts, count, tokens));
         for (size_t i = 0; i < count; i++) {
             expect_token(run, batch[i], tokens[i]);
-            run->accepted += trv_context_get_counts(contexts[i])->accepted;
+            run->accepted += trv_context_get_counts(contexts[i])->accepted_tokens;
         }
     }
 }

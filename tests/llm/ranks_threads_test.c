@@ -202,7 +202,7 @@ static trv_status decode_many(test_rank *self, trv_context *context, scenario *s
     for (size_t i = 0; i < TRV_COUNT_OF(scene->tokens[0]); i++) {
         TRV_TRY(trv_context_decode(context, &scene->tokens[self->rank][i]));
     }
-    RANK_CHECK((trv_context_get_counts(context)->accepted > 0) == (scene->drafter != 0));
+    RANK_CHECK((trv_context_get_counts(context)->accepted_tokens > 0) == (scene->drafter != 0));
     return TRV_OK;
 }
 

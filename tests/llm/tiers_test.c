@@ -95,7 +95,7 @@ static void expect_restored(trv_isa isa, trv_dtype kv_dtype, const char *path,
 
     float logits[TINY_VOCABULARY];
     assert_ok(trv_context_decode_logits(context, NULL, 0, logits, TINY_VOCABULARY));
-    assert_int_equal(trv_context_get_counts(context)->computed, 1);
+    assert_int_equal(trv_context_get_counts(context)->computed_tokens, 1);
     for (size_t i = 0; i < TINY_VOCABULARY; i++) {
         assert_near(logits[i], expected[i], 1e-3);
     }

@@ -208,7 +208,7 @@ static void sparse_ops_of_a_capture_stay_on_the_host(void **state) {
                                            (trv_type[]){inputs[0]->type, inputs[1]->type}, 2, NULL,
                                            note_segment, &segments));
     assert_string_equal(segments.bytes.items,
-                        trv_session_device(self.test->session)->is_host ? "h" : "dsd");
+                        trv_session_get_device_info(self.test->session)->is_host ? "h" : "dsd");
     end(&self);
 }
 

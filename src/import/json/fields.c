@@ -274,8 +274,14 @@ trv_status trv_json_read_attributes(trv_json_reader *reader, const trv_json *obj
                                     const trv_schema *schema,
                                     trv_attribute_storage *out_attributes) {
     memset(out_attributes, 0, schema->size);
+    size_t count = 0;
     for (size_t i = 0; i < schema->field_count; i++) {
         const trv_field *field = &schema->fields[i];
+        if (field->is_private) {
+            continue;
+        }
+
+        count++;
         const trv_json *value = trv_json_find(object, field->name);
         TRV_EXPECT_DATA(value, "the attribute %s is missing", field->name);
         TRV_TRY(trv_annotate(
@@ -283,8 +289,7 @@ trv_status trv_json_read_attributes(trv_json_reader *reader, const trv_json *obj
             field->name));
     }
 
-    TRV_EXPECT_DATA(trv_json_member_count(object) == schema->field_count,
-                    "expected %zu attributes, found %zu", schema->field_count,
-                    trv_json_member_count(object));
+    TRV_EXPECT_DATA(trv_json_member_count(object) == count, "expected %zu attributes, found %zu",
+                    count, trv_json_member_count(object));
     return TRV_OK;
 }

@@ -14,7 +14,8 @@
 TRV_SCHEMA(convolution, FIELD(input_axes, INTS), FIELD(kernel_axes, INTS), FIELD(output_axes, INTS),
            FIELD(strides, INTS), FIELD(padding_low, DIMS), FIELD(padding_high, DIMS),
            FIELD(input_dilation, INTS), FIELD(kernel_dilation, INTS), FIELD(reversal, INTS),
-           FIELD(feature_groups, INT), FIELD(batch_groups, INT), FIELD(packed_dims, INTS));
+           FIELD(feature_groups, INT), FIELD(batch_groups, INT),
+           TRV_PRIVATE_FIELD(convolution, packed_dims, INTS));
 
 static trv_status check_layout(const trv_ints *axes, int rank, const char *what) {
     TRV_TRY(trv_expect_count(axes, rank, what));

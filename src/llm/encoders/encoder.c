@@ -163,7 +163,7 @@ static trv_status assemble(trv_encoder *encoder, trv_session *session,
     trv_compile_options compile_options;
     trv_compile_options_init(&compile_options);
     compile_options.cache_key = graph.cache_key;
-    encoder->is_on_device = !trv_session_device(session)->is_host;
+    encoder->is_on_device = !trv_session_get_device_info(session)->is_host;
     return trv_session_compile(session, graph.module, &compile_options, &encoder->info.executable);
 }
 

@@ -46,7 +46,7 @@ typedef struct loader {
 
 static trv_status open_checkpoint(loader *self, trv_arena *arena, const char *path,
                                   const trv_model_options *given) {
-    const trv_device_info *device = trv_session_device(self->session);
+    const trv_device_info *device = trv_session_get_device_info(self->session);
     TRV_REQUIRE(device->is_host || self->job.rank_count == 1, TRV_UNSUPPORTED,
                 "a model can be split among ranks only on the CPU, and the device is %s",
                 device->name);
