@@ -39,7 +39,7 @@ EMULATED __m256i emulated_dpwssd_256(__m256i sums, __m256i a, __m256i b) {
 }
 
 EMULATED __m512i emulated_dpwssd_512(__m512i sums, __m512i a, __m512i b) {
-    return _mm512_add_epi32(sums, _mm512_madd_epi16(a, b));
+    return _mm512_add_epi32(sums, simde_mm512_madd_epi16(a, b));
 }
 
 // Lanes outside the mask touch no memory.

@@ -129,7 +129,7 @@ static void levels_and_bytes(void **state) {
     const char *deepest = expanded(test, TRV_LIMIT_NESTING / 2, "`{'a': [``]}`");
     assert_ok(trv_json_parse(&test->arena, trv_string_of(deepest), &root));
     assert_fails(open_file(test, "a.json", trv_string_of(expanded(test, 100000, "`{'a':`"))),
-                 TRV_INVALID_DATA, "more than 128 levels");
+                 TRV_INVALID_DATA, "more than 521 levels");
 
     // Not a byte of it is read.
     trv_string vast = {"[", (size_t)TRV_LIMIT_JSON_BYTES + 1};

@@ -116,6 +116,29 @@ static void creating_a_runtime_may_fail(void **state) {
     trv_runtime_release(runtime);
 }
 
+static void count_device(void *count, const trv_device_info *device, trv_status problem) {
+    (void)device;
+    *(size_t *)count += !problem;
+}
+
+static void listing_devices_may_fail(void **state) {
+    (void)state;
+    watched_allocator watched;
+    trv_runtime *runtime = test_runtime(1, &watched);
+    size_t live = watched.live;
+    size_t count = 0;
+    for (size_t spared = 0, refused = 1; refused > 0; spared++) {
+        count = 0;
+        refuse_next(&watched, spared);
+        trv_status status = trv_runtime_list_devices(runtime, count_device, &count);
+        refused = end_refusal(&watched);
+        assert_fails(status, status && refused ? TRV_OUT_OF_MEMORY : TRV_CODE_OK, "");
+        assert_int_equal(watched.live, live);
+    }
+    assert_true(count > 0);
+    trv_runtime_release(runtime);
+}
+
 static void the_harness_reaches_into_arenas(void **state) {
     (void)state;
     watched_allocator watched;
@@ -137,6 +160,7 @@ int main(void) {
         FOR_EACH_WORKLOAD(every_call_can_be_repeated_after_each_failed_allocation),
         FOR_EACH_WORKLOAD(any_mapping_and_any_thread_may_be_refused),
         cmocka_unit_test(creating_a_runtime_may_fail),
+        cmocka_unit_test(listing_devices_may_fail),
         cmocka_unit_test(the_harness_reaches_into_arenas),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -72,18 +72,11 @@ static void skip_segment(void *user, const trv_segment_report *segment) {
     (void)segment;
 }
 
-static void skip_device(void *user, const trv_device_info *device, trv_status problem) {
-    (void)user;
-    (void)device;
-    (void)problem;
-}
-
 static trv_status describe_graph(client *self) {
     trv_type type = TRV_TYPE(TRV_F32, 100, WIDTH);
     trv_executable *executable = self->shared.executable;
     MAKE(self, tensor, plan, trv_executable_print_plan, executable, &type, 1, NULL);
     STEP(self, trv_executable_list_segments(executable, &type, 1, NULL, skip_segment, NULL));
-    STEP(self, trv_runtime_list_devices(runtime_of(self), skip_device, NULL));
     MAKE(self, tensor, listing, trv_module_print, self->shared.module);
     note_tensor(self, listing);
 
