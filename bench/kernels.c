@@ -73,7 +73,7 @@ static void multiply_matrix(void *context, size_t task, size_t worker) {
         .out = run->out + worker * TRV_MATMUL_MAX_TOKENS * ROWS,
         .out_pitch = ROWS,
         .scratch = run->scratch + worker * TRV_MATMUL_SCRATCH_SIZE,
-        .prefers_one_stream = run->runtime->prefers_one_stream,
+        .read_pattern = run->runtime->read_pattern,
     });
 }
 

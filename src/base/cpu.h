@@ -27,9 +27,14 @@ typedef struct trv_x86_features {
 unsigned trv_isas_of_x86(trv_x86_features features);
 unsigned trv_isas_of_processor(void);
 
-// Most processors read memory fastest in several streams at once. Zen 5 reads a third more from
-// one, if that is prefetched far ahead. No result depends on this.
-bool trv_processor_prefers_one_stream(void);
+// How a core reads memory fastest, as docs/tiers.md describes. No result depends on this.
+typedef enum trv_read_pattern {
+    TRV_READ_SEVERAL_STREAMS,
+    TRV_READ_ONE_STREAM_NEAR, // Zen 4, and only for quantized weights.
+    TRV_READ_ONE_STREAM_FAR,  // Zen 5 and later.
+} trv_read_pattern;
+
+trv_read_pattern trv_processor_read_pattern(void);
 
 const char *trv_isa_name(trv_isa isa);
 bool trv_isa_is_supported(trv_isa isa);

@@ -23,7 +23,8 @@ unsigned trv_isas_of_processor(void) {
     return trv_isas_of_x86(features);
 }
 
-bool trv_processor_prefers_one_stream(void) {
+trv_read_pattern trv_processor_read_pattern(void) {
+    const uint32_t zen_3_and_4 = 0x19;
     const uint32_t zen_5 = 0x1A;
     uint32_t vendor = 0;
     uint32_t signature = 0;
@@ -32,7 +33,14 @@ bool trv_processor_prefers_one_stream(void) {
     __get_cpuid(1, &signature, &unused[0], &unused[1], &unused[2]);
 
     uint32_t family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
-    return vendor == signature_AMD_ebx && family >= zen_5;
+    if (vendor != signature_AMD_ebx) {
+        return TRV_READ_SEVERAL_STREAMS;
+    }
+    if (family >= zen_5) {
+        return TRV_READ_ONE_STREAM_FAR;
+    }
+    bool is_zen_4 = family == zen_3_and_4 && (trv_isas_of_processor() & 1U << TRV_ISA_AVX512);
+    return is_zen_4 ? TRV_READ_ONE_STREAM_NEAR : TRV_READ_SEVERAL_STREAMS;
 }
 
 #else
@@ -45,7 +53,7 @@ unsigned trv_isas_of_processor(void) {
     return 1U << TRV_ISA_PORTABLE | (unsigned)has_neon << TRV_ISA_NEON;
 }
 
-bool trv_processor_prefers_one_stream(void) {
-    return false;
+trv_read_pattern trv_processor_read_pattern(void) {
+    return TRV_READ_SEVERAL_STREAMS;
 }
 #endif

@@ -15,7 +15,7 @@ void trv_runtime_options_init_sized(trv_runtime_options *options, size_t size) {
 static trv_status start(trv_runtime *runtime, const trv_runtime_options *options) {
     const char *isa = options->isa ? options->isa : getenv("TRIVET_ISA");
     TRV_TRY(trv_isa_choose(isa, &runtime->isa));
-    runtime->prefers_one_stream = trv_processor_prefers_one_stream();
+    runtime->read_pattern = trv_processor_read_pattern();
 
     runtime->cache_limit = options->cache_limit;
     if (options->cache_folder) {

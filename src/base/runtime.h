@@ -11,7 +11,7 @@ struct trv_runtime {
     trv_allocator allocator;
     trv_pool *pool;
     trv_isa isa;
-    bool prefers_one_stream;
+    trv_read_pattern read_pattern;
     const char *cache_folder; // NULL if nothing is to be cached.
     uint64_t cache_limit;
 };

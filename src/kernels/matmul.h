@@ -130,8 +130,8 @@ typedef struct trv_matmul_block {
     const void *upcoming;
     size_t upcoming_size;
 
-    // A hint: a few tokens should meet the weights in as few streams as possible.
-    bool prefers_one_stream;
+    // A hint: how a few tokens should meet the weights.
+    trv_read_pattern read_pattern;
 } trv_matmul_block;
 
 typedef void trv_matmul_kernel(const trv_matmul_block *block);

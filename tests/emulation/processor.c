@@ -7,6 +7,6 @@ unsigned trv_isas_of_processor(void) {
            1U << TRV_ISA_AVX512;
 }
 
-bool trv_processor_prefers_one_stream(void) {
-    return true;
+trv_read_pattern trv_processor_read_pattern(void) {
+    return TRV_READ_ONE_STREAM_FAR;
 }

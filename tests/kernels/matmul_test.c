@@ -83,7 +83,7 @@ static float *multiply(kernel_trial *trial, const product *p, size_t step) {
         method.multiply(&(trv_matmul_block){p->dtype, p->depth, p->packed, p->rows,
                                             tokens + token * pitch, pitch, step,
                                             out + token * p->rows, p->rows, scratch,
-                                            .prefers_one_stream = random_below(&trial->seed, 2)});
+                                            .read_pattern = random_below(&trial->seed, 3)});
     }
     return out;
 }

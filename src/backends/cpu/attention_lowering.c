@@ -16,7 +16,7 @@ static trv_status add_step(trv_planner *planner, const trv_node *node, trv_atten
         .is_cached = pages->is_cache,
         .soft_cap = (float)step->settings.soft_cap,
         .mask_dtype = step->mask.type.dtype,
-        .prefers_one_stream = runtime->prefers_one_stream,
+        .prefers_one_stream = runtime->read_pattern == TRV_READ_ONE_STREAM_FAR,
     };
 
     trv_attention_prepare(step, trv_pool_thread_count(runtime->pool));

@@ -97,7 +97,7 @@ static void run_blocks(const void *arguments, const trv_frame *frame, size_t ind
         .token_pitch = product->token_pitch,
         .out_pitch = product->row_count,
         .scratch = scratch,
-        .prefers_one_stream = frame->runtime->prefers_one_stream,
+        .read_pattern = frame->runtime->read_pattern,
     };
     size_t block_count = trv_divide_up(task.tokens.count, BLOCK_TOKENS);
     for (size_t i = 0; i < block_count; i++) {

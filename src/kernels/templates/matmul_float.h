@@ -116,7 +116,7 @@ FLOAT_STREAMS_KERNELS(by_one, FLOAT_STREAMS, 1)
 FLOAT_STREAMS_KERNELS(by_one_in_fewest, FEWEST_FLOAT_STREAMS, 1)
 
 static void multiply_float_vector(const trv_matmul_block *block) {
-    bool wants_few = block->prefers_one_stream;
+    bool wants_few = block->read_pattern == TRV_READ_ONE_STREAM_FAR;
     multiply_in_float_streams(block, (wants_few ? by_one_in_fewest : by_one)[block->dtype],
                               wants_few ? FEWEST_FLOAT_STREAMS : FLOAT_STREAMS, 1);
 }

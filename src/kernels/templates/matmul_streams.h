@@ -9,21 +9,20 @@
 enum {
     MOST_STREAMS = 4,
     PREFETCH_DISTANCE = 768,
-    LONE_PREFETCH_DISTANCE = 8192,
+    NEAR_LONE_DISTANCE = 3072,
+    FAR_LONE_DISTANCE = 8192,
 
     // A block is not read in order, so all of it is fetched during the one before. Two blocks of
     // each stream have to fit the L1 cache.
     STREAMS_CACHE_SIZE = 21 << 10,
 };
 
-_Static_assert(STREAMS_CACHE_SIZE / (2 * LONE_PREFETCH_DISTANCE) == 1, "it leaves room for one");
-
 // The same block of a few groups that lie `pitch` bytes apart, and the same part of each token.
 typedef struct streams {
     const uint8_t *first;
     size_t pitch;
     size_t count;
-    size_t distance; // Of prefetching.
+    size_t distance; // Of prefetching, or 0 for none.
 
     const stream_part *parts;
     size_t token_pitch; // In parts.
@@ -76,7 +75,9 @@ SIMD_INLINE void multiply_blocks(trv_dtype dtype, size_t block_size, streams at,
     UNROLLED_IF_TUNED for (size_t part = 0; part < parts_per_block(dtype); part++) {
         NOT_UNROLLED for (size_t stream = 0; stream < at.count; stream++) {
             packed_strip strip = {dtype, at.first + stream * at.pitch};
-            prefetch((uintptr_t)strip.block + at.distance + part * share, share);
+            if (at.distance > 0) {
+                prefetch((uintptr_t)strip.block + at.distance + part * share, share);
+            }
             if (part == 0) {
                 UNROLLED for (strip.index = 0; strip.index < GROUP_STRIPS; strip.index++) {
                     scales[stream][strip.index] = read_block_scales(strip);
@@ -118,13 +119,24 @@ SIMD_INLINE void multiply_streams(trv_dtype dtype, size_t block_size, streams at
     }
 }
 
+static size_t prefetch_distance(const trv_matmul_block *block) {
+    switch (block->read_pattern) {
+    case TRV_READ_ONE_STREAM_FAR:
+        return FAR_LONE_DISTANCE;
+    case TRV_READ_ONE_STREAM_NEAR:
+        // One token reads Q8_0 so evenly that the processor's own prefetcher does better.
+        return block->dtype == TRV_Q8_0 && block->token_count == 1 ? 0 : NEAR_LONE_DISTANCE;
+    default:
+        return TRV_MAX(PREFETCH_DISTANCE, TRV_GROUP_ROWS * trv_dtype_size(block->dtype));
+    }
+}
+
 static void multiply_in_streams(const trv_matmul_block *block, streams_kernel *kernel) {
     size_t row_size = trv_dtype_bytes(block->dtype, block->depth);
-    size_t distance =
-        block->prefers_one_stream
-            ? LONE_PREFETCH_DISTANCE
-            : TRV_MAX(PREFETCH_DISTANCE, TRV_GROUP_ROWS * trv_dtype_size(block->dtype));
-    size_t stream_count = TRV_MIN(STREAMS_CACHE_SIZE / (2 * distance), MOST_STREAMS);
+    size_t distance = prefetch_distance(block);
+    size_t stream_count = block->read_pattern == TRV_READ_SEVERAL_STREAMS
+                              ? TRV_MIN(STREAMS_CACHE_SIZE / (2 * distance), MOST_STREAMS)
+                              : 1;
     size_t run = trv_round_up(trv_divide_up(block->row_count, stream_count), TRV_GROUP_ROWS);
 
     streams at = {block->weights,
