@@ -36,6 +36,9 @@ def absolute(path: str) -> Path:
 def run(command: Sequence[object]) -> Output:
     words = [str(word) for word in command]
 
+    # A child's peak memory starts from this process's, which making the models has raised.
+    Path("/proc/self/clear_refs").write_text("5")
+
     # A peer leaves a log in its working folder.
     with tempfile.TemporaryFile() as errors, tempfile.TemporaryDirectory() as folder:
         with subprocess.Popen(
